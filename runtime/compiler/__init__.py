@@ -1,0 +1,1 @@
+"""Turning a stage into machine code. Only this package imports numba."""

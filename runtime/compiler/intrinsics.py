@@ -1,0 +1,67 @@
+"""Compiled forms of the few kernels whose Python bodies numba cannot use."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed
+from numba.extending import intrinsic
+from rocket_fft import c2r, r2c
+
+from .. import kernels
+
+FLUSH_DENORMALS = 0x8040  # the FTZ and DAZ bits of x86's MXCSR
+FIRST_AXIS = np.array([0], np.uint64)
+
+
+@intrinsic
+def swap_float_mode(typing_context: Any, keep: Any, add: Any) -> Any:
+    """Set MXCSR to (its value & keep) | add, and return the old value. Other processors take denormals at full speed."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(32)
+        if platform.machine().lower() not in ("x86_64", "amd64"):
+            return ir.Constant(ir.IntType(64), 0)
+        slot = cgutils.alloca_once(builder, word)
+        address = builder.bitcast(slot, cgutils.voidptr_t)
+        procedure = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
+        builder.call(cgutils.get_or_insert_function(builder.module, procedure, "llvm.x86.sse.stmxcsr"), [address])
+        old = builder.zext(builder.load(slot), ir.IntType(64))
+        builder.store(builder.trunc(builder.or_(builder.and_(old, arguments[0]), arguments[1]), word), slot)
+        builder.call(cgutils.get_or_insert_function(builder.module, procedure, "llvm.x86.sse.ldmxcsr"), [address])
+        return old
+
+    return types.int64(types.int64, types.int64), generate
+
+
+@intrinsic
+def _read_only(typing_context: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return impl_ret_borrowed(context, builder, signature.return_type, arguments[0])
+
+    return vector.copy(readonly=True)(vector), generate
+
+
+def _rfft_into(spectrum: Any, signal: Any) -> None:
+    if len(spectrum) != len(signal) // 2 + 1:
+        raise IndexError("rfft_into: the spectrum has the wrong length")
+    r2c(signal, spectrum, FIRST_AXIS, True, 1.0, 1)
+
+
+def _irfft_into(signal: Any, spectrum: Any) -> None:
+    if len(spectrum) != len(signal) // 2 + 1:
+        raise IndexError("irfft_into: the spectrum has the wrong length")
+    c2r(spectrum, signal, FIRST_AXIS, False, 1.0 / len(signal), 1)
+
+
+COMPILED_FORMS: dict[Callable[..., Any], Any] = {
+    kernels.read_only: _read_only,
+    kernels.rfft_into: _rfft_into,
+    kernels.irfft_into: _irfft_into,
+}
