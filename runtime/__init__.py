@@ -8,7 +8,7 @@ from .kernels import add_scaled, copy_into, dot, irfft_into, rfft_into, unchecke
 from .ports import Array, Frame, Label, Sample, Value, Vector
 from .profiling import Profile, profile
 from .recording import Run
-from .signals import Scope, Signal
+from .signals import Scope, Signal, sample_rate
 from .simulation import Simulation, simulate
 from .state import Part, derived, state
 
@@ -16,5 +16,5 @@ __all__ = [
     "AntiphaseError", "Array", "Block", "CompileError", "Context", "DivergenceError", "Element", "Frame", "GraphError",
     "Label", "Part", "Profile", "Run", "Sample", "Scope", "Signal", "Simulation", "Source", "Value", "Vector", "Wiring",
     "add_scaled", "check_block", "copy_into", "derived", "dot", "irfft_into", "profile", "require", "rfft_into",
-    "simulate", "state", "unchecked",
+    "sample_rate", "simulate", "state", "unchecked",
 ]  # fmt: skip

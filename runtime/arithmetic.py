@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from .block import Block, Source
 from .errors import require
@@ -28,6 +28,7 @@ class Constant(Block):
 class Gain(Block):
     """y(n) = gain x(n), for a sample or a vector. Also written ``gain * x``."""
 
+    memoryless: ClassVar[bool] = True
     gain: float
 
     def output(self, x: Value) -> Value:
@@ -40,6 +41,7 @@ class Gain(Block):
 class Add(Block):
     """y(n) = ±a(n) ± b(n), for samples or vectors. Also written ``a + b`` and ``a - b``."""
 
+    memoryless: ClassVar[bool] = True
     signs: str = "++"
     first: float = derived()
     second: float = derived()
@@ -61,6 +63,8 @@ class Add(Block):
 class Product(Block):
     """y(n) = a(n) b(n), for samples or vectors. Also written ``a * b``."""
 
+    memoryless: ClassVar[bool] = True
+
     def setup(self, context: Context) -> None:
         context.same_length("a", "b")
 
@@ -74,6 +78,7 @@ class Product(Block):
 class Select(Block):
     """y(n) = v(n)[index]. Also written ``v[index]``."""
 
+    memoryless: ClassVar[bool] = True
     index: int
 
     def setup(self, context: Context) -> None:

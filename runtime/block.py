@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -9,7 +10,7 @@ import inspect
 import math
 from collections.abc import Callable
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform, get_type_hints
 
 import numpy as np
 
@@ -45,6 +46,9 @@ class Element(Stateful, Operand):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         dataclasses.dataclass(cls, eq=False)
+        for method in filter(None, map(vars(cls).get, ("output", "update", "wire"))):
+            with contextlib.suppress(NameError):  # resolved now, because a worker gets the method without its module
+                method.__annotations__ = get_type_hints(method, include_extras=True)
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):  # type: ignore[arg-type]
@@ -167,6 +171,8 @@ class Block(Primitive):
     Annotated class attributes are parameters, unless they are ``state()`` or ``derived()``. Ports come from the
     signatures of ``output`` and the optional ``update``.
     """
+
+    memoryless: ClassVar[bool] = False  # if so, inputs that all share a frame rate pass it on to the output
 
     @classmethod
     @functools.cache

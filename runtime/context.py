@@ -137,6 +137,9 @@ class Design:
         context = self._contexts[instance.name] = Context(self, instance)
         running = block._instantiate(context)
         hop = self._hop_of(instance, interface.direct) or context._hop
+        if hop is None and getattr(block, "memoryless", False):
+            hops = {self.input_type(instance, port).hop for port in interface.direct}
+            hop = hops.pop() if len(hops) == 1 else None
         for port, declared in interface.outputs.items():
             if port in context._produced:
                 kind, length = context._produced[port]

@@ -18,45 +18,27 @@ def unchecked(function: Function) -> Function:
     return function
 
 
-@unchecked
 def dot(a: Array, b: Array) -> float:
     """The inner product of ``a`` with the first ``len(a)`` elements of ``b``."""
-    if len(b) < len(a):
-        raise IndexError("dot: the second vector is too short")
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
+    return a @ b[: len(a)]
 
 
-@unchecked
 def add_scaled(target: Array, scale: float, source: Array) -> None:
-    """target += scale * source, with no temporary array."""
-    if len(source) < len(target):
-        raise IndexError("add_scaled: the source is too short")
-    for i in range(len(target)):
-        target[i] += scale * source[i]
+    """target += scale * source. Compiled, it makes no temporary array."""
+    target += scale * source[: len(target)]
 
 
-@unchecked
 def copy_into(target: Array, source: Array) -> None:
-    """target[:] = source, for vectors that do not overlap. Several times faster, compiled, than the slice."""
-    if len(source) != len(target):
-        raise IndexError("copy_into: the lengths differ")
-    for i in range(len(target)):
-        target[i] = source[i]
+    """target[:] = source, for vectors that do not overlap. Compiled, it is several times faster than the slice."""
+    target[:] = source
 
 
-@unchecked
 def copy_within_limit(target: Array, source: Array, limit: float) -> bool:
     """Put a vector on its wire. False if an element is NaN or past the limit."""
     if len(source) != len(target):
         raise IndexError("a vector output changed its length")
-    inside = 0
-    for i in range(len(target)):
-        target[i] = source[i]
-        inside += abs(source[i]) <= limit
-    return inside == len(target)
+    target[:] = source
+    return bool((np.abs(target) <= limit).all())
 
 
 def rfft_into(spectrum: Array, signal: Array) -> None:

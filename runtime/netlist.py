@@ -127,11 +127,14 @@ class _Flattener:
             self.pending.append(node)
 
     def expand(self, node: Node) -> None:
-        instance, scope = self.instances[node], Scope()
+        instance, scope = self.instances[node], Scope(self.system._fs)
         if instance.name.count(".") > MAX_NESTING:
             raise GraphError(located(instance.where, f"{type(instance.block).__name__} contains itself without end."))
         block: Any = instance.block
-        result = block.wire(scope, *self.connections[node].values())
+        try:
+            result = block.wire(scope, *self.connections[node].values())
+        except GraphError as error:
+            raise instance.error(str(error)) from None
         if result is None or isinstance(result, tuple) != bool(block.interface().bundle):
             raise instance.error("wire must return a signal, or the NamedTuple that its return annotation names.")
         outputs = result if isinstance(result, tuple) else (result,)

@@ -129,9 +129,10 @@ class Scope:
     """A set of equations: every public attribute is a signal, and may be used before it is defined."""
 
     _names: Names
+    _fs: float
 
-    def __init__(self) -> None:
-        self._names = Names()
+    def __init__(self, fs: float) -> None:
+        self._names, self._fs = Names(), fs
 
     def __getattr__(self, name: str) -> Signal:
         if name.startswith("_"):
@@ -155,16 +156,19 @@ class Scope:
         return list(self._names.signals)
 
 
+def sample_rate(g: Scope) -> float:
+    """The rate in Hz of a graph, or of the graph that a wiring is in. It is no attribute, because those are signals."""
+    return g._fs
+
+
 class System(Scope):
     """A scope that can run: it has a sample rate, and a table of parts and parameters put in place of the written ones."""
 
-    _fs: float
     _changes: dict[str, Any]
 
     def __init__(self, fs: float) -> None:
         require(isinstance(fs, Real) and 0 < fs <= MAX_RATE, f"the sample rate must be above 0 and at most {MAX_RATE} Hz.")
-        super().__init__()
-        self._fs = float(fs)
+        super().__init__(float(fs))
         self._changes = {}
 
     def _changed(self, changes: dict[str, Any]) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from .errors import require
 
-UNSET = object()
+UNSET = ...  # keeps its identity when a block class travels to a worker
 
 
 def state(initial: Any = UNSET, *, init: bool = False) -> Any:

@@ -6,14 +6,16 @@ import contextlib
 import hashlib
 import json
 import os
+import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import platformdirs
 import safetensors.numpy
+from filelock import FileLock
 
 from .errors import AntiphaseError
 from .ports import Array
@@ -109,3 +111,16 @@ def _read_header(path: Path, kind: str) -> dict[str, Any]:
     if not valid:
         raise AntiphaseError(f"{path} is damaged, or is not an Antiphase {kind}.")
     return header
+
+
+def cached_arrays(topic: str, key: tuple[Any, ...], code: PathLike, make: Callable[[], dict[str, Array]]) -> dict[str, Array]:
+    """What ``make`` returns, kept on disk until the key or the file ``code`` changes. A damaged entry is made again."""
+    folder = cache_folder(topic) / fingerprint(*key, Path(code).read_bytes())
+    with FileLock(folder.with_suffix(".lock")):
+        try:
+            return load_folder(folder, "arrays", 1)[1]
+        except AntiphaseError:
+            shutil.rmtree(folder, ignore_errors=True)
+        arrays = make()
+        save_folder(folder, "arrays", 1, {}, arrays)
+        return arrays

@@ -1,4 +1,4 @@
-"""Compiled forms of the few kernels whose Python bodies numba cannot use."""
+"""Compiled forms of the kernels, whose NumPy bodies numba would run slowly or not at all."""
 
 from __future__ import annotations
 
@@ -48,6 +48,43 @@ def _read_only(typing_context: Any, vector: Any) -> Any:
     return vector.copy(readonly=True)(vector), generate
 
 
+@kernels.unchecked
+def _dot(a: Any, b: Any) -> float:
+    if len(b) < len(a):
+        raise IndexError("dot: the second vector is too short")
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@kernels.unchecked
+def _add_scaled(target: Any, scale: float, source: Any) -> None:
+    if len(source) < len(target):
+        raise IndexError("add_scaled: the source is too short")
+    for i in range(len(target)):
+        target[i] += scale * source[i]
+
+
+@kernels.unchecked
+def _copy_into(target: Any, source: Any) -> None:
+    if len(source) != len(target):
+        raise IndexError("copy_into: the lengths differ")
+    for i in range(len(target)):
+        target[i] = source[i]
+
+
+@kernels.unchecked
+def _copy_within_limit(target: Any, source: Any, limit: float) -> bool:
+    if len(source) != len(target):
+        raise IndexError("a vector output changed its length")
+    inside = 0
+    for i in range(len(target)):
+        target[i] = source[i]
+        inside += abs(source[i]) <= limit
+    return inside == len(target)
+
+
 def _rfft_into(spectrum: Any, signal: Any) -> None:
     if len(spectrum) != len(signal) // 2 + 1:
         raise IndexError("rfft_into: the spectrum has the wrong length")
@@ -61,6 +98,10 @@ def _irfft_into(signal: Any, spectrum: Any) -> None:
 
 
 COMPILED_FORMS: dict[Callable[..., Any], Any] = {
+    kernels.dot: _dot,
+    kernels.add_scaled: _add_scaled,
+    kernels.copy_into: _copy_into,
+    kernels.copy_within_limit: _copy_within_limit,
     kernels.read_only: _read_only,
     kernels.rfft_into: _rfft_into,
     kernels.irfft_into: _irfft_into,

@@ -16,7 +16,7 @@ from .structs import viewer
 
 
 def compile_stage(source: str, members: Part, functions: Functions) -> tuple[Callable[[int, int], int], Image]:
-    image, copy = Image(members, functions), functions.prepare(copy_within_limit)
+    image, copy = Image(members, functions), functions.prepare(COMPILED_FORMS[copy_within_limit])
     source = source.replace("def loop(s, start, count):", "def loop(address, start, count):\n    s = view(address)")
     namespace = {"view": viewer(image.struct), "copy_within_limit": copy.value, "read_only": COMPILED_FORMS[read_only]}
     loop = cache.load(source, digest(image.struct.name, copy.fingerprint), namespace)

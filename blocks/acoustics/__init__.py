@@ -1,0 +1,1 @@
+"""The physical side: paths, transducers, ducts and rooms."""

@@ -1,0 +1,49 @@
+"""The plants that have names."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from ...runtime import AntiphaseError
+from ...runtime.errors import suggestion
+from .duct import SHORT_DUCT, Duct
+from .plant import Plant
+from .room import Material, Obstacle, Room
+
+# The room paper gives the box's size and no other measure. The rest is chosen here.
+_BOX = Room(((0, 0), (2.2, 0), (2.2, 1.1), (0, 1.1)), 1.2, (0.25, 0.5, 0.55), (1.85, 0.58, 0.62), (1.95, 0.58, 0.62))
+_TRAPEZOID = replace(_BOX, corners=((0, 0), (2.2, 0.25), (2.2, 0.85), (0, 1.1)))
+_BAFFLE = (Obstacle.box((1.0, 1.2), (0.0, 0.7)),)
+ROOMS = {
+    "box": _BOX,
+    "box-obstacle": replace(_BOX, obstacles=_BAFFLE),
+    "trapezoid": _TRAPEZOID,
+    "trapezoid-obstacle": replace(_TRAPEZOID, obstacles=_BAFFLE),
+}
+DAMPED_ROOM = replace(_BOX, speaker=(1.9, 0.58, 0.62), material=Material(0.3))
+
+
+class NamedPlant(NamedTuple):
+    summary: str
+    make: Callable[[], Plant]
+    taps: int
+
+
+PLANTS = {
+    "duct": NamedPlant("a 3.6 m bent duct with 7 ms of acoustic lead, 4 kHz", Duct().plant, 256),
+    "short-duct": NamedPlant("a 1.15 m bent duct with no acoustic lead, 4 kHz", SHORT_DUCT.plant, 256),
+    "damped-room": NamedPlant("the box with absorbing walls, ray traced, 8 kHz", DAMPED_ROOM.ray_traced, 512),
+    **{f"{name}-wave": NamedPlant("a room paper enclosure, wave model, 8 kHz", room.wave, 8192) for name, room in ROOMS.items()},
+    **{f"{name}-rays": NamedPlant("a room paper enclosure, ray traced, 8 kHz", room.ray_traced, 4096) for name, room in ROOMS.items()},
+}
+
+
+@functools.cache
+def named_plant(name: str) -> Plant:
+    """A plant from the list that ``antiphase list`` prints."""
+    if name not in PLANTS:
+        raise AntiphaseError(f"there is no plant '{name}'.{suggestion(name, PLANTS)}")
+    return PLANTS[name].make().but(name=name, taps=PLANTS[name].taps)

@@ -1,0 +1,172 @@
+"""Following the secondary path while the controller runs, with a little injected noise."""
+
+from __future__ import annotations
+
+import math
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import scipy
+
+from ...runtime import Array, Block, Context, Frame, Sample, Scope, Signal, Vector, Wiring
+from ...runtime import add_scaled, derived, dot, rfft_into, sample_rate, state
+from ..signal.design import check_response, effective_length, power_of_two
+from ..signal.frames import FrameBuffer
+from ..signal.parts import TINY, Average, Energy
+from ..sources.generated import WhiteNoise
+
+RECOVERY_SECONDS = 3.0
+
+
+class ProbeNoise(Block):
+    """Eq. 45: noise that follows the error's level, so that at the microphone it is ``ratio`` of the error's RMS.
+
+    It stays 15 dB below the uncontrolled noise. While ``urgency`` is above 0, it is as loud as the rest of the error.
+    """
+
+    adaptation_inputs: ClassVar[tuple[str, ...]] = ("e", "d_hat", "urgency")
+    path_gain: float = 1.0
+    ratio: float = 0.3
+    error_power: Average = derived()
+    noise_power: Average = derived()
+    level: float = state(0.0)
+
+    def setup(self, context: Context) -> None:
+        self.error_power, self.noise_power = Average(128), Average(256)
+
+    def output(self, noise: Sample) -> Sample:
+        return self.level * noise
+
+    def update(self, e: Sample, d_hat: Sample, urgency: Sample) -> None:
+        error, noise = self.error_power.push(e * e), self.noise_power.push(d_hat * d_hat)
+        power = min(0.7 * error, noise) if urgency > 0 else min(self.ratio**2 * error, 0.03 * noise)
+        self.level = math.sqrt(power) / self.path_gain
+
+
+class PathIdentifier(Block):
+    """Eq. 52 and 53: err = e - model·probe;  model += step err probe / (|probe|² + taps var(err) / |model(0)|²).
+
+    ``urgency``, from 1 down to 0, adds to the step. The model goes out every ``hop`` samples.
+    """
+
+    adaptation_inputs: ClassVar[tuple[str, ...]] = ("probe", "e", "urgency")
+    initial: Array
+    step: float = 0.01
+    hop: int = 32
+    path_energy: float = derived()
+    probes: Energy = derived()
+    error_power: Average = derived()
+    model: Array = state()
+
+    def setup(self, context: Context) -> None:
+        self.model, self.path_energy = self.initial, float(self.initial @ self.initial)
+        self.probes, self.error_power = Energy(len(self.initial)), Average(32)
+        context.fire_every(self.hop)
+
+    def output(self) -> Vector:
+        return self.model
+
+    def update(self, probe: Sample, e: Sample, urgency: Sample) -> None:
+        energy, recent = self.probes.push(probe), self.probes.line.recent()
+        error = e - dot(self.model, recent)
+        energy += len(self.model) * self.error_power.push(error * error) / self.path_energy
+        step = self.step + (0.02 + 0.3 * urgency**2 if urgency > 0 else 0.0)
+        add_scaled(self.model, step * error / (energy + TINY), recent)
+
+
+class PathWatchdog(Block):
+    """Notices that the model has gone wrong, and then gives an urgency that falls from 1 to 0 over ``seconds``.
+
+    Over the last few frames it measures the path from the probe to e at each frequency, and compares it with the model.
+    What chance alone would give is taken off, so a burst, which owes nothing to the probe, raises no alarm.
+    """
+
+    adaptation_inputs: ClassVar[tuple[str, ...]] = ("model",)
+    seconds: float = RECOVERY_SECONDS
+    threshold: float = 0.35
+    frames: int = 12
+    window: Array = derived()
+    fall: float = derived()
+    signal: Array = state()
+    spectra: Array = state()
+    sums: Array = state()
+    cross: Array = state()
+    heard: int = state(0)
+    urgency: float = state(0.0)
+    mismatch: float = state(0.0)
+
+    def setup(self, context: Context) -> None:
+        length = context.length("probe")
+        self.window = scipy.signal.get_window(("tukey", 0.5), length)
+        self.fall = (context.wire_type("probe").hop or 1) / (self.seconds * context.fs)
+        self.signal, self.sums = np.zeros(length), np.zeros((2, length // 2 + 1))
+        self.spectra, self.cross = np.zeros((3, length // 2 + 1), complex), np.zeros(length // 2 + 1, complex)
+
+    def output(self, probe: Frame[Vector], e: Frame[Vector], model: Vector) -> Sample:
+        if self.urgency > 0:
+            self.urgency, self.heard = max(self.urgency - self.fall, 0.0), 0
+        elif dot(probe, probe) > TINY:
+            self.measure(probe, e, model)
+            self.mismatch = self.relative_error(dot(model, model))
+            if self.heard >= self.frames and self.mismatch > self.threshold:
+                self.urgency = 1.0
+        return self.urgency
+
+    def measure(self, probe: Array, e: Array, model: Array) -> None:
+        scale = 1 / math.sqrt(dot(probe, probe) + dot(e, e) / dot(model, model))  # loud and quiet frames count alike
+        for row, frame in enumerate((probe, e)):
+            for n in range(len(frame)):
+                self.signal[n] = scale * self.window[n] * frame[n]
+            rfft_into(self.spectra[row], self.signal)
+        self.signal[:] = 0.0
+        for n in range(min(len(model), len(self.signal))):
+            self.signal[n] = model[n]
+        rfft_into(self.spectra[2], self.signal)
+        self.heard += 1
+        rate = 1 / min(self.heard, self.frames)
+        for k in range(len(self.cross)):
+            sent = self.spectra[0, k]
+            misfit = self.spectra[1, k] - self.spectra[2, k] * sent
+            self.cross[k] += rate * (misfit * sent.conjugate() - self.cross[k])
+            self.sums[0, k] += rate * (abs(sent) ** 2 - self.sums[0, k])
+            self.sums[1, k] += rate * (abs(misfit) ** 2 - self.sums[1, k])
+
+    def relative_error(self, path_energy: float) -> float:
+        total, weights = 0.0, TINY
+        for k in range(len(self.cross)):
+            chance = self.sums[1, k] / (self.sums[0, k] + TINY) / min(self.heard, 1.5 * self.frames) / path_energy
+            weight = 1 / (chance + 0.5) ** 2
+            total += weight * (abs(self.cross[k] / (self.sums[0, k] + TINY)) ** 2 / path_energy - chance)
+            weights += weight
+        return total / (weights + 8.0)  # a few bins cannot decide alone
+
+
+class Modelled(NamedTuple):
+    model: Signal
+    probe: Signal
+    restart: Signal
+
+
+class OnlinePathModel(Wiring):
+    """Online secondary-path modelling, with recovery after the path changes.
+
+    Send ``y - probe`` to the loudspeaker. ``model`` is a frame-rate wire that starts at ``initial``. ``restart`` is
+    above 0 while the path is being measured afresh, when filters that adapt through the model should wait.
+    """
+
+    initial: Array
+    step: float = 0.01
+    ratio: float = 0.3
+
+    def check(self) -> None:
+        check_response(self.initial)
+
+    def wire(self, g: Scope, e: Signal, d_hat: Signal) -> Modelled:
+        length = effective_length(self.initial, 1e-2)
+        frames = FrameBuffer(power_of_two(max(2 * length, 256)))
+        seconds = max(RECOVERY_SECONDS, 40 * len(self.initial) / sample_rate(g))
+        g.noise = WhiteNoise()
+        g.probe = ProbeNoise(float(np.linalg.norm(self.initial)), self.ratio)(g.noise, e, d_hat, g.urgency)
+        g.model = PathIdentifier(self.initial, self.step, max(32, len(self.initial) // 4))(g.probe, e, g.urgency)
+        g.urgency = PathWatchdog(seconds)(frames(g.probe), frames(e), g.model)
+        return Modelled(g.model, g.probe, g.urgency)

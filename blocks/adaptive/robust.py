@@ -1,0 +1,132 @@
+"""The duct paper's adaptive filters: ASL-FxLMS's update, the fine-tune filter, and the parts around them."""
+
+from __future__ import annotations
+
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from ...runtime import Array, Block, Context, Part, Sample, Scope, Signal, Wiring
+from ...runtime import add_scaled, derived, dot, state
+from ..signal.filters import VariableFIR
+from ..signal.parts import TINY, Average, DelayLine, Energy
+from .lms import check_adaptation
+
+BURST_RATIO = 4.0
+LONGEST_BURST_SECONDS = 2.5
+
+
+class BurstGate(Part):
+    """1 in steady sound, and near 0 while the error is far above its usual share of the reference's power.
+
+    The usual share rises slowly. A rise that outlasts any burst is taken for a change of the plant, and accepted.
+    """
+
+    usual: float = state(0.0)
+    heard: int = state(0)
+    shut: int = state(0)
+
+    def __init__(self, fs: float) -> None:
+        self.memory, self.patience, self.warm_up = fs, int(LONGEST_BURST_SECONDS * fs), int(fs / 8)
+
+    def restart(self) -> None:
+        self.heard, self.usual = 0, 0.0
+
+    def push(self, error_power: float, reference_power: float) -> float:
+        if reference_power < TINY:
+            return 1.0
+        share = error_power / reference_power
+        self.heard += 1
+        if self.heard <= self.warm_up:
+            self.usual += (share - self.usual) / min(self.heard, 64)
+            return 1.0
+        self.usual += (min(share, 2 * self.usual + 1e-9) - self.usual) / self.memory
+        opening = min(1.0, BURST_RATIO * self.usual / (share + TINY)) ** 2
+        self.shut = self.shut + 1 if opening < 0.25 else max(self.shut - 4, 0)
+        if self.shut > self.patience:
+            self.shut = 0
+            self.restart()
+        return opening
+
+
+class Adapted(NamedTuple):
+    y: Sample
+    gate: Sample
+
+
+class RobustLMS(Block):
+    """The ASL-FxLMS update (eq. 47 and 56), normalised and protected against bursts.
+
+    y = w·x;  err = target - w·u;  w += step gate err u / (|u|² + 2 taps var(err) var(xf) / var(d_hat)), with u the taps
+    of xf. The gate closes during a burst. While ``restart`` is above 0, the weights stay at zero.
+    """
+
+    adaptation_inputs: ClassVar[tuple[str, ...]] = ("xf", "target", "d_hat", "restart")
+    taps: int = 256
+    step: float = 0.3
+    protected: bool = True
+    reference: DelayLine = derived()
+    filtered: Energy = derived()
+    error_power: Average = derived()
+    fast_power: Average = derived()
+    slow_power: Average = derived()
+    noise_power: Average = derived()
+    bursts: BurstGate = derived()
+    w: Array = state()
+    gate: float = state(1.0)
+
+    def check(self) -> None:
+        check_adaptation(self.taps, self.step)
+
+    def setup(self, context: Context) -> None:
+        self.w, self.reference, self.filtered = np.zeros(self.taps), DelayLine(self.taps), Energy(self.taps)
+        self.error_power, self.fast_power, self.bursts = Average(32), Average(32), BurstGate(context.fs)
+        self.slow_power, self.noise_power = Average(context.fs), Average(context.fs)
+
+    def output(self, x: Sample) -> Adapted:
+        self.reference.push(x)
+        return Adapted(dot(self.w, self.reference.recent()), self.gate)
+
+    def update(self, xf: Sample, target: Sample, d_hat: Sample, restart: Sample) -> None:
+        energy, u = self.filtered.push(xf), self.filtered.line.recent()
+        error = target - dot(self.w, u)
+        power = self.error_power.push(error * error)
+        path_ratio = self.slow_power.push(xf * xf) / (self.noise_power.push(d_hat * d_hat) + TINY)
+        if restart > 0:
+            self.w[:] = 0.0
+            self.bursts.restart()
+            return
+        if self.protected:
+            self.gate = self.bursts.push(power, max(energy / self.taps, self.fast_power.push(xf * xf)))
+            energy += 2 * self.taps * power * path_ratio
+        add_scaled(self.w, self.step * self.gate * error / (energy + TINY), u)
+
+
+class FineTuneFilter(Wiring):
+    """Eq. 33 and 34: a small adaptive correction, added to the output ``y_fixed`` of a trained controller.
+
+    ``model`` is a frame-rate wire with the secondary path's model.
+    """
+
+    adaptation_inputs: ClassVar[tuple[str, ...]] = ("xf", "d_hat", "model", "restart")
+    taps: int = 256
+    step: float = 0.03
+
+    def wire(
+        self, g: Scope, x: Signal, y_fixed: Signal, xf: Signal, d_hat: Signal, model: Signal, restart: Signal
+    ) -> Adapted:
+        g.remainder = d_hat - VariableFIR()(y_fixed, model)
+        g.correction, g.gate = RobustLMS(self.taps, self.step)(x, xf, g.remainder, d_hat, restart)
+        return Adapted(y_fixed + g.correction, g.gate)  # type: ignore[arg-type]
+
+
+class DisturbanceEstimator(Wiring):
+    """Eq. 15: d_hat = e + model * y, where y is all that is sent to the loudspeaker.
+
+    ``model`` is a frame-rate wire. For a fixed model, write ``e + FIR(model)(y)``.
+    """
+
+    adaptation_inputs: ClassVar[tuple[str, ...]] = ("model",)
+
+    def wire(self, g: Scope, e: Signal, y: Signal, model: Signal) -> Signal:
+        return e + VariableFIR()(y, model)

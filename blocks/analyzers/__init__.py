@@ -1,0 +1,1 @@
+"""Blocks that measure a signal: frequencies, delays, modes, classes."""

@@ -1,0 +1,1 @@
+"""Reading the sound and path files that users have."""

@@ -1,0 +1,104 @@
+"""Numbers in a text file, as Excel, MATLAB or a measuring program saves them."""
+
+from __future__ import annotations
+
+import csv
+import re
+
+import charset_normalizer
+import numpy as np
+
+from ...runtime import Array
+from .selection import Selection
+
+NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+COMMENT_MARKS = ("#", "%", "*", "//")
+TIME_UNITS = {"ms": 1e-3, "msec": 1e-3, "us": 1e-6, "\N{MICRO SIGN}s": 1e-6}
+LOWEST_RATE = 100
+
+
+def read_table(selection: Selection, fs: float | None) -> tuple[Array, float | None]:
+    """The columns of values, and the sample rate if a time column gives it."""
+    decoded = charset_normalizer.from_path(selection.path).best()
+    if decoded is None:
+        raise selection.error("it is not text, and not a kind of file that holds a path.")
+    text = str(decoded).replace("\N{MINUS SIGN}", "-").replace("\N{NO-BREAK SPACE}", " ")
+    lines = {number: line for number, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;"')}
+    body = {number: line for number, line in lines.items() if not line.lstrip().startswith(COMMENT_MARKS)}
+    delimiter = _delimiter([line for line in body.values() if _looks_numeric(line)] or list(body.values())[-1:])
+    rows = _numeric_rows(selection, {number: _cells(line, delimiter) for number, line in body.items()})
+    header = " ".join([line for number, line in lines.items() if number < min(rows)][-1:])
+    table = np.array(list(rows.values()))
+    return _without_time(selection, table.T if table.shape[1] > len(table) else table, header, fs)
+
+
+def _looks_numeric(line: str) -> bool:
+    return bool(re.fullmatch(r"[-+\d\s.,;|eE\"'\[\]]+", line))
+
+
+def _delimiter(lines: list[str]) -> str:
+    text = "\n".join(line.strip() for line in lines)
+    for mark in ";\t|":
+        if mark in text:
+            return mark
+    if "." in text or re.search(r',\s*[-+" \n]|,\d*,|",|,"|,$|e[-+]?\d+,', text, re.IGNORECASE):
+        return "," if "," in text else " "
+    # What is left reads as decimal commas, unless the part before each comma counts the rows.
+    starts = [line.partition(",")[0].strip() for line in lines if "," in line]
+    counts = any(starts == [str(n + first) for n in range(len(lines))] for first in (0, 1))
+    return "," if counts and len(lines) > 2 else " "
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    line = line.strip().strip("[]") if delimiter == " " else line.strip(" []")
+    cells = [cell.strip().strip("'") for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _numeric_rows(selection: Selection, cells: dict[int, list[str]]) -> dict[int, list[float]]:
+    while cells and not any(row[0] for row in cells.values() if row) and any(cells.values()):
+        cells = {number: row[1:] for number, row in cells.items()}  # the table starts further right in the sheet
+    rows: dict[int, list[float]] = {}
+    for number, row in cells.items():
+        if len(row) > 8 and not NUMBER.fullmatch(row[0]) and all(map(NUMBER.fullmatch, row[1:])):
+            row = row[1:]  # a row of taps after its label
+        wrong = [cell for cell in row if not NUMBER.fullmatch(cell)]
+        if row and not wrong:
+            rows[number] = [float(cell.replace(",", ".")) for cell in row]
+            if len(row) != len(first := next(iter(rows.values()))):
+                raise selection.error(f"line {number} has {len(row)} value(s), and line {min(rows)} has {len(first)}.")
+        elif wrong and (rows or all(re.match(r"[-+]?\d*[.,]\d|#[A-Z]", cell) for cell in row)):
+            raise selection.error(f"line {number} has {wrong[0][:30]!r} where a number should be.")
+    if not rows:
+        raise selection.error("it holds no row of numbers.")
+    return rows
+
+
+def _without_time(selection: Selection, table: Array, header: str, fs: float | None) -> tuple[Array, float | None]:
+    if re.search(r"freq", header, re.IGNORECASE) and re.search(r"\bdB\b|phase|magn|imag", header, re.IGNORECASE):
+        raise selection.error("its header names a frequency response. An impulse response is needed.")
+    rate = None
+    while table.shape[1] > 1 and len(table) > 2:  # a row number, a time, or both
+        times = table[:, 0]
+        step = (times[-1] - times[0]) / (len(times) - 1)
+        if not (step > 0 and np.abs(times - times[0] - step * np.arange(len(times))).max() <= 0.9 * step):
+            break
+        if abs(times[0]) > 1.5 * step:
+            raise selection.error(f"its time column starts at {times[0]:g}. Start it at 0, so that the delay is known.")
+        rate, table = _rate(selection, step, header, fs) or rate, table[:, 1:]
+    return table, rate
+
+
+def _rate(selection: Selection, step: float, header: str, fs: float | None) -> float | None:
+    units = [TIME_UNITS[word] for word in re.findall(r"[^\W\d_]+", header.lower()) if word in TIME_UNITS]
+    if step == 1 and (not units or re.search(r"index|sample|tap", header, re.IGNORECASE)):
+        return None
+    for unit in units[:1] or (1.0, 1e-3):
+        if fs and abs(step * unit * fs - 1) < 0.005:  # times are often rounded
+            return fs
+    rate = 1 / (step * (units[0] if units else 1.0))
+    if rate < LOWEST_RATE:
+        raise selection.error(f"its time column steps by {step:g}. Write its unit in the header: s, ms or us.")
+    return float(f"{rate:.5g}")

@@ -1,0 +1,60 @@
+"""GFANC-Kalman as it runs, without torch."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ....runtime import Array, Block, Context, Frame, Scope, Signal, Vector, Wiring, state
+from ...signal.filters import VariableFIR
+from ...signal.frames import FrameBuffer
+from ..layers import Conv, Dense, UnitLevel, weights_of
+from ..model import TrainedModel
+
+STRIDES = (8, 4)
+
+
+class KalmanSelector(Block):
+    """Turns each band's score into on or off: z = [score ≥ threshold];  P += drift;  K = P / (P + 1);  b += K (z - b);
+    P *= 1 - K. A band is on while b ≥ threshold.
+
+    The published code rounds b itself, and then a band that turns on never turns off. The first frame is empty, and skipped.
+    """
+
+    threshold: float = 0.3
+    drift: float = 0.5
+    belief: Array = state()
+    chosen: Array = state()
+    variance: float = state(1.0)
+    started: bool = state(False)
+
+    def setup(self, context: Context) -> None:
+        self.belief, self.chosen = np.zeros((2, context.length("scores")))
+
+    def output(self, scores: Frame[Vector]) -> Vector:
+        if self.started:
+            gain = (self.variance + self.drift) / (self.variance + self.drift + 1)
+            self.variance = (self.variance + self.drift) * (1 - gain)
+            for band in range(len(scores)):
+                self.belief[band] += gain * ((scores[band] >= self.threshold) - self.belief[band])
+                self.chosen[band] = self.belief[band] >= self.threshold
+        self.started = True
+        return self.chosen
+
+
+class GFANC(Wiring):
+    """Once a second, a 1-D CNN scores the past second for each band of a fixed filter. The next plays those that are on."""
+
+    trained: TrainedModel
+
+    def wire(self, g: Scope, x: Signal) -> Signal:
+        arrays = self.trained.arrays
+        g.frame = UnitLevel()(FrameBuffer(self.trained.settings["frame"])(x)).frame
+        g.conv1 = Conv(*weights_of(arrays, "conv1"), STRIDES[0], "relu")(g.frame)
+        g.conv2 = Conv(*weights_of(arrays, "conv2"), STRIDES[1], "relu")(g.conv1)
+        g.scores = Dense(*weights_of(arrays, "head"), "logistic")(g.conv2)
+        g.chosen = KalmanSelector()(g.scores)
+        g.taps = Dense(arrays["bands"].T)(g.chosen)
+        return VariableFIR()(x, g.taps)
+
+    def caption(self) -> str:
+        return "GFANC-Kalman"

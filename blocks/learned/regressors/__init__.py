@@ -1,0 +1,1 @@
+"""The room paper's controllers: boosted trees, and other scikit-learn regressors in their place."""

@@ -1,0 +1,139 @@
+"""Tree ensembles, evaluated in the loop."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from ....runtime import Array, Block, Context, Part, Sample, Vector, derived, require, state, unchecked
+
+
+class Trees(NamedTuple):
+    """Groups of trees, whose leaves add up. Tree t starts at node ``roots[t]``; group k has trees ``bounds[k]`` on.
+
+    A node sends a sample to ``left``, or to the node after that if its feature is above the threshold. A leaf is its own
+    ``left``, with an infinite threshold.
+    """
+
+    feature: Array
+    threshold: Array
+    left: Array
+    value: Array
+    roots: Array
+    bounds: Array
+
+    @classmethod
+    def of(cls, groups: Sequence[Sequence[tuple[Any, float]]]) -> Trees:
+        """From groups of (fitted DecisionTreeRegressor, the factor on its leaves)."""
+        rows: list[tuple[int, float, int, float]] = []
+        roots = []
+        for estimator, factor in (pair for group in groups for pair in group):
+            tree, order, root = estimator.tree_, [0], len(rows)
+            require(tree.n_outputs == 1, "a regressor must have one output.")
+            lefts, rights, values = tree.children_left, tree.children_right, factor * tree.value[:, 0, 0]
+            features, thresholds = tree.feature, tree.threshold
+            roots.append(root)
+            for node in order:  # breadth first, so that the two children are neighbours
+                if lefts[node] < 0:
+                    rows.append((0, np.inf, len(rows), values[node]))
+                else:
+                    rows.append((features[node], thresholds[node], root + len(order), 0.0))
+                    order += [lefts[node], rights[node]]
+        feature, threshold, left, value = np.array(rows).reshape(-1, 4).T
+        bounds = np.cumsum([0, *map(len, groups)])
+        return cls(feature.astype(np.int64), threshold, left.astype(np.int64), value, np.array(roots, np.int64), bounds)
+
+    def stored(self, prefix: str) -> dict[str, Array]:
+        return {f"{prefix}.{name}": array for name, array in self._asdict().items()}
+
+    @classmethod
+    def load(cls, arrays: dict[str, Array], prefix: str) -> Trees:
+        return cls(*(arrays[f"{prefix}.{name}"] for name in cls._fields))
+
+
+class Forest(Part):
+    """All trees step down one level together, with no branches, so that the processor overlaps their loads."""
+
+    at: Array = state()
+    features: Array = state()
+
+    def __init__(self, trees: Trees, features: int) -> None:
+        nodes, is_leaf = np.arange(len(trees.left)), trees.threshold == np.inf
+        sound = (  # the walk is unchecked, and the trees may come from a file
+            len(trees.feature) == len(trees.threshold) == len(trees.value) == len(nodes)
+            and np.where(is_leaf, trees.left == nodes, (trees.left > nodes) & (trees.left < len(nodes) - 1)).all()
+            and ((trees.roots >= 0) & (trees.roots < len(nodes))).all()
+            and (np.diff([0, *trees.bounds, len(trees.roots)]) >= 0).all()
+            and trees.feature.min(initial=0) >= 0
+        )
+        require(sound, "the trees are damaged.")
+        require(trees.feature.max(initial=0) < features, f"the trees read more than the {features} features they are given.")
+        self.depth, level = 0, trees.roots[~is_leaf[trees.roots]]
+        while len(level):
+            level = np.unique([trees.left[level], trees.left[level] + 1])
+            self.depth, level = self.depth + 1, level[~is_leaf[level]]
+        # scikit-learn compares float32 features with float64 thresholds. Rounded down, float32 ones split alike.
+        threshold = trees.threshold.astype(np.float32)
+        self.threshold = np.where(threshold > trees.threshold, np.nextafter(threshold, np.float32(-np.inf)), threshold)
+        self.feature, self.left, self.roots = (a.astype(np.uint32) for a in (trees.feature, trees.left, trees.roots))
+        self.value, self.bounds = trees.value.astype(float), trees.bounds.astype(np.int64)
+        self.at, self.features = np.zeros_like(self.roots), np.zeros(features, np.float32)
+
+    def show(self, features: Array) -> None:
+        for k in range(len(self.features)):
+            self.features[k] = features[k]
+
+    @unchecked
+    def total(self, group: int) -> float:
+        roots = self.roots[self.bounds[group] : self.bounds[group + 1]]
+        at, x, feature, threshold, left = self.at, self.features, self.feature, self.threshold, self.left
+        for tree in range(len(roots)):
+            at[tree] = roots[tree]
+        for _ in range(self.depth):
+            for tree in range(len(roots)):
+                node = at[tree]
+                at[tree] = left[node] + np.uint32(x[feature[node]] > threshold[node])
+        total = 0.0
+        for tree in range(len(roots)):
+            total += self.value[at[tree]]
+        return total
+
+
+class TreeEnsemble(Block):
+    """offset + the sum of the leaves that ``features`` reaches. ``regressor`` makes one from a scikit-learn model."""
+
+    memoryless: ClassVar[bool] = True
+    trees: Trees
+    offset: float = 0.0
+    width: int | None = None
+    forest: Forest = derived()
+
+    def setup(self, context: Context) -> None:
+        context.expect("features", self.width or context.length("features"))
+        self.forest = Forest(self.trees, self.width or context.length("features"))
+
+    def output(self, features: Vector) -> Sample:
+        self.forest.show(features)
+        return self.offset + self.forest.total(0)
+
+
+class TreeBank(Block):
+    """Σ weights[k] ensemble[k](features). Only ensembles with a weight are evaluated. A CrossFade gives the weights."""
+
+    adaptation_inputs: ClassVar[tuple[str, ...]] = ("weights",)
+    trees: Trees
+    forest: Forest = derived()
+
+    def setup(self, context: Context) -> None:
+        context.expect("weights", len(self.trees.bounds) - 1)
+        self.forest = Forest(self.trees, context.length("features"))
+
+    def output(self, features: Vector, weights: Vector) -> Sample:
+        self.forest.show(features)
+        total = 0.0
+        for group in range(len(weights)):
+            if weights[group] != 0.0:
+                total += weights[group] * self.forest.total(group)
+        return total

@@ -1,0 +1,1 @@
+"""Filters, delays, frames and vectors."""

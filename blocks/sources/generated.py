@@ -1,0 +1,164 @@
+"""Generated noise. Any sample can be made from the seed and its index alone, so runs resume exactly."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy
+
+from ...runtime import Array, Block, Context, Sample, Scope, Signal, Source, Wiring, derived, require, state
+
+PAGE = 4096
+
+
+def white_samples(seed: int, start: int, count: int) -> Array:
+    pages = range(start // PAGE, (start + count - 1) // PAGE + 1)
+    noise = [np.random.default_rng([seed, page]).standard_normal(PAGE) for page in pages]
+    return np.concatenate([np.zeros(0), *noise])[start % PAGE :][:count]
+
+
+class WhiteNoise(Source):
+    """Gaussian white noise of RMS ``level``, seeded by the run's seed and this block's name.
+
+    With ``channels`` it is a vector of independent noises.
+    """
+
+    level: float = 1.0
+    channels: int | None = None
+    seed: int = derived()
+
+    def setup(self, context: Context) -> None:
+        self.seed = context.seed
+        context.produce(self.channels)
+
+    def read(self, start: int, count: int) -> Array:
+        width = self.channels or 1
+        noise = self.level * white_samples(self.seed, start * width, count * width)
+        return noise.reshape(count, width) if self.channels else noise
+
+
+class PinkNoise(Source):
+    """Gaussian noise of RMS ``level`` whose power falls as 1/f above ``corner`` Hz, and is flat below."""
+
+    level: float = 1.0
+    corner: float = 20.0
+    seed: int = derived()
+    shape: Array = derived()
+
+    def check(self) -> None:
+        require(self.corner > 0, "the corner frequency must be above 0.")
+
+    def setup(self, context: Context) -> None:
+        self.seed = context.seed
+        gains = np.maximum(np.fft.rfftfreq(PAGE, 1 / context.fs), self.corner) ** -0.5
+        shape = np.fft.fftshift(np.fft.irfft(gains)) * scipy.signal.get_window("hann", PAGE)
+        self.shape = self.level * shape / np.linalg.norm(shape)
+
+    def read(self, start: int, count: int) -> Array:
+        pages = range(start // PAGE, (start + count) // PAGE + 1)  # whole pages, so that rounding ignores the chunking
+        noise = [white_samples(self.seed, page * PAGE, 2 * PAGE - 1) for page in pages]
+        return np.concatenate([scipy.signal.fftconvolve(n, self.shape, "valid") for n in noise])[start % PAGE :][:count]
+
+
+class Tone(Source):
+    """x(n) = amplitude sin(2π frequency n / fs + phase)."""
+
+    frequency: float
+    amplitude: float = 1.0
+    phase: float = 0.0
+    advance: float = derived()
+
+    def setup(self, context: Context) -> None:
+        context.require(0 <= self.frequency < context.fs / 2, f"the frequency must be below {context.fs / 2:g} Hz.")
+        self.advance = 2 * np.pi * self.frequency / context.fs
+
+    def read(self, start: int, count: int) -> Array:
+        return self.amplitude * np.sin(self.advance * np.arange(start, start + count) + self.phase)
+
+    def caption(self) -> str:
+        return f"Tone {self.frequency:g} Hz"
+
+
+class Harmonics(Source):
+    """Partials k = 1..``partials`` of a fundamental, less the ``missing`` ones, with RMS ``level``.
+
+    Partial k has amplitude k^-rolloff and a seeded phase. The fundamental is f0 (1 + drift sin(2π drift_rate t)).
+    Partials that would pass half the sample rate are left out.
+    """
+
+    fundamental: float
+    partials: int = 8
+    missing: tuple[int, ...] = ()
+    level: float = 1.0
+    rolloff: float = 1.0
+    drift: float = 0.0
+    drift_rate: float = 0.2
+    fs: float = derived()
+    orders: Array = derived()
+    phases: Array = derived()
+
+    def check(self) -> None:
+        require(self.fundamental > 0 and self.drift_rate > 0, "the fundamental and the drift rate must be above 0.")
+
+    def setup(self, context: Context) -> None:
+        self.fs = context.fs
+        highest = min(self.partials, int(np.ceil(self.fs / 2 / (self.fundamental * (1 + abs(self.drift))))) - 1)
+        self.orders = np.array([k for k in range(1, highest + 1) if k not in self.missing], float)
+        context.require(len(self.orders), f"none of its partials lies below {self.fs / 2:g} Hz.")
+        self.phases = np.random.default_rng(context.seed).uniform(0, 2 * np.pi, len(self.orders))
+
+    def read(self, start: int, count: int) -> Array:
+        times, wobble = np.arange(start, start + count) / self.fs, 2 * np.pi * self.drift_rate
+        angle = 2 * np.pi * self.fundamental * (times + self.drift * (1 - np.cos(wobble * times)) / wobble)
+        amplitudes = self.orders**-self.rolloff
+        amplitudes *= self.level * np.sqrt(2) / np.linalg.norm(amplitudes)
+        return (np.sin(np.outer(angle, self.orders) + self.phases) * amplitudes).sum(axis=1)
+
+
+class Burst(Block):
+    """y(n) = x(n) from ``start`` to ``stop`` seconds, and 0 outside.
+
+        g.bang = Burst(8.6, 10.5)(WhiteNoise(0.3))
+    """
+
+    start: float
+    stop: float = np.inf
+    fs: float = derived()
+    now: int = state(0)
+
+    def check(self) -> None:
+        require(self.start <= self.stop, "a burst must start before it stops.")
+
+    def setup(self, context: Context) -> None:
+        self.fs = context.fs
+
+    def output(self, x: Sample) -> Sample:
+        self.now += 1
+        return x if self.start * self.fs <= self.now - 1 < self.stop * self.fs else 0.0
+
+    def caption(self) -> str:
+        return f"Burst {self.start:g}-{self.stop:g} s"
+
+
+class Whistle(Wiring):
+    """The duct paper's interference: a warbling whistle and Gaussian noise of equal power, with RMS ``level``."""
+
+    level: float = 1.0
+    frequency: float = 1100.0
+
+    def wire(self, g: Scope) -> Signal:
+        g.whistle = Harmonics(self.frequency, partials=1, level=self.level / 2**0.5, drift=0.05, drift_rate=3.0)
+        g.hiss = WhiteNoise(self.level / 2**0.5)
+        return g.whistle + g.hiss
+
+
+class AirConditioner(Wiring):
+    """An air conditioner, of RMS about ``level``: a drifting fan with partials missing, motor hum and flow noise."""
+
+    level: float = 0.1
+    fundamental: float = 97.3
+
+    def wire(self, g: Scope) -> Signal:
+        g.fan = Harmonics(self.fundamental, 14, (4, 7, 11), 0.8 * self.level, rolloff=0.7, drift=0.02)
+        g.hum = Tone(120.0, 0.4 * self.level)
+        g.flow = PinkNoise(0.5 * self.level, corner=80.0)
+        return g.fan + g.hum + g.flow
