@@ -1,0 +1,16 @@
+"""The wiring language, diagrams, and the ready-made systems."""
+
+from .diagram import Diagram, draw
+from .graph import Graph, replace
+from .systems.building import system
+from .systems.catalogue import SYSTEMS
+from .systems.feedforward import feedforward
+from .systems.hybrid import ASLFxLMS, Hybrid, NetworkControl
+from .systems.vmd_gbdt import VMDGBDT
+from .systems.self_tuning import SelfTuning
+from .systems.training import train
+
+__all__ = [
+    "SYSTEMS", "VMDGBDT", "ASLFxLMS", "Diagram", "Graph", "Hybrid", "NetworkControl", "SelfTuning", "draw", "feedforward",
+    "replace", "system", "train",
+]  # fmt: skip

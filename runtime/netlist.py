@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -97,7 +98,8 @@ class _Flattener:
         self.scopes[names.family] = names
         prefix = f"{parent.name}." if parent else ""
         self.named.update({prefix + name: signal for name, signal in names.signals.items()})
-        roots = [(prefix + name, signal) for name, signal in sorted(names.signals.items())]
+        by_port = sorted(names.signals.items(), key=lambda item: (_port_number(item[1]), item[0]))
+        roots = [(prefix + name, signal) for name, signal in by_port]
         unnamed = [(prefix + ("~" if port in names.signals else "") + port, s) for port, s in results.items()]
         queue = deque(roots + unnamed)
         while queue:
@@ -169,6 +171,11 @@ class _Flattener:
             message = f"'{reference.name}' is used but never defined.{suggestion(reference.name, names.signals)}"
             raise GraphError(located(reference.where, message))
         return names.signals[reference.name]
+
+
+def _port_number(signal: Signal) -> float:
+    """A node with several outputs is named after the first."""
+    return list(signal.node.block.interface().outputs).index(signal.port) if isinstance(signal, Output) else math.inf
 
 
 def _rewire(node: Node, replacement: Element, name: str) -> dict[str, Signal]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ import scipy
 from ...runtime import Array, require
 from ..acoustics.plant import Plant
 from ..signal.design import check_taps, power_of_two
+from ..sources.corpus import generated_noises
 
 LOADING = 1e-9
 LONGEST_DESIGN = 2**16
@@ -54,9 +56,11 @@ class Designer:
         control = np.fft.rfft(weights if self.multichannel else weights[None, None], self.size)
         return (np.abs(self.primary - np.einsum("mak,ark->mrk", self.model, control)) ** 2).sum(axis=(0, 1))
 
-    def reduction_db(self, weights: Array, spectrum: Array) -> float:
-        power, before = self.on_grid(spectrum), (np.abs(self.primary) ** 2).sum(axis=(0, 1))
-        return float(10 * np.log10(max(self.leftover(weights) @ power / (before @ power), 1e-20)))
+    def reduction_db(self, weights: Array, spectra: Sequence[Array]) -> float:
+        """The mean over spectra."""
+        powers = np.array([self.on_grid(spectrum) for spectrum in spectra])
+        before = powers @ (np.abs(self.primary) ** 2).sum(axis=(0, 1))
+        return float(np.mean(10 * np.log10(powers @ self.leftover(weights) / before + 1e-20)))
 
     def pooled_spectrum(self, spectra: Sequence[Array], rounds: int = 4) -> Array:
         """The mix of spectra whose filter is best on average in dB: each counts by 1 over what is left of it."""
@@ -66,3 +70,9 @@ class Designer:
         for _ in range(rounds):
             pooled = (1 / (powers @ self.leftover(self.design(pooled)) + 1e-12 * before)) @ powers
         return pooled / pooled.mean()
+
+
+@functools.cache
+def expected_spectra(fs: float) -> list[Array]:
+    """Spectra of varied generated noise: what to design for when the noise is unknown."""
+    return [noise_spectrum(clip) for clip in generated_noises(fs, 48, 16384 / fs)]

@@ -9,7 +9,7 @@ import numpy as np
 from ...runtime import Array, Block, Context, Value, Vector, add_scaled, derived, dot, require, state
 from ..signal.design import check_response, effective_length
 from ..signal.filters import push_rows
-from ..signal.parts import TINY, Peak
+from ..signal.parts import TINY, Peak, Quietest
 from .lms import check_adaptation
 
 
@@ -33,6 +33,7 @@ class MultichannelFxLMS(Block):
     divides: bool = derived()
     model_energy: float = derived()
     held: Peak = derived()
+    hiss: Quietest = derived()
     w: Array = state()
     y: Array = state()
     references: Array = state()
@@ -53,7 +54,7 @@ class MultichannelFxLMS(Block):
         require(self.initial is None or self.initial.shape == shape, f"initial must be shaped {shape}.")
         self.rate = min(4 / effective_length(self.model, 0.05), 0.3) if self.step is None else self.step
         self.divides, self.held = self.normalised or self.step is None, Peak(self.memory * context.fs)
-        self.model_energy = float(np.square(self.model).sum())
+        self.model_energy, self.hiss = float(np.square(self.model).sum()), Quietest(32)
         self.w, self.y = np.zeros(shape) if self.initial is None else self.initial, np.zeros(speakers)
         self.references = np.zeros((references, 2 * max(self.taps, length)))
         self.latest = np.zeros(mics * speakers * references)
@@ -87,4 +88,4 @@ class MultichannelFxLMS(Block):
             total += dot(row[: self.taps], row)
         for row in self.references:
             total += 0.01 * self.model_energy * dot(row[self.position : self.position + self.taps], row[self.position :])
-        return self.held.push(total) + 0.01 * self.taps * dot(e, e) + TINY
+        return self.held.push(total) + 0.01 * self.taps * self.hiss.push(dot(e, e)) + TINY

@@ -34,12 +34,12 @@ class BurstGate(Part):
 
     def push(self, error_power: float, reference_power: float) -> float:
         if reference_power < TINY:
-            return 1.0
+            return 0.0
         share = error_power / reference_power
         self.heard += 1
         if self.heard <= self.warm_up:
             self.usual += (share - self.usual) / min(self.heard, 64)
-            return 1.0
+            return 0.0  # the first samples are too few to normalise a step by
         self.usual += (min(share, 2 * self.usual + 1e-9) - self.usual) / self.memory
         opening = min(1.0, BURST_RATIO * self.usual / (share + TINY)) ** 2
         self.shut = self.shut + 1 if opening < 0.25 else max(self.shut - 4, 0)
@@ -57,7 +57,7 @@ class Adapted(NamedTuple):
 class RobustLMS(Block):
     """The ASL-FxLMS update (eq. 47 and 56), normalised and protected against bursts.
 
-    y = w·x;  err = target - w·u;  w += step gate err u / (|u|² + 2 taps var(err) var(xf) / var(d_hat)), with u the taps
+    y = w·x;  err = target - w·u;  w += step gate err u / (|u|² + taps var(xf) (0.01 + 2 var(err) / var(d_hat))), with u the taps
     of xf. The gate closes during a burst. While ``restart`` is above 0, the weights stay at zero.
     """
 
@@ -98,7 +98,7 @@ class RobustLMS(Block):
             return
         if self.protected:
             self.gate = self.bursts.push(power, max(energy / self.taps, self.fast_power.push(xf * xf)))
-            energy += 2 * self.taps * power * path_ratio
+            energy += self.taps * (2 * power * path_ratio + 0.01 * self.slow_power.value)
         add_scaled(self.w, self.step * self.gate * error / (energy + TINY), u)
 
 

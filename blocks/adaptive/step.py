@@ -11,13 +11,13 @@ from ...runtime import Array, Block, Context, Frame, Sample, Signal, Vector
 from ...runtime import derived, irfft_into, require, rfft_into, state
 from ..signal.design import effective_length, power_of_two
 from ..signal.frames import FrameBuffer
-from ..signal.parts import TINY, Average, Energy, Peak
+from ..signal.parts import TINY, Average, Energy, Peak, Quietest
 
 
 class Normaliser(Block):
     """e(n) / (|xf(n)|² + regularisation taps floor), over the last ``taps`` samples of xf.
 
-    The floor is the recent peak power of x, times ``model_energy``, plus the power of e. It stops the step from growing
+    The floor is the recent peak power of x, times ``model_energy``, plus the least power of e so far. It stops the step from growing
     without bound in a pause, and scales with the signals. With ``memory`` seconds, |xf|² is held at its recent peak.
     """
 
@@ -29,14 +29,14 @@ class Normaliser(Block):
     held: Peak = derived()
     reference: Average = derived()
     loudest: Peak = derived()
-    error: Average = derived()
+    error: Quietest = derived()
 
     def check(self) -> None:
         require(min(self.regularisation, self.memory) >= 0, "regularisation and memory cannot be negative.")
 
     def setup(self, context: Context) -> None:
         self.energy, self.held, self.loudest = Energy(self.taps), Peak(self.memory * context.fs), Peak(context.fs)
-        self.reference, self.error = Average(32), Average(32)
+        self.reference, self.error = Average(32), Quietest(32)
 
     def output(self, x: Sample, xf: Sample, e: Sample) -> Sample:
         floor = self.model_energy * self.loudest.push(self.reference.push(x * x)) + self.error.push(e * e)
@@ -48,12 +48,13 @@ class StableStep(Block):
 
     To the error, the adapting filter is a feedback loop of gain G(z) = step S(z) Σ r(k) z^-k / var(xf), summed over
     k ≥ 1, with r(k) = E[x(n) xf(n - k)]. The step keeps |1 + G| above ``margin`` at every frequency, for the spectrum
-    of the last few frames. It falls at once and rises slowly.
+    of the last few frames. That is the mean behaviour, so only the share ``caution`` of it is used. It falls at once and rises slowly.
     """
 
     model: Array
     limit: float = 0.3
     margin: float = 0.4
+    caution: float = 0.24
     window: Array = derived()
     response: Array = derived()
     power: Array = state()
@@ -70,7 +71,7 @@ class StableStep(Block):
 
     def output(self, frame: Frame[Vector]) -> Sample:
         if self.hear(frame):
-            self.step = min(self.largest_step(), 1.25 * self.step, self.limit)
+            self.step = min(self.caution * self.largest_step(), 1.25 * self.step, self.limit)
         return self.step
 
     def hear(self, frame: Array) -> bool:

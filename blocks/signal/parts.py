@@ -74,3 +74,17 @@ class Peak(Part):
     def push(self, x: float) -> float:
         self.value = max(x, self.keep * self.value)
         return self.value
+
+
+class Quietest(Part):
+    """The lowest that an Average has been since it filled: a sensor's own noise, or less."""
+
+    value: float = state(0.0)
+
+    def __init__(self, memory: float) -> None:
+        self.average = Average(memory)
+
+    def push(self, x: float) -> float:
+        filled = self.average.count == self.average.memory
+        self.value = min(self.value, self.average.push(x)) if filled else self.average.push(x)
+        return self.value

@@ -1,0 +1,162 @@
+"""Drawing a graph as a figure in an ANC paper would."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import graphviz
+
+from ..runtime import GraphError, require
+from ..runtime.arithmetic import Constant, Gain, Product
+from ..runtime.errors import suggestion
+from ..runtime.netlist import Instance, Netlist, Wire, flatten
+from ..runtime.signals import System
+from ..runtime.storage import PathLike, write_whole
+
+FORMATS = ("svg", "png", "pdf", "dot")
+FONT = "Helvetica,Arial,sans-serif"
+ACOUSTIC = {"label": "Acoustic side", "fillcolor": "#fdf3e3", "color": "#d9b77c"}
+CONTROLLER = {"label": "Controller", "fillcolor": "#eaf2fb", "color": "#8fb2d9"}
+
+
+class Diagram:
+    """A drawn graph. It shows itself in Jupyter."""
+
+    def __init__(self, dot: str) -> None:
+        self.dot = dot
+
+    def render(self, format: str) -> bytes:
+        import pygraphviz
+
+        require(format in FORMATS, f"a diagram is saved as {', '.join(FORMATS)}, not as '{format}'.")
+        if format == "dot":
+            return self.dot.encode()
+        return pygraphviz.AGraph(string=self.dot).draw(format=format, prog="dot", args="-Gdpi=130" * (format == "png"))
+
+    def svg(self) -> str:
+        return self.render("svg").decode()
+
+    def save(self, path: PathLike) -> None:
+        write_whole(path, self.render(Path(path).suffix[1:].lower()))
+
+    _repr_svg_ = svg
+
+
+def draw(graph: System, path: PathLike | None = None, *, opened: bool | Iterable[str] = ()) -> Diagram:
+    """Draw a graph, and save it if a .svg, .png, .pdf or .dot ``path`` is given.
+
+    Nested wiring is one box, unless it is named in ``opened``, as in ``["y"]``. ``opened=True`` opens all of it.
+    """
+    netlist = flatten(graph)
+    names = set(netlist.wirings) if opened is True else {opened} if isinstance(opened, str) else set(opened or ())
+    for name in sorted(names - netlist.wirings.keys()):
+        raise GraphError(f"there is no wiring '{name}' to open.{suggestion(name, netlist.wirings)}")
+    diagram = Diagram(_Figure(netlist, names).dot())
+    if path is not None:
+        diagram.save(path)
+    return diagram
+
+
+def _text(text: str) -> str:
+    """Graphviz reads backslashes, entities and <...> in a label."""
+    return graphviz.escape("".join(c if c.isprintable() else " " for c in text).replace("&", "&amp;"))
+
+
+def _lineage(instance: Instance) -> list[Instance]:
+    return [*(_lineage(instance.parent) if instance.parent else []), instance]
+
+
+class _Figure:
+    def __init__(self, netlist: Netlist, opened: set[str]) -> None:
+        self.netlist = netlist
+        self.opened = {outer.name for name in opened for outer in _lineage(netlist.wirings[name])}
+        everything = [*netlist.primitives.values(), *netlist.wirings.values()]
+        shown = {self.box_of(instance) for instance in everything if instance.name not in self.opened}
+        self.boxes = sorted(shown, key=lambda box: box.name)
+        self.ids = {box: f"n{index}" for index, box in enumerate(self.boxes)}
+        self.readers: dict[Wire, list[tuple[Instance, str]]] = defaultdict(list)
+        for box in self.boxes:
+            for port, wire in box.inputs.items():
+                self.readers[wire].append((box, port))
+        self.labels: dict[Wire, str] = {}
+        for name, wire in sorted(netlist.signals.items(), key=lambda item: item[0].count(".")):
+            scope, _, label = name.rpartition(".")
+            if not scope or scope in self.opened:
+                self.labels.setdefault(wire, label)
+                self.readers.setdefault(wire, [])
+
+    def box_of(self, instance: Instance) -> Instance:
+        return next(outer for outer in _lineage(instance) if outer.name not in self.opened)
+
+    def driver(self, wire: Wire) -> Instance:
+        return self.box_of(self.netlist.primitives[wire.instance])
+
+    def is_acoustic(self, top: Instance, passed: frozenset[Instance] = frozenset()) -> bool:
+        """Paths and transducers; sources; and arithmetic on those alone."""
+        if top.block.acoustic or not top.inputs:
+            return True
+        if top in passed or not (isinstance(top.block, Gain | Product) or top.block.signs_of_inputs() is not None):
+            return False
+        drivers = (_lineage(self.netlist.primitives[wire.instance])[0] for wire in top.inputs.values())
+        return all(self.is_acoustic(driver, passed | {top}) for driver in drivers)
+
+    def dot(self) -> str:
+        dot = graphviz.Digraph(
+            graph_attr={"rankdir": "LR", "fontname": FONT, "fontsize": "11", "nodesep": "0.35", "ranksep": "0.35", "newrank": "true"},
+            node_attr={"fontname": FONT, "fontsize": "12", "shape": "box", "style": "filled", "fillcolor": "white"},
+            edge_attr={"fontname": FONT, "fontsize": "12", "arrowsize": "0.7"},
+        )
+        tops = sorted({_lineage(box)[0] for box in self.boxes}, key=lambda top: top.name)
+        for acoustic, look in ((False, CONTROLLER), (True, ACOUSTIC)):
+            with dot.subgraph(name=f"cluster_side{acoustic:d}", graph_attr={**look, "style": "filled,rounded", "labeljust": "l"}) as side:
+                for top in tops:
+                    if self.is_acoustic(top) == acoustic:
+                        self.place(side, top)
+        for index, wire in enumerate(self.readers):
+            self.connect(dot, wire, f"w{index}")
+        return dot.source
+
+    def place(self, canvas: Any, instance: Instance) -> None:
+        if instance.name in self.opened:
+            look = {"label": _text(instance.block.caption()), "style": "dashed,rounded", "color": "#555555"}
+            with canvas.subgraph(name=f"cluster_{list(self.netlist.wirings).index(instance.name)}", graph_attr=look) as inner:
+                for child in (*self.netlist.primitives.values(), *self.netlist.wirings.values()):
+                    if child.parent is instance:
+                        self.place(inner, child)
+            return
+        block, node = instance.block, self.ids[instance]
+        if block.signs_of_inputs() is not None or isinstance(block, Product):
+            mark = block.caption() if isinstance(block, Product) else "\N{GREEK CAPITAL LETTER SIGMA}"
+            canvas.node(node, mark, shape="circle", fixedsize="true", width="0.36", tooltip=_text(instance.name))
+        elif isinstance(block, Constant):
+            canvas.node(node, block.caption(), shape="plain", style="")
+        else:
+            canvas.node(node, _text(block.caption()), style="filled" if instance.inputs else "filled,rounded", tooltip=_text(instance.name))
+        for index, (wire, readers) in enumerate(self.readers.items()):
+            if self.driver(wire) is instance and len(readers) != 1:  # a fork, or the end of a wire that nothing reads
+                canvas.node(f"w{index}", "", shape="point", width="0.06" if readers else "0", fillcolor="black")
+
+    def connect(self, dot: Any, wire: Wire, fork: str) -> None:
+        start, readers, label = self.ids[self.driver(wire)], self.readers[wire], _text(self.labels.get(wire, ""))
+        if len(readers) != 1:
+            dot.edge(start, fork, label, arrowhead="none" if readers else "normal", weight="8")
+            start, label = fork, ""
+        for box, port in readers:
+            look = {}
+            if port in _adapting(box):
+                look = {"style": "dashed", "color": "#555555", "weight": "0"}
+                if self.driver(wire).block.acoustic or wire.port.startswith("@"):
+                    look["constraint"] = "false"  # it runs back against the flow
+            if (signs := box.block.signs_of_inputs()) is not None:
+                sign = signs.ljust(len(box.inputs), "+")[list(box.inputs).index(port)]
+                look |= {"headlabel": sign.replace("-", "\N{MINUS SIGN}"), "labeldistance": "1.5", "labelangle": "35"}
+            dot.edge(start, self.ids[box], label, **look)
+
+
+def _adapting(box: Instance) -> set[str]:
+    """Declared inputs, or else those that a block with a direct input reads only in ``update``."""
+    interface = box.block.interface()
+    return set(box.block.adaptation_inputs) or set(interface.delayed if interface.direct else ()) - set(interface.direct)

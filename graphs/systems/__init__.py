@@ -1,0 +1,1 @@
+"""The ready-made systems. Each is an ordinary graph, made of wiring alone."""
