@@ -105,13 +105,22 @@ class _Figure:
 
     def dot(self) -> str:
         dot = graphviz.Digraph(
-            graph_attr={"rankdir": "LR", "fontname": FONT, "fontsize": "11", "nodesep": "0.35", "ranksep": "0.35", "newrank": "true"},
+            graph_attr={
+                "rankdir": "LR",
+                "fontname": FONT,
+                "fontsize": "11",
+                "nodesep": "0.35",
+                "ranksep": "0.35",
+                "newrank": "true",
+            },
             node_attr={"fontname": FONT, "fontsize": "12", "shape": "box", "style": "filled", "fillcolor": "white"},
             edge_attr={"fontname": FONT, "fontsize": "12", "arrowsize": "0.7"},
         )
         tops = sorted({_lineage(box)[0] for box in self.boxes}, key=lambda top: top.name)
         for acoustic, look in ((False, CONTROLLER), (True, ACOUSTIC)):
-            with dot.subgraph(name=f"cluster_side{acoustic:d}", graph_attr={**look, "style": "filled,rounded", "labeljust": "l"}) as side:
+            with dot.subgraph(
+                name=f"cluster_side{acoustic:d}", graph_attr={**look, "style": "filled,rounded", "labeljust": "l"}
+            ) as side:
                 for top in tops:
                     if self.is_acoustic(top) == acoustic:
                         self.place(side, top)
@@ -122,7 +131,9 @@ class _Figure:
     def place(self, canvas: Any, instance: Instance) -> None:
         if instance.name in self.opened:
             look = {"label": _text(instance.block.caption()), "style": "dashed,rounded", "color": "#555555"}
-            with canvas.subgraph(name=f"cluster_{list(self.netlist.wirings).index(instance.name)}", graph_attr=look) as inner:
+            with canvas.subgraph(
+                name=f"cluster_{list(self.netlist.wirings).index(instance.name)}", graph_attr=look
+            ) as inner:
                 for child in (*self.netlist.primitives.values(), *self.netlist.wirings.values()):
                     if child.parent is instance:
                         self.place(inner, child)
@@ -134,7 +145,12 @@ class _Figure:
         elif isinstance(block, Constant):
             canvas.node(node, block.caption(), shape="plain", style="")
         else:
-            canvas.node(node, _text(block.caption()), style="filled" if instance.inputs else "filled,rounded", tooltip=_text(instance.name))
+            canvas.node(
+                node,
+                _text(block.caption()),
+                style="filled" if instance.inputs else "filled,rounded",
+                tooltip=_text(instance.name),
+            )
         for index, (wire, readers) in enumerate(self.readers.items()):
             if self.driver(wire) is instance and len(readers) != 1:  # a fork, or the end of a wire that nothing reads
                 canvas.node(f"w{index}", "", shape="point", width="0.06" if readers else "0", fillcolor="black")
@@ -159,4 +175,6 @@ class _Figure:
 def _adapting(box: Instance) -> set[str]:
     """Declared inputs, or else those that a block with a direct input reads only in ``update``."""
     interface = box.block.interface()
-    return set(box.block.adaptation_inputs) or set(interface.delayed if interface.direct else ()) - set(interface.direct)
+    return set(box.block.adaptation_inputs) or set(interface.delayed if interface.direct else ()) - set(
+        interface.direct
+    )

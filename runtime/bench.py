@@ -31,7 +31,11 @@ class Bench:
             wanted = self.interface.inputs.get(port, Port(Kind.VALUE))
             label = wanted.kind is Kind.LABEL
             require(not label or array.dtype.kind in "biu", f"the input '{port}' takes labels, which are integers.")
-            setattr(self.graph, name, Input(array.shape[1] if array.ndim == 2 else None, label, hop if wanted.framed else None))
+            setattr(
+                self.graph,
+                name,
+                Input(array.shape[1] if array.ndim == 2 else None, label, hop if wanted.framed else None),
+            )
             self.hops[name] = hop if wanted.framed else 1
         outputs = block(*(getattr(self.graph, name) for name in self.arrays))
         for port, signal in zip(self.interface.outputs, outputs if self.interface.bundle else [outputs], strict=True):

@@ -127,7 +127,9 @@ class Element(Stateful, Operand):
 
 def _coerce(value: Any, field: dataclasses.Field[Any], owner: str) -> Any:
     """Give a parameter its annotated type, so that ``step=1`` and ``step=1.0`` share compiled code."""
-    hint = field.type if isinstance(field.type, str) else {float: "float", int: "int", Array: "Array"}.get(field.type, "")
+    hint = (
+        field.type if isinstance(field.type, str) else {float: "float", int: "int", Array: "Array"}.get(field.type, "")
+    )
     if value is None and hint.endswith("| None"):
         return None
     hint, name = hint.removesuffix(" | None"), f"{owner}'s {field.name}"
@@ -184,7 +186,9 @@ class Block(Primitive):
         delayed = input_ports(cls.update) if hasattr(cls, "update") else {}
         for name in direct.keys() & delayed.keys():
             require(direct[name] == delayed[name], f"{cls.__name__} gives its input '{name}' two different types.")
-        return Interface({**direct, **delayed}, output_ports(output), tuple(direct), tuple(delayed), output_bundle(output))
+        return Interface(
+            {**direct, **delayed}, output_ports(output), tuple(direct), tuple(delayed), output_bundle(output)
+        )
 
 
 class Source(Primitive):

@@ -60,4 +60,6 @@ def profile(graph: System, seconds: float = 5.0, *, seed: int = 0) -> Profile:
                     replays[name].run(start, count)
                 spent[name] += time.perf_counter_ns() - began
         machine.carry_over(start, count)
-    return Profile({n: total / samples for n, total in spent.items()}, {n: type(twins[n].running).__name__ for n in spent})
+    return Profile(
+        {n: total / samples for n, total in spent.items()}, {n: type(twins[n].running).__name__ for n in spent}
+    )

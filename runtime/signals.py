@@ -167,7 +167,9 @@ class System(Scope):
     _changes: dict[str, Any]
 
     def __init__(self, fs: float) -> None:
-        require(isinstance(fs, Real) and 0 < fs <= MAX_RATE, f"the sample rate must be above 0 and at most {MAX_RATE} Hz.")
+        require(
+            isinstance(fs, Real) and 0 < fs <= MAX_RATE, f"the sample rate must be above 0 and at most {MAX_RATE} Hz."
+        )
         super().__init__(float(fs))
         self._changes = {}
 

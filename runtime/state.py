@@ -54,13 +54,17 @@ class Stateful:
     def _reset(self) -> None:
         for name, initial in self._initial_state.items():
             if initial is not UNSET:
-                vars(self)[name] = np.array(initial, float) if isinstance(initial, list | tuple | np.ndarray) else initial
+                vars(self)[name] = (
+                    np.array(initial, float) if isinstance(initial, list | tuple | np.ndarray) else initial
+                )
 
     def _start(self) -> None:
         """Settle the types of all variables, and make everything but state read-only."""
         values = vars(self)
         for name in self._initial_state:
-            require(name in values, f"{type(self).__name__}.{name} has no first value. Give it one in setup or state().")
+            require(
+                name in values, f"{type(self).__name__}.{name} has no first value. Give it one in setup or state()."
+            )
         for name, value in values.items():
             if isinstance(value, np.generic):
                 values[name] = value.item()

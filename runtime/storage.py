@@ -62,7 +62,9 @@ def fingerprint(*items: Any) -> str:
     return total.hexdigest()[:24]
 
 
-def save_folder(folder: PathLike, kind: str, version: int, description: dict[str, Any], arrays: dict[str, Array]) -> None:
+def save_folder(
+    folder: PathLike, kind: str, version: int, description: dict[str, Any], arrays: dict[str, Array]
+) -> None:
     """Write ``<kind>.json`` and the safetensors file that it names.
 
     The arrays' file is named by its hash and moves in first, so at every moment the folder holds one whole version.
@@ -113,7 +115,9 @@ def _read_header(path: Path, kind: str) -> dict[str, Any]:
     return header
 
 
-def cached_arrays(topic: str, key: tuple[Any, ...], code: PathLike, make: Callable[[], dict[str, Array]]) -> dict[str, Array]:
+def cached_arrays(
+    topic: str, key: tuple[Any, ...], code: PathLike, make: Callable[[], dict[str, Array]]
+) -> dict[str, Array]:
     """What ``make`` returns, kept on disk until the key or the file ``code`` changes. A damaged entry is made again."""
     folder = cache_folder(topic) / fingerprint(*key, Path(code).read_bytes())
     with FileLock(folder.with_suffix(".lock")):

@@ -36,8 +36,14 @@ PLANTS = {
     "duct": NamedPlant("a 3.6 m bent duct with 7 ms of acoustic lead, 4 kHz", Duct().plant, 256),
     "short-duct": NamedPlant("a 1.15 m bent duct with no acoustic lead, 4 kHz", SHORT_DUCT.plant, 256),
     "damped-room": NamedPlant("the box with absorbing walls, ray traced, 8 kHz", DAMPED_ROOM.ray_traced, 512),
-    **{f"{name}-wave": NamedPlant("a room paper enclosure, wave model, 8 kHz", room.wave, 8192) for name, room in ROOMS.items()},
-    **{f"{name}-rays": NamedPlant("a room paper enclosure, ray traced, 8 kHz", room.ray_traced, 4096) for name, room in ROOMS.items()},
+    **{
+        f"{name}-wave": NamedPlant("a room paper enclosure, wave model, 8 kHz", room.wave, 8192)
+        for name, room in ROOMS.items()
+    },
+    **{
+        f"{name}-rays": NamedPlant("a room paper enclosure, ray traced, 8 kHz", room.ray_traced, 4096)
+        for name, room in ROOMS.items()
+    },
 }
 
 

@@ -38,14 +38,22 @@ class Duct:
     sound_speed: float = 343.0
 
     def __post_init__(self) -> None:
-        require(0 < self.bend <= self.speaker <= self.mic <= self.end <= 1000, "the order is fan, bend, speaker, mic, end.")
+        require(
+            0 < self.bend <= self.speaker <= self.mic <= self.end <= 1000, "the order is fan, bend, speaker, mic, end."
+        )
         require(self.width > 0 and self.sound_speed > 0, "the width and the speed of sound must be above 0.")
         require(-1 < self.fan_reflection < 1, "the fan's reflection lies between -1 and 1.")
 
     def plant(self, fs: float = 4000.0, name: str = "duct") -> Plant:
         """The paths from the fan and from the loudspeaker to the error microphone."""
         length = round(max(0.128 * fs, 12 * self.end / self.sound_speed * fs))
-        return Plant(self.from_fan(self.mic, fs)[:length], self.from_speaker(self.mic, fs)[: length // 2], fs, name, taps=length // 2)
+        return Plant(
+            self.from_fan(self.mic, fs)[:length],
+            self.from_speaker(self.mic, fs)[: length // 2],
+            fs,
+            name,
+            taps=length // 2,
+        )
 
     def from_fan(self, position: float, fs: float = 4000.0) -> Array:
         """The pressure at a position, per wave launched by the fan."""
@@ -75,7 +83,9 @@ class Duct:
     def _standing_wave(self, s: Array, position: float) -> Array:
         """Pressure and flow at a position, for unit flow out of the open end."""
         mass = s * END_CORRECTION * self.width / np.sqrt(np.pi) / self.sound_speed
-        return self._carry(s, np.array([mass * END_RESISTANCE / (mass + END_RESISTANCE), np.ones_like(s)]), self.end, position)
+        return self._carry(
+            s, np.array([mass * END_RESISTANCE / (mass + END_RESISTANCE), np.ones_like(s)]), self.end, position
+        )
 
     def _reverse_wave(self, s: Array, position: float) -> Array:
         """Pressure and flow towards the fan, for unit flow into it."""

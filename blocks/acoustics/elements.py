@@ -33,7 +33,10 @@ class AcousticPath(Wiring):
     def wire(self, g: Scope, x: Signal) -> Signal:
         path = MatrixFIR if self.response.ndim == 3 else FIR
         if self.fs is not None:
-            require(self.fs == sample_rate(g), f"this path was made for {self.fs:g} Hz, and the graph runs at {sample_rate(g):g} Hz.")
+            require(
+                self.fs == sample_rate(g),
+                f"this path was made for {self.fs:g} Hz, and the graph runs at {sample_rate(g):g} Hz.",
+            )
         if self.changed is None or self.change_at is None:
             return path(self.response)(x)
         g.switched = Burst(self.change_at)(1.0)
@@ -43,7 +46,7 @@ class AcousticPath(Wiring):
 class PrimaryPath(AcousticPath):
     """From the noise source to the error microphone: d = P*x. The parameters are AcousticPath's.
 
-        g.d = PrimaryPath(p)(g.x)
+    g.d = PrimaryPath(p)(g.x)
     """
 
     def caption(self) -> str:
@@ -60,7 +63,7 @@ class SecondaryPath(AcousticPath):
 class ErrorMic(Wiring):
     """e(n) = d(n) - anti(n), plus white sensor noise of RMS ``noise``. For several microphones, give ``channels``.
 
-        g.e = ErrorMic()(g.d, SecondaryPath(s)(g.y))
+    g.e = ErrorMic()(g.d, SecondaryPath(s)(g.y))
     """
 
     acoustic: ClassVar[bool] = True

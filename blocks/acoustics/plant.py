@@ -73,7 +73,9 @@ class Plant:
             rates = {read_path(fill_axes(name, {})).fs or stored_fs for name in names} - {None}
             if len(rates) != 1:
                 stated = f"are at {' and '.join(f'{rate:g}' for rate in sorted(filter(None, rates)))} Hz"
-                raise AntiphaseError(f"the paths {stated if rates else 'store no sample rate'}. Give the rate, with --fs.")
+                raise AntiphaseError(
+                    f"the paths {stated if rates else 'store no sample rate'}. Give the rate, with --fs."
+                )
             fs = rates.pop()
         assert fs is not None
         require(0 < fs <= MAX_RATE, f"the sample rate must be above 0 and at most {MAX_RATE} Hz.")
@@ -101,7 +103,9 @@ class Plant:
         later = self.changed.with_latency(samples) if self.changed else None
         return self.but(secondary=delayed(self.secondary, samples), model=delayed(self.model, samples), changed=later)
 
-    def with_model_error(self, gain: float = 1.0, delay: float = 0.0, noise_db: float | None = None, seed: int = 0) -> Plant:
+    def with_model_error(
+        self, gain: float = 1.0, delay: float = 0.0, noise_db: float | None = None, seed: int = 0
+    ) -> Plant:
         """A wrong model: scaled, late by ``delay`` samples, and with white noise ``noise_db`` relative to its energy."""
         model = gain * delayed(self.model, delay)
         if noise_db is not None:
@@ -120,8 +124,10 @@ class Plant:
 
     def disturbance(self, x: Array) -> Array:
         """The noise at the microphone for a whole clip. For training, where ``d`` is measured with the control off."""
-        limit = self.primary_limit
-        return causal_filter(self.primary, x if limit == math.inf else limit * np.tanh(x / limit))
+        return causal_filter(self.primary, self.radiated(x))
+
+    def radiated(self, x: Array) -> Array:
+        return x if self.primary_limit == math.inf else self.primary_limit * np.tanh(x / self.primary_limit)
 
     def loudspeaker(self, y: Array) -> Array:
         if self.speaker_eta2 == math.inf:

@@ -70,7 +70,10 @@ def _walls(room: Room, fs: float) -> list[Any]:
         faces += [face[::-1] for face in _prism(footprint, height)]
     require(len(faces) <= MOST_WALLS, f"this room has {len(faces)} faces, and ray tracing takes at most {MOST_WALLS}.")
     material = pra.Material(
-        *({"coeffs": list(np.broadcast_to(v, len(BAND_CENTRES))), "center_freqs": list(BAND_CENTRES)} for v in room.material)
+        *(
+            {"coeffs": list(np.broadcast_to(v, len(BAND_CENTRES))), "center_freqs": list(BAND_CENTRES)}
+            for v in room.material
+        )
     )
     material.resample(pra.acoustics.OctaveBandsFactory(fs=round(fs)))
     return [pra.wall_factory(face.T, material.absorption_coeffs, material.scattering_coeffs) for face in faces]

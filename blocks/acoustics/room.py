@@ -57,10 +57,18 @@ class Room:
 
     def __post_init__(self) -> None:
         for corners in (self.corners, *(obstacle.corners for obstacle in self.obstacles)):
-            drawn = np.ndim(corners) == 2 and np.shape(corners)[1] == 2 and len(corners) > 2 and np.isfinite(corners).all()
-            require(drawn and shapely.Polygon(corners).is_valid, "an outline is three or more (x, y) corners, and does not cross itself.")
+            drawn = (
+                np.ndim(corners) == 2 and np.shape(corners)[1] == 2 and len(corners) > 2 and np.isfinite(corners).all()
+            )
+            require(
+                drawn and shapely.Polygon(corners).is_valid,
+                "an outline is three or more (x, y) corners, and does not cross itself.",
+            )
         sizes = [*np.ptp(self.corners, axis=0), self.height]
-        require(all(0.1 <= size <= LARGEST_METRES for size in sizes), f"a room measures 0.1 to {LARGEST_METRES:g} m each way.")
+        require(
+            all(0.1 <= size <= LARGEST_METRES for size in sizes),
+            f"a room measures 0.1 to {LARGEST_METRES:g} m each way.",
+        )
         require(all(o.height is None or o.height > 0 for o in self.obstacles), "an obstacle's height must be above 0.")
         for values in self.material:
             fits = np.size(values) in (1, len(BAND_CENTRES)) and np.min(values) >= 0 and np.max(values) <= 1
@@ -71,7 +79,10 @@ class Room:
             require(self.is_air(*point), f"the {name} at {tuple(point)} is inside an obstacle.")
         for name in ("source", "speaker"):
             require(tuple(self.positions[name]) != tuple(self.mic), f"the {name} and the mic are at one point.")
-            require(self.open_floor().intersects(shapely.Point(self.positions[name][:2])), f"no sound from the {name} reaches the mic: it is walled off.")
+            require(
+                self.open_floor().intersects(shapely.Point(self.positions[name][:2])),
+                f"no sound from the {name} reaches the mic: it is walled off.",
+            )
 
     @property
     def positions(self) -> dict[str, Point]:

@@ -37,10 +37,16 @@ class WaveModel:
     seconds: float
 
     def __post_init__(self) -> None:
-        require(0 < self.spacing <= 0.5 and self.seconds > 0 and self.fs >= 500, "the spacing is at most 0.5 m, and the rate 500 Hz or more.")
+        require(
+            0 < self.spacing <= 0.5 and self.seconds > 0 and self.fs >= 500,
+            "the spacing is at most 0.5 m, and the rate 500 Hz or more.",
+        )
         cells = np.prod((self._extent / self.spacing).round())
         work = cells * self.seconds * self.fs * self._substeps
-        require(cells <= MOST_CELLS and work <= MOST_CELL_STEPS, f"this room needs {cells:.2g} cells and {work:.2g} updates. Widen the spacing.")
+        require(
+            cells <= MOST_CELLS and work <= MOST_CELL_STEPS,
+            f"this room needs {cells:.2g} cells and {work:.2g} updates. Widen the spacing.",
+        )
 
     @property
     def band(self) -> tuple[float, float]:
@@ -58,7 +64,9 @@ class WaveModel:
         """The cell centres along x, y and z, with one cell of wall at each end."""
         origin = [*np.min(self.room.corners, axis=0), 0.0]
         counts = np.ceil(self._extent / self.spacing - 1e-6).astype(int)
-        return [start + self.spacing * (np.arange(-1, count + 1) + 0.5) for start, count in zip(origin, counts, strict=True)]
+        return [
+            start + self.spacing * (np.arange(-1, count + 1) + 0.5) for start, count in zip(origin, counts, strict=True)
+        ]
 
     def air(self) -> Array:
         x, y, z = self.axes()
@@ -94,7 +102,9 @@ class WaveModel:
         with progress_bar("Solving the wave equation", frames) as report:
             for start in range(0, frames, FRAMES_PER_CALL):
                 part = slice(start, start + FRAMES_PER_CALL)
-                heard[part] = _advance(fields, weights.reshape(3, -1), air[0].size, air.shape[2], source, pulse[part], cells)
+                heard[part] = _advance(
+                    fields, weights.reshape(3, -1), air[0].size, air.shape[2], source, pulse[part], cells
+                )
                 report(start)
         heard *= scipy.signal.windows.tukey(2 * frames, 0.1)[frames:, None].astype(dtype)
         return heard
@@ -108,7 +118,9 @@ class WaveModel:
         plane = np.arange(air.size).reshape(air.shape)[..., mic % air.shape[2]]
         cells = plane[air.ravel()[plane]]
         require(len(cells) * self.seconds * self.fs <= MOST_MAP_VALUES, "this room has too many cells for a map.")
-        from_source, from_speaker = (self.responses(at, cells, np.float32).T for at in (self.room.source, self.room.speaker))
+        from_source, from_speaker = (
+            self.responses(at, cells, np.float32).T for at in (self.room.source, self.room.speaker)
+        )
         x, y = (signal[-(scored + from_source.shape[1]) :].astype(np.float32)[None] for signal in (x, y))
         powers = np.full((2, air.size), np.nan)
         for rows in np.array_split(np.arange(len(cells)), len(cells) // 64 + 1):
@@ -132,7 +144,9 @@ def _advance(fields: Array, weights: Array, slab: int, row: int, source: int, pu
             centre, target = now[slab:], before[slab:-slab]
             a, b, c, d, e = now[slab - 1 :], now[slab + 1 :], now[slab - row :], now[slab + row :], now[2 * slab :]
             for k in range(len(target)):
-                target[k] = own[k] * centre[k] + near[k] * (a[k] + b[k] + c[k] + d[k] + e[k] + now[k]) + old[k] * target[k]
+                target[k] = (
+                    own[k] * centre[k] + near[k] * (a[k] + b[k] + c[k] + d[k] + e[k] + now[k]) + old[k] * target[k]
+                )
             before[source] += drive
             now, before = before, now
     return heard

@@ -31,7 +31,8 @@ class Designer:
         self.taps, self.multichannel = taps, plant.is_multichannel
         self.size = 2 * power_of_two(max(taps + plant.model.shape[-1], plant.primary.shape[-1], 2048))
         self.primary, self.model = (
-            np.fft.rfft(path if self.multichannel else path[None, None], self.size) for path in (plant.primary, plant.model)
+            np.fft.rfft(path if self.multichannel else path[None, None], self.size)
+            for path in (plant.primary, plant.model)
         )
 
     def on_grid(self, spectrum: Array) -> Array:
@@ -47,7 +48,9 @@ class Designer:
         if not self.multichannel:
             return scipy.linalg.solve_toeplitz(auto[0, 0, :taps], cross[0, 0])
         require(speakers * taps <= LARGEST_MULTICHANNEL, f"loudspeakers times taps is at most {LARGEST_MULTICHANNEL}.")
-        matrix = auto[:, :, np.subtract.outer(range(taps), range(taps))].transpose(0, 2, 1, 3).reshape(speakers * taps, -1)
+        matrix = (
+            auto[:, :, np.subtract.outer(range(taps), range(taps))].transpose(0, 2, 1, 3).reshape(speakers * taps, -1)
+        )
         solution = np.linalg.solve(matrix, cross.transpose(0, 2, 1).reshape(speakers * taps, -1))
         return solution.reshape(speakers, taps, -1).transpose(0, 2, 1)
 

@@ -87,5 +87,7 @@ class MultichannelFxLMS(Block):
         for row in self.filtered:
             total += dot(row[: self.taps], row)
         for row in self.references:
-            total += 0.01 * self.model_energy * dot(row[self.position : self.position + self.taps], row[self.position :])
+            total += (
+                0.01 * self.model_energy * dot(row[self.position : self.position + self.taps], row[self.position :])
+            )
         return self.held.push(total) + 0.01 * self.taps * self.hiss.push(dot(e, e)) + TINY

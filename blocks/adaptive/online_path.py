@@ -8,8 +8,23 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import scipy
 
-from ...runtime import Array, Block, Context, Frame, Sample, Scope, Signal, Vector, Wiring
-from ...runtime import add_scaled, derived, dot, rfft_into, sample_rate, state
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Frame,
+    Sample,
+    Scope,
+    Signal,
+    Vector,
+    Wiring,
+    add_scaled,
+    derived,
+    dot,
+    rfft_into,
+    sample_rate,
+    state,
+)
 from ..signal.design import check_response, effective_length, power_of_two
 from ..signal.frames import FrameBuffer
 from ..signal.parts import TINY, Average, Energy

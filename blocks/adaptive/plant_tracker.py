@@ -7,8 +7,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...runtime import Array, Block, Context, Frame, Part, Sample, Vector
-from ...runtime import add_scaled, copy_into, derived, dot, irfft_into, rfft_into, state
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Frame,
+    Part,
+    Sample,
+    Vector,
+    add_scaled,
+    copy_into,
+    derived,
+    dot,
+    irfft_into,
+    rfft_into,
+    state,
+)
 from ..signal.parts import TINY
 
 SMOOTHING = 6  # bins either side, in the preconditioner

@@ -4,8 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...runtime import Array, Block, Context, Frame, Vector
-from ...runtime import add_scaled, derived, dot, irfft_into, rfft_into, state, unchecked
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Frame,
+    Vector,
+    add_scaled,
+    derived,
+    dot,
+    irfft_into,
+    rfft_into,
+    state,
+    unchecked,
+)
 from ..signal.design import check_taps, power_of_two
 from .design import LOADING
 
@@ -32,7 +44,11 @@ class WienerDesigner(Block):
         lengths = context.length("primary"), context.length("secondary")
         size = 2 * power_of_two(max(self.taps + lengths[1], lengths[0], 2048))
         self.power = np.interp(np.linspace(0, 1, size // 2 + 1), np.linspace(0, 1, len(self.spectrum)), self.spectrum)
-        self.known, self.signals, self.spectra = np.zeros((2, size)), np.zeros((2, size)), np.zeros((2, len(self.power)), complex)
+        self.known, self.signals, self.spectra = (
+            np.zeros((2, size)),
+            np.zeros((2, size)),
+            np.zeros((2, len(self.power)), complex),
+        )
         self.vectors, self.w = np.zeros((3, self.taps)), np.zeros(self.taps)
         context.produce(self.taps)
 

@@ -7,8 +7,22 @@ from typing import ClassVar
 
 import numpy as np
 
-from ...runtime import Array, Block, Context, Sample, Scope, Signal, Wiring
-from ...runtime import add_scaled, copy_into, derived, dot, require, state, unchecked
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Sample,
+    Scope,
+    Signal,
+    Wiring,
+    add_scaled,
+    copy_into,
+    derived,
+    dot,
+    require,
+    state,
+    unchecked,
+)
 from ..signal.design import check_response, check_taps
 from ..signal.filters import FIR
 from ..signal.parts import TINY, Average, DelayLine, Peak
@@ -45,7 +59,11 @@ class RLSFilter(Block):
         require(self.regularisation > 0 and self.width > 0, "regularisation and width must be above 0.")
 
     def setup(self, context: Context) -> None:
-        self.reference, self.filtered, self.error_power = DelayLine(self.taps), DelayLine(self.taps), Average(context.fs / 4)
+        self.reference, self.filtered, self.error_power = (
+            DelayLine(self.taps),
+            DelayLine(self.taps),
+            Average(context.fs / 4),
+        )
         self.w, self.gain, self.last_gain = np.zeros((3, self.taps))
         self.inverse = np.eye(self.taps)[np.tril_indices(self.taps)] / self.regularisation
 

@@ -6,8 +6,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from ...runtime import Array, Block, Context, Part, Sample, Scope, Signal, Wiring
-from ...runtime import add_scaled, derived, dot, state
+from ...runtime import Array, Block, Context, Part, Sample, Scope, Signal, Wiring, add_scaled, derived, dot, state
 from ..signal.filters import VariableFIR
 from ..signal.parts import TINY, Average, DelayLine, Energy
 from .lms import check_adaptation

@@ -7,8 +7,20 @@ import math
 import numpy as np
 import scipy
 
-from ...runtime import Array, Block, Context, Frame, Sample, Signal, Vector
-from ...runtime import derived, irfft_into, require, rfft_into, state
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Frame,
+    Sample,
+    Signal,
+    Vector,
+    derived,
+    irfft_into,
+    require,
+    rfft_into,
+    state,
+)
 from ..signal.design import effective_length, power_of_two
 from ..signal.frames import FrameBuffer
 from ..signal.parts import TINY, Average, Energy, Peak, Quietest
@@ -66,7 +78,11 @@ class StableStep(Block):
         length = context.length("frame")
         self.window = scipy.signal.get_window("hann", length)
         self.response = np.fft.rfft(self.model, 2 * length)
-        self.signal, self.power, self.spectrum = np.zeros(2 * length), np.zeros(length + 1), np.zeros(length + 1, complex)
+        self.signal, self.power, self.spectrum = (
+            np.zeros(2 * length),
+            np.zeros(length + 1),
+            np.zeros(length + 1, complex),
+        )
         self.step = min(self.limit, 1 / effective_length(self.model, 0.05))  # safe for any tone
 
     def output(self, frame: Frame[Vector]) -> Sample:

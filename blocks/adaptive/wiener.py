@@ -40,7 +40,9 @@ class WienerFit:
         whole = np.concatenate([self.recent, filtered], axis=-1)
         size = scipy.fft.next_fast_len(whole.shape[-1], real=True)
         past = np.fft.rfft(whole, size).conj()
-        present = np.fft.rfft(np.pad(np.concatenate([d[:, None], filtered], axis=1), [(0, 0), (0, 0), (self.taps, 0)]), size)
+        present = np.fft.rfft(
+            np.pad(np.concatenate([d[:, None], filtered], axis=1), [(0, 0), (0, 0), (self.taps, 0)]), size
+        )
         lags = np.fft.irfft(np.einsum("mak,mbk->abk", present, past), size)[..., : self.taps]
         self.cross += lags[0]
         self.auto += lags[1:]
@@ -55,7 +57,10 @@ class WienerFit:
         assert self.lead_in is not None
         size, taps, unknowns = 2 * power_of_two(self.taps), self.taps, self.cross.size
         toeplitz = _spectrum(self.auto, size)
-        edges = [(np.fft.rfft(self.lead_in, size), np.arange(size) < taps), (np.fft.rfft(self.recent, size), np.arange(size) >= taps)]
+        edges = [
+            (np.fft.rfft(self.lead_in, size), np.arange(size) < taps),
+            (np.fft.rfft(self.recent, size), np.arange(size) >= taps),
+        ]
 
         def normal(flat: Array) -> Array:
             weights = np.fft.rfft(flat.reshape(-1, *self.cross.shape), size)
@@ -69,14 +74,18 @@ class WienerFit:
         if unknowns <= LARGEST_DENSE:
             weights = np.linalg.solve(normal(np.eye(unknowns)), target)
         else:
-            smooth = _spectrum(self.auto * scipy.signal.windows.parzen(2 * taps - 1)[taps - 1 :], size).transpose(2, 0, 1)
+            smooth = _spectrum(self.auto * scipy.signal.windows.parzen(2 * taps - 1)[taps - 1 :], size).transpose(
+                2, 0, 1
+            )
             inverse = np.linalg.inv(smooth + 1e3 * LOADING * power * np.eye(len(self.auto)))
 
             def whiten(flat: Array) -> Array:
                 spectrum = np.einsum("kab,bk->ak", inverse, np.fft.rfft(flat.reshape(self.cross.shape), size))
                 return np.fft.irfft(spectrum)[:, :taps].ravel()
 
-            system, guess = (scipy.sparse.linalg.LinearOperator((unknowns,) * 2, f, dtype=float) for f in (normal, whiten))
+            system, guess = (
+                scipy.sparse.linalg.LinearOperator((unknowns,) * 2, f, dtype=float) for f in (normal, whiten)
+            )
             weights = scipy.sparse.linalg.cg(system, target, rtol=1e-9, maxiter=ITERATIONS, M=guess)[0]
         left = 1 - weights @ (2 * target - normal(weights)) / self.energy
         return weights.reshape(self.cross.shape), float(np.clip(left, LOADING, 1))

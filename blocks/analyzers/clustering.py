@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...runtime import Array, Block, Context, Frame, Label, Scope, Signal, Vector, Wiring, require, state
+from ...runtime import Array, Block, Context, Element, Frame, Label, Scope, Signal, Vector, Wiring, require, state
 from ...runtime.arithmetic import Input
 from ...runtime.signals import System
 from ...runtime.simulation import Simulation
@@ -23,7 +23,9 @@ class PCA(Block):
     projected: Array = state()
 
     def setup(self, context: Context) -> None:
-        context.require(self.components.shape[1:] == self.mean.shape, "components has a row as long as mean for each output.")
+        context.require(
+            self.components.shape[1:] == self.mean.shape, "components has a row as long as mean for each output."
+        )
         context.expect("v", len(self.mean))
         self.projected = np.zeros(len(self.components))
 
@@ -91,7 +93,7 @@ class Clusters(NamedTuple):
     labels: Array
 
 
-def window_features(features: NoiseFeatures, windows: Array, fs: float) -> Array:
+def window_features(features: Element, windows: Array, fs: float) -> Array:
     """The features of each row, from the same blocks that run in the loop."""
     g = System(fs)
     g.window = Input(windows.shape[1], hop=1)
@@ -99,7 +101,9 @@ def window_features(features: NoiseFeatures, windows: Array, fs: float) -> Array
     return Simulation(g, record="features").feed(window=windows)["features"]
 
 
-def fit_clusters(features: Array, clusters: int, components: int | None, *, standardise: bool = False, seed: int = 0) -> Clusters:
+def fit_clusters(
+    features: Array, clusters: int, components: int | None, *, standardise: bool = False, seed: int = 0
+) -> Clusters:
     """PCA, unless ``components`` is None, and then k-means++. Standardising is folded into the projection."""
     from sklearn import cluster, decomposition
 

@@ -6,7 +6,21 @@ import math
 
 import numpy as np
 
-from ...runtime import Array, Block, Context, Frame, Scope, Signal, Vector, Wiring, derived, dot, require, state, unchecked
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Frame,
+    Scope,
+    Signal,
+    Vector,
+    Wiring,
+    derived,
+    dot,
+    require,
+    state,
+    unchecked,
+)
 from ..signal.parts import TINY
 from ..signal.vectors import Stack
 from .fourier import Spectrum
@@ -58,8 +72,14 @@ class ApproximateEntropy(Block):
 
     def setup(self, context: Context) -> None:
         length, total = context.length("frame"), context.length("modes")
-        context.require(total % length == 0 and 1 <= self.order < length, "modes holds whole frames, longer than the order.")
-        self.distances, self.matches, self.entropies = np.zeros(length), np.zeros((2, length)), np.zeros(total // length)
+        context.require(
+            total % length == 0 and 1 <= self.order < length, "modes holds whole frames, longer than the order."
+        )
+        self.distances, self.matches, self.entropies = (
+            np.zeros(length),
+            np.zeros((2, length)),
+            np.zeros(total // length),
+        )
 
     def output(self, modes: Frame[Vector], frame: Frame[Vector]) -> Vector:
         radius = self.tolerance * frame.std()
@@ -107,7 +127,9 @@ class ModeEnergies(Block):
         length = len(modes) // count
         for k in range(count):
             self.features[k] = math.log(frequencies[k] + 1.0)
-            self.features[count + k] = math.log(dot(modes[k * length : (k + 1) * length], modes[k * length :]) / total + 1e-9)
+            self.features[count + k] = math.log(
+                dot(modes[k * length : (k + 1) * length], modes[k * length :]) / total + 1e-9
+            )
         return self.features
 
 
@@ -119,7 +141,9 @@ class BandEnergies(Block):
     features: Array = state()
 
     def setup(self, context: Context) -> None:
-        self.edges = 2 * np.unique(np.geomspace(1, context.length("amplitudes") // 2, self.bands + 1).round().astype(int))
+        self.edges = 2 * np.unique(
+            np.geomspace(1, context.length("amplitudes") // 2, self.bands + 1).round().astype(int)
+        )
         self.features = np.zeros(len(self.edges) - 1)
 
     def output(self, amplitudes: Frame[Vector]) -> Vector:

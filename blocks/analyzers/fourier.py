@@ -8,8 +8,24 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from ...runtime import Array, Block, Context, Frame, Sample, Scope, Signal, Value, Vector, Wiring
-from ...runtime import add_scaled, derived, dot, require, rfft_into, state
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Frame,
+    Sample,
+    Scope,
+    Signal,
+    Value,
+    Vector,
+    Wiring,
+    add_scaled,
+    derived,
+    dot,
+    require,
+    rfft_into,
+    state,
+)
 from ..signal.frames import FrameBuffer, Hold
 from ..signal.parts import TINY
 
@@ -77,7 +93,11 @@ class _Peaks(Block):
         best = 0
         for k in range(1, len(self.levels) - 1):
             level = self.levels[k]
-            if self.levels[k - 1] < level < ceiling and level >= self.levels[k + 1] and (not best or level > self.levels[best]):
+            if (
+                self.levels[k - 1] < level < ceiling
+                and level >= self.levels[k + 1]
+                and (not best or level > self.levels[best])
+            ):
                 best = k
         return best
 
@@ -135,7 +155,9 @@ class FourierAnalyzer(Block):
 
     def setup(self, context: Context) -> None:
         self.amplitudes = np.zeros(context.length("waves"))
-        context.require(0 <= self.step * len(self.amplitudes) < 4, "the step times the number of tones must be below 2.")
+        context.require(
+            0 <= self.step * len(self.amplitudes) < 4, "the step times the number of tones must be below 2."
+        )
 
     def output(self, waves: Vector) -> Analysed:
         return Analysed(dot(self.amplitudes, waves), self.amplitudes)

@@ -7,7 +7,21 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from ...runtime import Array, Block, Context, Frame, Sample, Scope, Signal, Vector, Wiring, add_scaled, derived, dot, state
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Frame,
+    Sample,
+    Scope,
+    Signal,
+    Vector,
+    Wiring,
+    add_scaled,
+    derived,
+    dot,
+    state,
+)
 from ..signal.filters import FIR, VariableFIR
 from ..signal.parts import TINY
 from .fourier import ErrorFourierAnalyzer, PreFourierAnalyzer

@@ -6,7 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...runtime import Array, Block, Context, Frame, Vector, copy_into, derived, irfft_into, require, rfft_into, state, unchecked
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Frame,
+    Vector,
+    copy_into,
+    derived,
+    irfft_into,
+    require,
+    rfft_into,
+    state,
+    unchecked,
+)
 from ..signal.parts import TINY
 
 
@@ -61,7 +74,9 @@ class VMD(Block):
         for mode in range(self.count):
             rank = 0
             for other in range(self.count):
-                rank += self.centres[other] < self.centres[mode] or (self.centres[other] == self.centres[mode] and other < mode)
+                rank += self.centres[other] < self.centres[mode] or (
+                    self.centres[other] == self.centres[mode] and other < mode
+                )
             for k in range(length):
                 self.shaped[k] = self.gains[mode, k] * self.spectrum[k]
             irfft_into(self.mirrored, self.shaped)

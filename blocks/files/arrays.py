@@ -46,7 +46,9 @@ class ArrayFile:
                 raise self.selection.error(f"it holds several variables: {choices}. Name one, as in {example}{hint}.")
             name = candidates[0]
         if name not in self.variables:
-            raise self.selection.error(f"it has no variable '{name}'. It has: {', '.join(self.variables)}.", AbsentError)
+            raise self.selection.error(
+                f"it has no variable '{name}'. It has: {', '.join(self.variables)}.", AbsentError
+            )
         if self.variables[name].dtype.kind == "c":
             raise self.selection.error(f"'{name}' is complex, as a spectrum is. Samples in time are needed.")
         return self.variables[name]
@@ -62,7 +64,9 @@ def choose_column(selection: Selection, array: Array, numbers: tuple[int, ...]) 
     if len(numbers) != len(counts) or not all(1 <= n <= count for n, count in zip(numbers, counts, strict=True)):
         choices = "".join(f":1..{count}" for count in counts) or ":1"
         held = " x ".join(map(str, counts)) or "1"
-        raise selection.error(f"it holds {held} column(s). Choose one by adding {choices} to the file's name.", AbsentError)
+        raise selection.error(
+            f"it holds {held} column(s). Choose one by adding {choices} to the file's name.", AbsentError
+        )
     return array[tuple(number - 1 for number in numbers)]
 
 

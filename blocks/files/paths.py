@@ -82,7 +82,7 @@ def _from_arrays(selection: Selection) -> StoredPath:
 
 def resample_path(taps: Array, own_fs: float, fs: float) -> Array:
     """The same path at another rate: its gain and its delay in seconds stay."""
-    require(0 < min(fs, own_fs) and max(fs, own_fs) <= MAX_RATE, f"a rate must be above 0 and at most {MAX_RATE} Hz.")
+    require(min(fs, own_fs) > 0 and max(fs, own_fs) <= MAX_RATE, f"a rate must be above 0 and at most {MAX_RATE} Hz.")
     require(len(taps) * fs / own_fs <= MAX_TAPS, f"at {fs:g} Hz the path would have more than {MAX_TAPS} taps.")
     padded = np.pad(taps, (0, int(np.ceil(RINGING * max(own_fs / fs, 1)))))
     return soxr.resample(padded, own_fs, fs, "VHQ") * own_fs / fs

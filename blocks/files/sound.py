@@ -154,7 +154,9 @@ def open_sound(
 ) -> Sound:
     selection = Selection.parse(name)
     status = selection.path.stat()
-    return _open(selection, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns), fs, channel, own_fs, band)
+    return _open(
+        selection, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns), fs, channel, own_fs, band
+    )
 
 
 @functools.lru_cache(maxsize=16)

@@ -22,11 +22,16 @@ class Clips:
         require(0 < validation < 1, "the validation share lies between 0 and 1.")
         require(clips, "training needs at least one recording.")
         for number, clip in enumerate(clips, 1):
-            require(clip.ndim == 1 and len(clip) >= SHORTEST_CLIP, f"recording {number} has under {SHORTEST_CLIP} samples, too few to train on.")
+            require(
+                clip.ndim == 1 and len(clip) >= SHORTEST_CLIP,
+                f"recording {number} has under {SHORTEST_CLIP} samples, too few to train on.",
+            )
         cuts = [min(max(round(len(clip) * (1 - validation)), 1), len(clip) - 1) for clip in clips]
         self.training = [clip[:cut] for clip, cut in zip(clips, cuts, strict=True) if clip[:cut].any()]
         self.validation = [clip[cut:] for clip, cut in zip(clips, cuts, strict=True) if clip[cut:].any()]
-        require(self.training and self.validation, "the recordings are silent in the part for training or for validation.")
+        require(
+            self.training and self.validation, "the recordings are silent in the part for training or for validation."
+        )
 
     def spectra(self, taps: int) -> list[Array]:
         return [noise_spectrum(clip, max(2048, taps)) for clip in self.training]
@@ -42,7 +47,9 @@ class Clips:
         segments, others = (_segments(self.training, random, count, length) for _ in range(2))
         for row in np.flatnonzero(random.random(count) < 0.5):
             level = np.linalg.norm(segments[row])
-            mixed = segments[row] + (random.random() < 0.3) * others[row] * level / (np.linalg.norm(others[row]) + 1e-30)
+            mixed = segments[row] + (random.random() < 0.3) * others[row] * level / (
+                np.linalg.norm(others[row]) + 1e-30
+            )
             coloured = np.fft.irfft(np.fft.rfft(mixed) * random_equaliser(random, length // 2 + 1, 6.0), length)
             segments[row] = coloured * level / (np.linalg.norm(coloured) + 1e-30)
         return segments

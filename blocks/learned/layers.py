@@ -7,7 +7,21 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ...runtime import Array, Block, Context, Frame, Part, Sample, Vector, copy_into, derived, dot, require, state, unchecked
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Frame,
+    Part,
+    Sample,
+    Vector,
+    copy_into,
+    derived,
+    dot,
+    require,
+    state,
+    unchecked,
+)
 from ..signal.parts import TINY
 
 ACTIVATIONS = ("identity", "relu", "elu", "tanh", "logistic")
@@ -35,7 +49,10 @@ class Affine(Part):
         require(activation in ACTIVATIONS, f"an activation is one of {', '.join(ACTIVATIONS)}, not {activation!r}.")
         self.weights = np.asarray(weights, np.float32)
         self.bias = np.zeros(len(self.weights)) if bias is None else np.asarray(bias, float)
-        require(self.weights.ndim == 2 and self.bias.shape == self.weights.shape[:1], "weights need a row, and bias a value, for each output.")
+        require(
+            self.weights.ndim == 2 and self.bias.shape == self.weights.shape[:1],
+            "weights need a row, and bias a value, for each output.",
+        )
         self.activation = ACTIVATIONS.index(activation)
         self.staged, self.result = np.zeros(self.weights.shape[1], np.float32), np.zeros(len(self.weights))
 
@@ -92,7 +109,9 @@ class Conv(Block):
     result: Array = state()
 
     def setup(self, context: Context) -> None:
-        context.require(np.ndim(self.weights) == 3 and self.stride >= 1, "it takes 3-D weights and a stride of 1 or more.")
+        context.require(
+            np.ndim(self.weights) == 3 and self.stride >= 1, "it takes 3-D weights and a stride of 1 or more."
+        )
         weights = self.weights.transpose(1, 0, 2) if self.expand_to else self.weights
         outputs, inputs, kernel = weights.shape
         length, extra = divmod(context.length("v"), inputs)
@@ -104,7 +123,9 @@ class Conv(Block):
         else:
             places = np.arange(0, length + 1 - kernel % 2, self.stride)[:, None] + offsets
         inside = ((places >= 0) & (places < length))[:, None]
-        self.sources = np.where(inside, places[:, None] + length * np.arange(inputs)[:, None], -1).reshape(len(places), -1)
+        self.sources = np.where(inside, places[:, None] + length * np.arange(inputs)[:, None], -1).reshape(
+            len(places), -1
+        )
         self.layer = Affine(weights.reshape(outputs, -1), self.bias, self.activation)
         self.patch, self.result = np.zeros(inputs * kernel), np.zeros(outputs * len(places))
         context.produce(len(self.result))
@@ -176,8 +197,14 @@ class CausalAttention(Block):
 
     def setup(self, context: Context) -> None:
         length = context.length("qkv")
-        context.require(length % (3 * self.heads) == 0, f"its input does not divide into Q, K and V for {self.heads} heads.")
-        self.memory, self.scores, self.result = np.zeros((self.frames, length)), np.zeros(self.frames), np.zeros(length // 3)
+        context.require(
+            length % (3 * self.heads) == 0, f"its input does not divide into Q, K and V for {self.heads} heads."
+        )
+        self.memory, self.scores, self.result = (
+            np.zeros((self.frames, length)),
+            np.zeros(self.frames),
+            np.zeros(length // 3),
+        )
         context.produce(length // 3)
 
     def output(self, qkv: Frame[Vector]) -> Vector:
@@ -188,7 +215,9 @@ class CausalAttention(Block):
         for first in range(0, width, size):
             highest, total = -math.inf, 0.0
             for frame in range(seen):
-                self.scores[frame] = dot(qkv[first : first + size], self.memory[frame, width + first :]) / math.sqrt(size)
+                self.scores[frame] = dot(qkv[first : first + size], self.memory[frame, width + first :]) / math.sqrt(
+                    size
+                )
                 highest = max(highest, self.scores[frame])
             for frame in range(seen):
                 self.scores[frame] = math.exp(self.scores[frame] - highest)

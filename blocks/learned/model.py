@@ -42,7 +42,9 @@ class TrainedModel:
     def save(self, folder: PathLike) -> None:
         """Write ``model.json`` and a safetensors file. Other files in the folder stay."""
         plant = self.plant
-        limits = {name: value for name in ("speaker_eta2", "primary_limit") if (value := getattr(plant, name)) < math.inf}
+        limits = {
+            name: value for name in ("speaker_eta2", "primary_limit") if (value := getattr(plant, name)) < math.inf
+        }
         description = {
             "kind": self.kind,
             "taps": self.taps,
@@ -58,7 +60,9 @@ class TrainedModel:
     def load(cls, folder: PathLike) -> TrainedModel:
         header, arrays = load_folder(folder, "model", VERSION)
         try:
-            plant = Plant(arrays.pop(PLANT_PREFIX + "primary"), arrays.pop(PLANT_PREFIX + "secondary"), **header["plant"])
+            plant = Plant(
+                arrays.pop(PLANT_PREFIX + "primary"), arrays.pop(PLANT_PREFIX + "secondary"), **header["plant"]
+            )
             texts = (list(map(str, header[name])) for name in ("notes", "sound"))
             return cls(str(header["kind"]), plant, int(header["taps"]), arrays, dict(header["settings"]), *texts)
         except (KeyError, TypeError, ValueError) as error:

@@ -99,7 +99,10 @@ def fit(
             report(step)
     module.load_state_dict(best[1])
     size = sum(parameter.numel() for parameter in module.parameters())
-    return module.cpu().eval(), f"{size:,} weights, {steps} steps: {first[0]:.1f} dB before and {best[0]:.1f} dB after, on validation sound."
+    return (
+        module.cpu().eval(),
+        f"{size:,} weights, {steps} steps: {first[0]:.1f} dB before and {best[0]:.1f} dB after, on validation sound.",
+    )
 
 
 def weights_in(module: torch.nn.Module) -> dict[str, Array]:

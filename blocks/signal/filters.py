@@ -4,8 +4,23 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...runtime import Array, Block, Context, Frame, Sample, Scope, Signal, Value, Vector, Wiring
-from ...runtime import copy_into, derived, dot, require, state
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Frame,
+    Sample,
+    Scope,
+    Signal,
+    Value,
+    Vector,
+    Wiring,
+    copy_into,
+    derived,
+    dot,
+    require,
+    state,
+)
 from .convolver import Convolver, TunableConvolver
 from .design import check_fraction, check_response, check_taps
 from .parts import DelayLine
@@ -14,7 +29,7 @@ from .parts import DelayLine
 class FIR(Block):
     """y(n) = Σ response[k] x(n - k). Past 512 taps the tail goes by FFT, with no latency.
 
-        g.xf = FIR(model)(g.x)
+    g.xf = FIR(model)(g.x)
     """
 
     response: Array

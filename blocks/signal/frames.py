@@ -4,8 +4,22 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...runtime import Array, Block, Context, Frame, Label, Sample, Scope, Signal, Value, Vector, Wiring
-from ...runtime import derived, require, state
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Frame,
+    Label,
+    Sample,
+    Scope,
+    Signal,
+    Value,
+    Vector,
+    Wiring,
+    derived,
+    require,
+    state,
+)
 from .design import check_taps
 from .parts import DelayLine
 
@@ -13,7 +27,7 @@ from .parts import DelayLine
 class FrameBuffer(Block):
     """Every ``hop`` samples, the ``length`` samples before the present one, oldest first. ``hop`` defaults to ``length``.
 
-        g.frame = FrameBuffer(256)(g.x)
+    g.frame = FrameBuffer(256)(g.x)
     """
 
     length: int

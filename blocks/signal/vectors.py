@@ -7,22 +7,39 @@ from typing import ClassVar
 
 import numpy as np
 
-from ...runtime import Array, Block, Context, Element, Sample, Scope, Signal, Value, Vector, Wiring
-from ...runtime import derived, dot, require, state
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Element,
+    Sample,
+    Scope,
+    Signal,
+    Value,
+    Vector,
+    Wiring,
+    derived,
+    dot,
+    require,
+    state,
+)
 from ...runtime.arithmetic import Add
 
 
 class Sum(Wiring):
     """The sum of any number of inputs. ``signs`` has a + or a - for each, and defaults to all +.
 
-        g.e = Sum("+-+")(g.d, g.anti, g.hiss)
+    g.e = Sum("+-+")(g.d, g.anti, g.hiss)
     """
 
     signs: str = ""
 
     def wire(self, g: Scope, *inputs: Signal) -> Signal:
         signs = self.signs or "+" * len(inputs)
-        require(len(signs) == len(inputs) and set(signs) <= set("+-"), f"Sum needs a + or - for each of {len(inputs)} inputs.")
+        require(
+            len(signs) == len(inputs) and set(signs) <= set("+-"),
+            f"Sum needs a + or - for each of {len(inputs)} inputs.",
+        )
         total = inputs[0] if signs[0] == "+" else -inputs[0]
         for sign, term in zip(signs[1:], inputs[1:], strict=True):
             total = Add("+" + sign)(total, term)
@@ -68,7 +85,7 @@ class _AsVector(Block):
 class Stack(Wiring):
     """One vector from samples and vectors, end to end.
 
-        g.x = Stack()(g.fan, g.pump)
+    g.x = Stack()(g.fan, g.pump)
     """
 
     def wire(self, g: Scope, *inputs: Signal) -> Signal:
@@ -110,7 +127,9 @@ class Pick(Block):
 
     def setup(self, context: Context) -> None:
         length, self.places = context.length("v"), self.indices.astype(np.int64).ravel()
-        context.require(((-length <= self.places) & (self.places < length)).all(), f"an index is outside a vector of {length}.")
+        context.require(
+            ((-length <= self.places) & (self.places < length)).all(), f"an index is outside a vector of {length}."
+        )
         self.picked = np.zeros(len(self.places))
 
     def output(self, v: Vector) -> Vector:

@@ -42,7 +42,9 @@ def _harmonics(random: np.random.Generator, fs: float, samples: int) -> Array:
     angle = 2 * np.pi * fundamental * np.cumsum(1 + wander) / fs
     orders = [1, *(k for k in range(2, min(int(0.45 * fs / fundamental), 24)) if random.random() < 0.7)]
     rolloff = random.uniform(0, 1.5)
-    return _unit(np.sum([random.lognormal() * k**-rolloff * np.sin(k * angle + random.uniform(0, 7)) for k in orders], 0))
+    return _unit(
+        np.sum([random.lognormal() * k**-rolloff * np.sin(k * angle + random.uniform(0, 7)) for k in orders], 0)
+    )
 
 
 def _log_uniform(random: np.random.Generator, low: float, high: float) -> float:

@@ -117,7 +117,7 @@ class Harmonics(Source):
 class Burst(Block):
     """y(n) = x(n) from ``start`` to ``stop`` seconds, and 0 outside.
 
-        g.bang = Burst(8.6, 10.5)(WhiteNoise(0.3))
+    g.bang = Burst(8.6, 10.5)(WhiteNoise(0.3))
     """
 
     start: float

@@ -40,7 +40,9 @@ class NoiseSource(Source):
             Selection.parse(self.sound)
             return
         array = np.asarray(self.sound)
-        require(array.dtype.kind in "iuf" and array.ndim in (1, 2) and array.size, "expected a file or an array of samples.")
+        require(
+            array.dtype.kind in "iuf" and array.ndim in (1, 2) and array.size, "expected a file or an array of samples."
+        )
         require(np.isfinite(array).all(), "the array holds NaN or infinity.")
         if array.ndim == 2 and self.channel is not None:
             require(1 <= self.channel <= array.shape[1], f"the array's channels are 1 to {array.shape[1]}.")
@@ -69,7 +71,9 @@ class NoiseSource(Source):
         samples = self.sound[:, self.channel - 1] if self.sound.ndim == 2 and self.channel else self.sound
         if self.band or self.fs not in (None, fs):
             samples = np.apply_along_axis(
-                lambda column: np.concatenate([*conditioned(iter([column.copy()]), self.fs or fs, fs, self.band)]), 0, samples
+                lambda column: np.concatenate([*conditioned(iter([column.copy()]), self.fs or fs, fs, self.band)]),
+                0,
+                samples,
             )
         if self.level is None:
             return samples, 1.0

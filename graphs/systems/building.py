@@ -33,15 +33,27 @@ class Recipe:
             made = _call(made, noise=as_source(noise), **_offered(self.plant, self.taps, self.trained))
             require(isinstance(made, Graph), f"{self.name} takes a noise, so it must return a Graph.")
             return made
-        return replace(made, {"x": as_source(noise)}) if isinstance(made, Graph) else feedforward(noise, self.plant, made, **interference)
+        return (
+            replace(made, {"x": as_source(noise)})
+            if isinstance(made, Graph)
+            else feedforward(noise, self.plant, made, **interference)
+        )
 
 
 def prepare(
-    which: Any, plant: b.Plant, *, taps: int | None = None, trained: Any = None, other_plant: bool = False, announce: Callable[[str], None] = print
+    which: Any,
+    plant: b.Plant,
+    *,
+    taps: int | None = None,
+    trained: Any = None,
+    other_plant: bool = False,
+    announce: Callable[[str], None] = print,
 ) -> Recipe:
     """See ``system``. ``announce`` hears of any training."""
     name = which if isinstance(which, str) else getattr(which, "__name__", type(which).__name__)
-    trained = b.TrainedModel.load(trained) if trained is not None and not isinstance(trained, b.TrainedModel) else trained
+    trained = (
+        b.TrainedModel.load(trained) if trained is not None and not isinstance(trained, b.TrainedModel) else trained
+    )
     require(taps is None or taps >= 1, f"the number of taps must be at least 1, not {taps}.")
     if isinstance(which, str) and ".py:" not in which:
         entry = named_system(which, plant)
@@ -92,6 +104,18 @@ def _offered(plant: b.Plant, taps: int, trained: b.TrainedModel | None) -> dict[
 def _call(function: Callable[..., Any], **offered: Any) -> Any:
     wanted = inspect.signature(function).parameters
     for name, parameter in wanted.items():
-        optional = parameter.default is not parameter.empty or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        require(optional or name in offered, f"{function.__name__} needs '{name}'. A system can be given: {', '.join(offered)}.")
+        optional = parameter.default is not parameter.empty or parameter.kind in (
+            parameter.VAR_POSITIONAL,
+            parameter.VAR_KEYWORD,
+        )
+        require(
+            optional or name in offered,
+            f"{function.__name__} needs '{name}'. A system can be given: {', '.join(offered)}.",
+        )
     return function(**{name: value for name, value in offered.items() if name in wanted})
+
+
+def graph_to_draw(which: Any, plant: b.Plant, **options: Any) -> Graph:
+    """A user's graph as it stands, with its own source; any other system on a stand-in noise."""
+    recipe = prepare(which, plant, other_plant=True, **options)
+    return recipe.made if isinstance(recipe.made, Graph) else recipe(b.NoiseSource([0.0]))

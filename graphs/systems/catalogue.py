@@ -39,7 +39,11 @@ def _fxlms(plant: b.Plant, taps: int) -> Element:
 
 
 def _fxnlms(plant: b.Plant, taps: int) -> Element:
-    return b.MultichannelFxLMS(plant.model, taps, normalised=True) if plant.is_multichannel else b.FxNLMS(plant.model, taps)
+    return (
+        b.MultichannelFxLMS(plant.model, taps, normalised=True)
+        if plant.is_multichannel
+        else b.FxNLMS(plant.model, taps)
+    )
 
 
 def _wiener(trained: b.TrainedModel) -> Element:
@@ -69,7 +73,11 @@ SYSTEMS = {
     "fxrmc": NamedSystem("filtered-x recursive maximum correntropy", b.FxRMC),
     "fxgmn": NamedSystem("filtered-x generalised mixed norm", b.FxGMN),
     "flann": NamedSystem("a functional-link network", b.FLANN),
-    "gfanc-kalman": NamedSystem("a CNN that switches the bands of a fixed filter", lambda trained, model: Guarded(b.GFANC(trained), model), "gfanc-kalman"),
+    "gfanc-kalman": NamedSystem(
+        "a CNN that switches the bands of a fixed filter",
+        lambda trained, model: Guarded(b.GFANC(trained), model),
+        "gfanc-kalman",
+    ),
     "danc": NamedSystem("a small Deep ANC network", lambda trained, model: Guarded(b.DANC(trained), model), "danc"),
     "random-forest": NamedSystem("a Wiener filter reshaped by a random forest", b.RegressorControl, "random-forest"),
     "svm": NamedSystem("a Wiener filter reshaped by a support-vector machine", b.RegressorControl, "svm"),
@@ -79,7 +87,12 @@ SYSTEMS = {
 
 def named_system(name: str, plant: b.Plant) -> NamedSystem:
     if name not in SYSTEMS:
-        raise AntiphaseError(f"there is no system '{name}'.{suggestion(name, SYSTEMS)} Name your own as my_file.py:name.")
+        raise AntiphaseError(
+            f"there is no system '{name}'.{suggestion(name, SYSTEMS)} Name your own as my_file.py:name."
+        )
     several = ", ".join(other for other, entry in SYSTEMS.items() if entry.multichannel)
-    require(SYSTEMS[name].multichannel or not plant.is_multichannel, f"{name} has one channel. For this plant, use one of {several}.")
+    require(
+        SYSTEMS[name].multichannel or not plant.is_multichannel,
+        f"{name} has one channel. For this plant, use one of {several}.",
+    )
     return SYSTEMS[name]

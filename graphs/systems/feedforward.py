@@ -29,8 +29,14 @@ def feedforward(
     g.d = b.PrimaryPath(plant.primary, changed and changed.primary, plant.change_at)(radiated)  # type: ignore[arg-type]
 
     ports = controller.interface().inputs
-    require(ports.keys() <= {"x", "e"}, f"a controller's inputs are x and e, and {type(controller).__name__} has {', '.join(ports)}.")
-    sensed = {"x": g.x if at_reference is None else g.x + at_reference, "e": g.e if at_error is None else g.e + at_error}
+    require(
+        ports.keys() <= {"x", "e"},
+        f"a controller's inputs are x and e, and {type(controller).__name__} has {', '.join(ports)}.",
+    )
+    sensed = {
+        "x": g.x if at_reference is None else g.x + at_reference,
+        "e": g.e if at_error is None else g.e + at_error,
+    }
     g.y = controller(**{port: sensed[port] for port in ports})
 
     played = _loudspeakers(plant, g.y)

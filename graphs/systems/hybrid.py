@@ -27,7 +27,9 @@ class ASLFxLMS(Wiring):
         g.d_hat = b.DisturbanceEstimator()(e, g.sent, g.s_hat)  # eq. 15
         g.loaded = x + b.SelfLoadingFilter(self.self_loading)(x)  # eq. 42, 48-51
         g.xf = b.VariableFIR()(g.loaded, g.s_hat)
-        g.adaptive, g.gate = b.RobustLMS(self.taps, self.step)(g.loaded, g.xf, g.d_hat, g.d_hat, g.restart)  # eq. 43, 47
+        g.adaptive, g.gate = b.RobustLMS(self.taps, self.step)(
+            g.loaded, g.xf, g.d_hat, g.d_hat, g.restart
+        )  # eq. 43, 47
         g.sent = g.adaptive - g.injected  # eq. 44
         return g.sent
 

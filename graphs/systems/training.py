@@ -71,13 +71,21 @@ def train(
     trainer = getattr(importlib.import_module(f"{b.__name__}.learned.{module}"), function)
     known = [name for name, p in inspect.signature(trainer).parameters.items() if p.kind is p.KEYWORD_ONLY]
     for name in options:
-        require(name in known and name != "kind", f"training {system} has no option '{name}'.{suggestion(name, set(known) - {'kind'})}")
+        require(
+            name in known and name != "kind",
+            f"training {system} has no option '{name}'.{suggestion(name, set(known) - {'kind'})}",
+        )
     if noises is None:
-        clips, names = b.generated_noises(plant.fs, GENERATED_CLIPS, max(GENERATED_SECONDS, 8192 / plant.fs), seed), ["generated noise"]
+        clips, names = (
+            b.generated_noises(plant.fs, GENERATED_CLIPS, max(GENERATED_SECONDS, 8192 / plant.fs), seed),
+            ["generated noise"],
+        )
     else:
         sources = [n if isinstance(n, b.NoiseSource) else b.NoiseSource(n) for n in recordings_in(noises)]
         clips, names = [source.load(plant.fs) for source in sources], [source.name for source in sources]
-    model = trainer(Clips(clips, validation), plant, taps, seed, **options, **({"kind": kind} if "kind" in known else {}))
+    model = trainer(
+        Clips(clips, validation), plant, taps, seed, **options, **({"kind": kind} if "kind" in known else {})
+    )
     model.sound = names
     return model
 
@@ -105,9 +113,14 @@ def _training_code() -> str:
     return fingerprint(GENERATED_CLIPS, GENERATED_SECONDS, *(file.read_bytes() for file in files))
 
 
-def check_model(model: b.TrainedModel, system: str, kind: str, plant: b.Plant, taps: int | None, other_plant: bool) -> None:
+def check_model(
+    model: b.TrainedModel, system: str, kind: str, plant: b.Plant, taps: int | None, other_plant: bool
+) -> None:
     require(model.kind == kind, f"this model is for {model.kind}, and {system} needs one for {kind}.")
-    require(model.plant.fs == plant.fs, f"this model was trained at {model.plant.fs:g} Hz, and the plant runs at {plant.fs:g} Hz.")
+    require(
+        model.plant.fs == plant.fs,
+        f"this model was trained at {model.plant.fs:g} Hz, and the plant runs at {plant.fs:g} Hz.",
+    )
     require(taps in (None, model.taps), f"this model was trained with {model.taps} taps, not {taps}.")
     differences = model.differences(plant)
     require(

@@ -169,5 +169,7 @@ def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) 
         return
     if isinstance(field.type, types.Integer) and isinstance(value_type, types.Float):
         raise TypingError(f"'{name}' is an int, and is assigned a float")
-    stored = context.data_model_manager[field.type].as_data(builder, context.cast(builder, value, value_type, field.type))
+    stored = context.data_model_manager[field.type].as_data(
+        builder, context.cast(builder, value, value_type, field.type)
+    )
     builder.store(stored, _address(builder, table, field.offset, stored.type))

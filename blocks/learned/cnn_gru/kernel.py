@@ -32,7 +32,11 @@ class LogSpectrum(Block):
         length = context.length("frame")
         window = scipy.signal.get_window("hann", length)
         self.window = window / np.linalg.norm(window)
-        self.padded, self.spectrum, self.features = np.zeros(2 * length), np.zeros(length + 1, complex), np.zeros(length)
+        self.padded, self.spectrum, self.features = (
+            np.zeros(2 * length),
+            np.zeros(length + 1, complex),
+            np.zeros(length),
+        )
 
     def output(self, frame: Frame[Vector]) -> Vector:
         for n in range(len(frame)):

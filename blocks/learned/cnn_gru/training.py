@@ -56,16 +56,28 @@ class Network(torch.nn.Module):
         result = self.per_frame(x)
         if not self.waveform:
             reach = len(self.start) - 1
-            result = convolve(torch.nn.functional.pad(x, (reach, 0)).unfold(1, reach + FRAME, FRAME), result)[..., reach:]
+            result = convolve(torch.nn.functional.pad(x, (reach, 0)).unfold(1, reach + FRAME, FRAME), result)[
+                ..., reach:
+            ]
         return result.flatten(1)
 
     def export(self) -> dict[str, Array]:
         arrays, basis = weights_in(self), self.basis.numpy()
-        return arrays | {"head.weight": basis @ arrays["head.weight"], "head.bias": basis @ arrays["head.bias"] + self.start.numpy()}
+        return arrays | {
+            "head.weight": basis @ arrays["head.weight"],
+            "head.bias": basis @ arrays["head.bias"] + self.start.numpy(),
+        }
 
 
 def train_cnn_gru(
-    clips: Clips, plant: Plant, taps: int, seed: int = 0, *, steps: int = 1000, head: str = "taps", device: str | None = None
+    clips: Clips,
+    plant: Plant,
+    taps: int,
+    seed: int = 0,
+    *,
+    steps: int = 1000,
+    head: str = "taps",
+    device: str | None = None,
 ) -> TrainedModel:
     """``head="waveform"`` is the paper's literal reading, which predicts the next frame of the control signal."""
     require(head in ("taps", "waveform"), f"the head is 'taps' or 'waveform', not {head!r}.")
@@ -73,11 +85,15 @@ def train_cnn_gru(
     if head == "waveform":
         start, basis = np.zeros(FRAME), np.eye(FRAME) * np.linalg.norm(start)
     else:
-        lags = np.fft.irfft(spectrum * np.abs(np.fft.rfft(plant.model, 2 * len(spectrum) - 2)) ** 2)[: min(taps, SHAPED_TAPS)]
+        lags = np.fft.irfft(spectrum * np.abs(np.fft.rfft(plant.model, 2 * len(spectrum) - 2)) ** 2)[
+            : min(taps, SHAPED_TAPS)
+        ]
         values, vectors = np.linalg.eigh(scipy.linalg.toeplitz(lags / lags[0]))
         scale = 0.01 * np.linalg.norm(plant.primary) / np.linalg.norm(plant.model)
         basis = np.pad(scale * (vectors * (values + 0.01) ** -0.5) @ vectors.T, [(0, taps - len(lags)), (0, 0)])
     frames = {"length": SEGMENT_FRAMES * FRAME, "skip": WARM_UP_FRAMES * FRAME}
-    network, note = fit(lambda: Network(start, basis, head == "waveform"), clips, plant, **frames, steps=steps, seed=seed, device=device)
+    network, note = fit(
+        lambda: Network(start, basis, head == "waveform"), clips, plant, **frames, steps=steps, seed=seed, device=device
+    )
     assert isinstance(network, Network)
     return TrainedModel("cnn-gru", plant, taps, network.export(), {"head": head}, [note])

@@ -49,7 +49,9 @@ class DANC(Wiring):
             cells = (LSTM(*recurrent_weights(arrays, f"memories.{GROUPS * layer + k}")) for k in range(GROUPS))
             value = Stack()(*(cell(Pick(group)(value)) for cell, group in zip(cells, groups, strict=True)))
         for layer in reversed(range(DEPTH)):
-            decoder = Conv(*weights_of(arrays, f"decoders.{layer}"), 2, "elu" if layer else "identity", bin_counts(hop)[layer])
+            decoder = Conv(
+                *weights_of(arrays, f"decoders.{layer}"), 2, "elu" if layer else "identity", bin_counts(hop)[layer]
+            )
             value = decoder(Stack()(value, layers[layer + 1]))
         g.spectrum = value
         return FramePlayer()(g.level * Dense(synthesis)(g.spectrum))

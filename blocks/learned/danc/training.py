@@ -29,7 +29,9 @@ class Network(torch.nn.Module):
         self.encoders = nn.ModuleList(nn.Conv1d(a, b, 3, 2, 1) for a, b in pairs)
         self.encoder_norms = nn.ModuleList(nn.BatchNorm1d(b) for _, b in pairs)
         self.memories = nn.ModuleList(nn.LSTM(size, size, batch_first=True) for _ in range(2 * GROUPS))
-        self.decoders = nn.ModuleList(nn.ConvTranspose1d(2 * b, a, 3, 2, 1, 1 - bins[k] % 2) for k, (a, b) in enumerate(pairs))
+        self.decoders = nn.ModuleList(
+            nn.ConvTranspose1d(2 * b, a, 3, 2, 1, 1 - bins[k] % 2) for k, (a, b) in enumerate(pairs)
+        )
         self.decoder_norms = nn.ModuleList(nn.BatchNorm1d(a) for a, _ in pairs[1:])
         for name, matrix in zip(("analysis", "synthesis"), transforms(hop), strict=True):
             self.register_buffer(name, torch.tensor(matrix, dtype=torch.float32))
@@ -61,13 +63,22 @@ class Network(torch.nn.Module):
 
 
 def train_danc(
-    clips: Clips, plant: Plant, taps: int, seed: int = 0, *, steps: int = 1200, width: int = 8, device: str | None = None
+    clips: Clips,
+    plant: Plant,
+    taps: int,
+    seed: int = 0,
+    *,
+    steps: int = 1200,
+    width: int = 8,
+    device: str | None = None,
 ) -> TrainedModel:
     """``width`` is the first layer's channel count; the later ones have 2, 4, 4 and 8 times as many. It has no taps."""
     require(1 <= width <= 256, "the width is from 1 to 256.")
     hop = max(round(HOP_SECONDS * plant.fs), 4)
     gain = 0.3 * float(np.linalg.norm(plant.primary) / np.linalg.norm(plant.model))
     frames = {"length": SEGMENT_HOPS * hop, "skip": WARM_UP_HOPS * hop}
-    network, note = fit(lambda: Network(hop, width, gain), clips, plant, **frames, steps=steps, seed=seed, device=device, rate=5e-3)
+    network, note = fit(
+        lambda: Network(hop, width, gain), clips, plant, **frames, steps=steps, seed=seed, device=device, rate=5e-3
+    )
     assert isinstance(network, Network)
     return TrainedModel("danc", plant, taps, network.export(), {"hop": hop, "width": width}, [note])

@@ -37,11 +37,21 @@ class Network(torch.nn.Module):
     def export(self) -> dict[str, Array]:
         """With the mean over time folded into the last layer."""
         arrays, places = weights_in(self), math.ceil(math.ceil(self.frame / STRIDES[0]) / STRIDES[1])
-        return arrays | {"head.weight": np.repeat(arrays["head.weight"], places, axis=1) / places, "bands": self.bands.numpy()}
+        return arrays | {
+            "head.weight": np.repeat(arrays["head.weight"], places, axis=1) / places,
+            "bands": self.bands.numpy(),
+        }
 
 
 def train_gfanc(
-    clips: Clips, plant: Plant, taps: int, seed: int = 0, *, steps: int = 300, bands: int = 15, device: str | None = None
+    clips: Clips,
+    plant: Plant,
+    taps: int,
+    seed: int = 0,
+    *,
+    steps: int = 300,
+    bands: int = 15,
+    device: str | None = None,
 ) -> TrainedModel:
     """The broadband filter is the Wiener filter for all the clips. Its ``bands`` equal slices in frequency add up to it."""
     require(1 <= bands <= taps // 2 + 1, "there must be at least one band, and no more than the filter has bins.")
@@ -49,7 +59,15 @@ def train_gfanc(
     members = np.arange(len(spectrum)) * bands // len(spectrum) == np.arange(bands)[:, None]
     slices = np.fft.irfft(spectrum * members, taps)
     network, note = fit(
-        lambda: Network(slices, frame), clips, plant, length=3 * frame // 2, skip=frame, steps=steps, seed=seed, device=device, rate=1e-2
+        lambda: Network(slices, frame),
+        clips,
+        plant,
+        length=3 * frame // 2,
+        skip=frame,
+        steps=steps,
+        seed=seed,
+        device=device,
+        rate=1e-2,
     )
     assert isinstance(network, Network)
     return TrainedModel("gfanc-kalman", plant, taps, network.export(), {"frame": frame}, [note])

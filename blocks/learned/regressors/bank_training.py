@@ -44,7 +44,9 @@ def train_bank(
     require(1 <= clusters <= 64, "the bank takes 1 to 64 clusters.")
     boosting, random = Boosting(trees, depth, loss, early_stopping=early_stopping), np.random.default_rng(seed)
     each = int(np.clip(MOST_WINDOWS // len(clips.training), clusters, 200))
-    windows = np.concatenate([random_windows(np.resize(c, max(len(c), WINDOW)), each, WINDOW, seed) for c in clips.training])
+    windows = np.concatenate(
+        [random_windows(np.resize(c, max(len(c), WINDOW)), each, WINDOW, seed) for c in clips.training]
+    )
     described = window_features(NoiseFeatures(features), windows, plant.fs)
     found = fit_clusters(described, clusters, COMPONENTS[features], standardise=features == "modes", seed=seed)
     start, spectrum = clips.pooled_filter(plant, taps)
@@ -68,7 +70,9 @@ def train_bank(
     kept = [len(one) + len(other) for one, other in zip(before, after, strict=True)]
     notes.insert(0, f"Trees kept by each cluster: {', '.join(map(str, kept))}.")
     arrays |= Trees.of(before).stored("before") | Trees.of(after).stored("after")
-    return TrainedModel("vmd-gbdt", plant, taps, arrays, {"features": features, "literal": literal, "trees": kept}, notes)
+    return TrainedModel(
+        "vmd-gbdt", plant, taps, arrays, {"features": features, "literal": literal, "trees": kept}, notes
+    )
 
 
 def _cluster_filters(rehearsal: Rehearsal, x: Array, mix: Array, start: Array, pooled: Array) -> tuple[Array, Array]:

@@ -57,13 +57,17 @@ class Boosting:
                 stalled = len(totals) > PATIENCE and totals[-PATIENCE:].min() > 0.995 * totals[:-PATIENCE].min()
                 if len(history) > self.trees or (stalled and self.early_stopping):
                     break
-                weights = rehearsal.weights * rehearsal.training * self.robust_weights(np.abs(error) * rehearsal.weights**0.5)
+                weights = (
+                    rehearsal.weights * rehearsal.training * self.robust_weights(np.abs(error) * rehearsal.weights**0.5)
+                )
                 gradient, change, fitted = stage.blame(weights * error, y), np.zeros(len(labels)), []
                 for cluster, rows in enumerate(active):
                     drawn = np.searchsorted(odds[cluster], np.sort(random.random(ROWS_PER_TREE)) * odds[cluster][-1])
                     target = gradient[drawn] / (rehearsal.weights[drawn] * stage.carrier[drawn])
                     scale = target.std() + 1e-300  # scikit-learn's tolerances are absolute
-                    tree = DecisionTreeRegressor(max_depth=self.depth, min_samples_leaf=20, random_state=0, max_features=min(stage.lags, 32))
+                    tree = DecisionTreeRegressor(
+                        max_depth=self.depth, min_samples_leaf=20, random_state=0, max_features=min(stage.lags, 32)
+                    )
                     fitted.append((tree.fit(features[drawn], target / scale), scale))
                     if len(rows):
                         change[rows] += scale * mix[rows, cluster] * tree.predict(inputs[cluster], check_input=False)
@@ -84,4 +88,6 @@ def _counts(history: Array) -> list[int]:
     """Trees to keep: the count that is best overall, or a cluster's own best if that is clearly better for it."""
     totals = history.sum(axis=1)
     best = int(totals.argmin()) if totals.min() < WORTHWHILE * totals[0] else 0
-    return [int(own[: best + 1].argmin()) if own[: best + 1].min() < WORTHWHILE * own[best] else best for own in history.T]
+    return [
+        int(own[: best + 1].argmin()) if own[: best + 1].min() < WORTHWHILE * own[best] else best for own in history.T
+    ]

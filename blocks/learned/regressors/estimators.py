@@ -61,17 +61,23 @@ def export(estimator: Any) -> dict[str, Array]:
     from sklearn import ensemble, neural_network, svm, tree
 
     name = type(estimator).__name__
-    require(hasattr(estimator, "n_features_in_"), f"expected a fitted scikit-learn regressor, and this {name} is not one.")
+    require(
+        hasattr(estimator, "n_features_in_"), f"expected a fitted scikit-learn regressor, and this {name} is not one."
+    )
     width, offset = np.array(estimator.n_features_in_), 0.0
     if isinstance(estimator, svm.SVR):
         require(estimator.kernel == "rbf", "an SVR must have the RBF kernel.")
         constants = np.array([estimator._gamma, estimator.intercept_[0]])
         return {"supports": estimator.support_vectors_, "coefficients": estimator.dual_coef_[0], "constants": constants}
     if isinstance(estimator, neural_network.MLPRegressor):
-        require(estimator.n_outputs_ == 1 and estimator.out_activation_ == "identity", "an MLP must have one linear output.")
+        require(
+            estimator.n_outputs_ == 1 and estimator.out_activation_ == "identity", "an MLP must have one linear output."
+        )
         layers = enumerate(zip(estimator.coefs_, estimator.intercepts_, strict=True))
         activation = np.array(ACTIVATIONS.index(estimator.activation))
-        return {f"layer{k}": np.column_stack([weights.T, bias]) for k, (weights, bias) in layers} | {"activation": activation}
+        return {f"layer{k}": np.column_stack([weights.T, bias]) for k, (weights, bias) in layers} | {
+            "activation": activation
+        }
     if isinstance(estimator, ensemble.GradientBoostingRegressor):
         require(estimator.init in (None, "zero"), "a GradientBoostingRegressor must start from a constant.")
         members = [(member, estimator.learning_rate) for member in estimator.estimators_[:, 0]]
@@ -89,5 +95,7 @@ def regressor_from(arrays: dict[str, Array]) -> Element:
         return KernelMachine(arrays["supports"], arrays["coefficients"], *arrays["constants"])
     if "activation" in arrays:
         layers = [arrays[f"layer{k}"] for k in range(len(arrays) - 1)]
-        return Perceptron(tuple((layer[:, :-1], layer[:, -1]) for layer in layers), ACTIVATIONS[int(arrays["activation"])])
+        return Perceptron(
+            tuple((layer[:, :-1], layer[:, -1]) for layer in layers), ACTIVATIONS[int(arrays["activation"])]
+        )
     return TreeEnsemble(Trees.load(arrays, "trees"), float(arrays["offset"]), int(arrays["width"]))

@@ -64,7 +64,9 @@ class RegressorControl(Wiring):
         if stage not in self.trained.settings:
             return signal
         scale, gain = self.trained.settings[stage]
-        own = {name.removeprefix(f"{stage}."): a for name, a in self.trained.arrays.items() if name.startswith(f"{stage}.")}
+        own = {
+            name.removeprefix(f"{stage}."): a for name, a in self.trained.arrays.items() if name.startswith(f"{stage}.")
+        }
         return signal + gain * signal * regressor_from(own)(TapLine(LAGS)(signal / scale))
 
     def caption(self) -> str:

@@ -24,9 +24,14 @@ def _candidates(kind: str, seed: int) -> list[Any]:
     from sklearn import ensemble, neural_network, svm
 
     return {
-        "random-forest": [ensemble.RandomForestRegressor(30, min_samples_leaf=n, max_depth=10, random_state=seed) for n in (20, 100)],
+        "random-forest": [
+            ensemble.RandomForestRegressor(30, min_samples_leaf=n, max_depth=10, random_state=seed) for n in (20, 100)
+        ],
         "svm": [svm.SVR(C=c, epsilon=0.3) for c in (1.0, 10.0)],
-        "ann": [neural_network.MLPRegressor(size, early_stopping=True, max_iter=60, random_state=seed) for size in ((32,), (32, 32))],
+        "ann": [
+            neural_network.MLPRegressor(hidden_layer_sizes=size, early_stopping=True, max_iter=60, random_state=seed)
+            for size in ((32,), (32, 32))
+        ],
     }[kind]
 
 

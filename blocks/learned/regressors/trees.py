@@ -69,7 +69,9 @@ class Forest(Part):
             and trees.feature.min(initial=0) >= 0
         )
         require(sound, "the trees are damaged.")
-        require(trees.feature.max(initial=0) < features, f"the trees read more than the {features} features they are given.")
+        require(
+            trees.feature.max(initial=0) < features, f"the trees read more than the {features} features they are given."
+        )
         self.depth, level = 0, trees.roots[~is_leaf[trees.roots]]
         while len(level):
             level = np.unique([trees.left[level], trees.left[level] + 1])

@@ -1,0 +1,266 @@
+"""The commands. Each imports the library when it runs, so that --help is instant."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from .options import NoiseOptions, PlantOptions, option, settings, with_groups
+
+app = typer.Typer(
+    help="Simulate active noise control as block diagrams.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+class FigureFormat(StrEnum):
+    pdf = "pdf"
+    svg = "svg"
+    png = "png"
+
+
+Noises = Annotated[list[str], typer.Argument(help="Recordings, or folders of them.", metavar="NOISE...")]
+Out = Annotated[Path, option("The folder for the results.")]
+System = Annotated[str, option("A name from 'antiphase list', or my_file.py:name.")]
+Model = Annotated[
+    Path | None, option("A folder from 'antiphase train'. Without it, a learned system trains on generated noise.")
+]
+OtherPlant = Annotated[bool, option("Allow a model that was trained for another plant.", None, "--other-plant")]
+Taps = Annotated[int | None, option("The control filter's length (default: chosen for the plant).")]
+Seconds = Annotated[float | None, option("How long to run (default: the recording's length; a longer run repeats it).")]
+Seed = Annotated[int, option("The seed of everything random.", min=0, max=2**32 - 1)]
+Seeds = Annotated[int, option("How many seeds to run, from 0.", min=1, max=100_000)]
+Data = Annotated[Path | None, option("The folder of recordings (default: Antiphase's own data folder).")]
+
+
+def _summary(name: str, result: Any) -> str:
+    bound = (
+        ""
+        if result.wiener_db is None
+        else f"  (best fixed causal filter of {result.taps} taps: {result.wiener_db:.1f} dB)"
+    )
+    return f"{name}: {result.diverged or f'{result.nmse_db:.1f} dB'}{bound}"
+
+
+def _show(rows: list[dict[str, Any]]) -> None:
+    from ..studies.tables import to_text
+
+    print(to_text(rows))
+
+
+@app.command()
+def demo(out: Out = Path("out/demo")) -> None:
+    """Run both papers' systems on generated noise, and write a report."""
+    from .. import studies
+
+    for name, result in studies.demo(out).items():
+        print(_summary(name, result))
+    print(f"Open {out / 'report.html'}")
+
+
+@app.command()
+@with_groups
+def run(
+    noise: Annotated[str, typer.Argument(help="A sound file, or a .mat, .npy or .npz file as FILE or FILE:VARIABLE.")],
+    out: Out,
+    plant: PlantOptions,
+    recording: NoiseOptions,
+    system: System = "self-tuning",
+    model: Model = None,
+    other_plant: OtherPlant = False,
+    taps: Taps = None,
+    seconds: Seconds = None,
+    seed: Seed = 0,
+) -> None:
+    """Cancel one recording, and write a report, the sound before and after, and the signals."""
+    from .. import studies
+    from ..runtime import require
+
+    options = {"trained": model, "other_plant": other_plant, "taps": taps, "seconds": seconds, "seed": seed}
+    result = studies.run(recording.source(noise), out, system, plant.build(), **options)  # type: ignore[arg-type]
+    require(not result.diverged, f"{result.diverged} What came before is in {out}.")
+    print(_summary(system, result), f"Open {out / 'report.html'}", sep="\n")
+
+
+@app.command()
+@with_groups
+def train(
+    noises: Noises,
+    system: Annotated[str, option("A learned system from 'antiphase list'.")],
+    out: Annotated[Path, option("The folder for the model.")],
+    plant: PlantOptions,
+    recording: NoiseOptions,
+    taps: Taps = None,
+    validation: Annotated[float, option("The share at the end of each recording that decides when to stop.")] = 0.2,
+    seed: Seed = 0,
+    device: Annotated[str | None, option("Where torch trains: cpu or cuda (default: a GPU if there is one).")] = None,
+    chosen: Annotated[
+        list[str] | None,
+        option("An option of this system's training, such as steps=2000.", None, "--set", metavar="NAME=VALUE"),
+    ] = None,
+) -> None:
+    """Train a learned system on your recordings."""
+    from .. import graphs
+    from ..runtime import require
+    from ..studies.single_run import describe_noise
+
+    require(not out.is_file(), f"{out} is a file, and a folder is needed.")
+    options = {name: values[-1] for name, values in settings(chosen).items()} | ({"device": device} if device else {})
+    sources = recording.sources(noises)
+    for note in (note for source in sources for note in describe_noise(source)):
+        print(note)
+    model = graphs.train(system, sources, plant.build(), taps=taps, validation=validation, seed=seed, **options)
+    model.save(out)
+    print(*model.notes, f"The model is in {out}", sep="\n")
+
+
+@app.command()
+@with_groups
+def compare(
+    noises: Noises,
+    system: Annotated[list[str], option("A system to compare. Give it several times, or a list with commas.")],
+    out: Out,
+    plant: PlantOptions,
+    recording: NoiseOptions,
+    model: Annotated[
+        list[Path] | None, option("A trained model, for the systems that it fits. Give it once for each.")
+    ] = None,
+    other_plant: OtherPlant = False,
+    taps: Taps = None,
+    seconds: Seconds = None,
+    seeds: Seeds = 3,
+    figures: Annotated[FigureFormat | None, option("Also save each plot as a file of this kind.")] = None,
+) -> None:
+    """Run several systems on the same noises, plant and seeds."""
+    from .. import studies
+
+    names = [
+        name.strip()
+        for entry in system
+        for name in ([entry] if Path(entry.rpartition(":")[0]).is_file() else entry.split(","))
+    ]
+    options = {
+        "models": model or (),
+        "other_plant": other_plant,
+        "taps": taps,
+        "seconds": seconds,
+        "seeds": range(seeds),
+    }
+    comparison = studies.compare(names, recording.sources(noises), plant.build(), **options)  # type: ignore[arg-type]
+    comparison.save(out, figures and figures.value)
+    _show(comparison.rows())
+    print(f"Open {out / 'report.html'}")
+
+
+@app.command()
+@with_groups
+def sweep(
+    noises: Noises,
+    out: Out,
+    plant: PlantOptions,
+    recording: NoiseOptions,
+    system: System = "self-tuning",
+    vary: Annotated[
+        list[str] | None,
+        option("A parameter and its values, such as step=0.01,0.03 or taps=128,256.", metavar="NAME=A,B,..."),
+    ] = None,
+    model: Model = None,
+    other_plant: OtherPlant = False,
+    taps: Taps = None,
+    seconds: Seconds = None,
+    seeds: Seeds = 1,
+    workers: Annotated[int | None, option("How many cores to use (default: all).")] = None,
+    scheduler: Annotated[str | None, option("Run on the Dask cluster whose scheduler has this address.")] = None,
+    figures: Annotated[FigureFormat, option("The kind of file for the plot.")] = FigureFormat.svg,
+) -> None:
+    """Run one system over parameters, noises and seeds. Run it again to resume."""
+    from .. import studies
+
+    options = {"trained": model, "other_plant": other_plant, "taps": taps, "seconds": seconds, "seeds": range(seeds)}
+    where = {"out": out, "figures": figures.value, "workers": workers, "scheduler": scheduler}
+    table = studies.sweep(system, recording.sources(noises), settings(vary), plant.build(), **options, **where)  # type: ignore[arg-type]
+    _show([row | {"diverged": "yes" * bool(row["diverged"])} for row in table.rows[:40]])
+    print(f"{len(table.rows)} runs are in {out / 'sweep.csv'}")
+
+
+@app.command()
+def reproduce(
+    paper: Annotated[str, typer.Argument(help="duct or rooms.")],
+    out: Annotated[Path | None, option("The folder for the results (default: out/PAPER).")] = None,
+    data: Data = None,
+    quick: Annotated[
+        bool, option("Less training and fewer cases: a few minutes, and rougher figures.", None, "--quick")
+    ] = False,
+    only: Annotated[list[str] | None, option("Run only this experiment, such as 5.2. Give it several times.")] = None,
+    figures: Annotated[FigureFormat | None, option("Also save each plot as a file of this kind.")] = None,
+) -> None:
+    """Run a paper's experiments, and judge each of its claims. Run it again to resume."""
+    from .. import studies
+
+    out = out or Path("out") / paper
+    claims = studies.reproduce(
+        paper, out, data=data, size="quick" if quick else "full", only=only or (), figures=figures and figures.value
+    )
+    _show([{name: value for name, value in claim.row().items() if name != "reading"} for claim in claims])
+    print(f"Open {out / 'report.html'}")
+
+
+@app.command()
+@with_groups
+def draw(
+    plant: PlantOptions,
+    name: Annotated[
+        str | None, typer.Argument(help="A name from 'antiphase list', or my_file.py:name.", metavar="[SYSTEM]")
+    ] = None,
+    system: Annotated[str, option("The same, as an option.")] = "self-tuning",
+    out: Annotated[Path, option("A .svg, .png, .pdf or .dot file.")] = Path("diagram.svg"),
+    opened: Annotated[
+        list[str] | None, option("Show what is inside a block, such as y. 'all' opens everything.", None, "--open")
+    ] = None,
+    model: Model = None,
+    taps: Taps = None,
+) -> None:
+    """Draw a system's block diagram."""
+    from .. import graphs
+    from ..graphs.systems.building import graph_to_draw
+
+    graph = graph_to_draw(name or system, plant.build(), trained=model, taps=taps)
+    graphs.draw(graph, out, opened=True if opened == ["all"] else opened or ())
+    print(f"The diagram is in {out}")
+
+
+@app.command("list")
+def list_names() -> None:
+    """List the systems, plants and blocks."""
+    from ..blocks import PLANTS
+    from ..graphs import SYSTEMS
+    from ..studies.reference import catalogue
+
+    _show(
+        [
+            {"system": name, "trained": "yes" * bool(entry.training), "what it is": entry.summary}
+            for name, entry in SYSTEMS.items()
+        ]
+    )
+    _show([{"plant": name, "taps": entry.taps, "what it is": entry.summary} for name, entry in PLANTS.items()])
+    for family, blocks in catalogue().items():
+        print(f"{family}: {', '.join(block.__name__ for block in blocks)}")
+
+
+@app.command()
+def fetch(
+    what: Annotated[str, typer.Argument(help="noisex.")],
+    data: Data = None,
+    only: Annotated[list[str] | None, option("Download only this noise. Give it several times.")] = None,
+    mirror: Annotated[str | None, option("Another address that serves the same files.")] = None,
+) -> None:
+    """Download the NOISEX-92 recordings, which are for research and study only."""
+    from ..runtime import require
+    from ..studies.noisex import MIRROR, fetch_noisex
+
+    require(what == "noisex", f"only noisex can be fetched, not '{what}'.")
+    print(f"The recordings are in {fetch_noisex(data, only or (), mirror=mirror or MIRROR)}")

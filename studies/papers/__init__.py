@@ -1,0 +1,5 @@
+"""Both papers' experiments."""
+
+from .reproduction import reproduce
+
+__all__ = ["reproduce"]

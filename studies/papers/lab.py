@@ -1,0 +1,104 @@
+"""What the experiments share: recordings, trained models and measurements, each made once and kept for a resume."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ... import blocks as b
+from ...blocks.files.sound import SOUND_SUFFIXES
+from ...graphs import SYSTEMS, Graph, train
+from ...graphs.systems.building import Recipe, prepare
+from ...runtime import AntiphaseError, Array, require
+from ...runtime.storage import PathLike, fingerprint
+from ..evaluation import Result, evaluate
+from ..journal import Journal, identity, own_code
+from ..noisex import BLOBS
+
+T = TypeVar("T")
+SIZES = ("full", "quick", "smoke")
+NOISEX_RATE = 19980.0  # of its .mat files, which store none
+OTHER_NAMES = {"speech": ("speech", "libri"), "truck": ("truck",), "building": ("building", "jackhammer")}
+UNREPEATED_SECONDS = {"machinegun": 10.0}  # from there on, the file reuses its bursts
+
+
+class MissingRecordingsError(AntiphaseError):
+    pass
+
+
+class Lab:
+    def __init__(self, data: PathLike, out: PathLike, size: str) -> None:
+        require(size in SIZES, f"the size is one of {', '.join(SIZES)}.")
+        self.data, self.size, self.journal = Path(data), size, Journal(out)
+        folders = [self.data, self.data / "noisex", self.data / "recordings"]
+        self.files = [
+            f for folder in folders for f in sorted(folder.glob("*")) if f.suffix.lower() in (*SOUND_SUFFIXES, ".mat")
+        ]
+
+    def by_size(self, full: T, quick: T, smoke: T) -> T:
+        return (full, quick, smoke)[SIZES.index(self.size)]
+
+    def find(self, name: str) -> Path | None:
+        starts = OTHER_NAMES.get(name, ())
+        return next((f for f in self.files if f.stem.lower() == name or f.stem.lower().startswith(starts)), None)
+
+    def need(self, *names: str) -> None:
+        missing = [name for name in names if not self.find(name)]
+        if missing:
+            remedies = {
+                "Run 'antiphase fetch noisex'." if n in BLOBS else f"Add a file called {n}.wav there." for n in missing
+            }
+            raise MissingRecordingsError(f"it needs {', '.join(missing)} in {self.data}. {' '.join(sorted(remedies))}")
+
+    def clip(
+        self, name: str, fs: float, seconds: float, band: tuple[float, float] | None = None, level: float = 0.1
+    ) -> Array:
+        """The start of a recording at an RMS level, cut before it repeats itself."""
+        self.need(name)
+        sound = b.NoiseSource(self.find(name), band, fs=NOISEX_RATE if name in BLOBS else None).load(fs)
+        sound = sound[: round(min(seconds, UNREPEATED_SECONDS.get(name, seconds)) * fs)]
+        return level * sound / np.sqrt(np.mean(sound**2))
+
+    def once(self, key: Any, make: Callable[[], T]) -> T:
+        """``make``'s result, which must survive JSON."""
+        name = fingerprint(own_code(), identity(key))
+        if (found := self.journal.get(name)) is None:
+            self.journal.put(name, found := {"value": make()})
+        return found["value"]
+
+    def recipe(
+        self, system: str, plant: b.Plant, clips: list[Array], taps: int | None = None, **options: Any
+    ) -> Recipe:
+        """A system made ready, and trained on the clips if it is a learned one."""
+        kind = SYSTEMS[system].training
+        if kind is None:
+            return prepare(system, plant, taps=taps)
+        assert self.journal.folder
+        folder = self.journal.folder / fingerprint(
+            own_code(), identity([kind, plant.training_key(), clips, taps, options])
+        )
+        try:
+            model = b.TrainedModel.load(folder)
+        except AntiphaseError:
+            began = time.perf_counter()
+            model = train(system, clips, plant, taps=taps, **options)
+            model.settings["training_seconds"] = time.perf_counter() - began
+            model.save(folder)
+        return prepare(system, plant, trained=model)
+
+    def measure(self, graph: Graph, taps: int, **options: Any) -> Result:
+        def run() -> dict[str, Any]:
+            fields = asdict(evaluate(graph, taps, **options))
+            return {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in fields.items()}
+
+        found: Mapping[str, Any] = self.once([graph, taps, options], run)
+        return Result(**{name: np.array(value) if isinstance(value, list) else value for name, value in found.items()})  # type: ignore[arg-type]
+
+
+def mean_anr(result: Result, start: float, stop: float) -> float | None:
+    return None if result.diverged else float(result.anr_db[(result.times >= start) & (result.times <= stop)].mean())

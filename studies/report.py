@@ -1,0 +1,77 @@
+"""One self-contained HTML page."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import soundfile
+import soxr
+from matplotlib.figure import Figure
+
+from ..graphs import Diagram
+from ..runtime import Array
+from .plots import rendered
+from .tables import Rows, cell
+
+PLAYER_RATE = 16000  # browsers refuse some low rates
+
+
+class Report:
+    """Parts are added in order. All text is escaped, and pictures are images, so nothing in them can run."""
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self.items: list[tuple[str, Any]] = []
+        self.figures: dict[str, Figure] = {}
+
+    def heading(self, text: str) -> None:
+        self.items.append(("heading", text))
+
+    def text(self, *paragraphs: str) -> None:
+        self.items += [("text", paragraph) for paragraph in paragraphs]
+
+    def warning(self, text: str) -> None:
+        self.items.append(("warning", text))
+
+    def table(self, rows: Rows) -> None:
+        self.items.append(("table", rows))
+
+    def plot(self, name: str, figure: Figure) -> None:
+        """``name`` is the figure's file name, when figures are saved too."""
+        self.figures[name] = figure
+        self.items.append(("plot", (name, _embedded("image/svg+xml", rendered(figure, "svg")))))
+
+    def diagram(self, diagram: Diagram) -> None:
+        self.items.append(("diagram", ("block diagram", _embedded("image/svg+xml", diagram.render("svg")))))
+
+    def players(self, sounds: Mapping[str, Array], fs: float) -> None:
+        """Players at one common gain, so that what is heard is the real difference."""
+        sounds = {name: soxr.resample(np.ascontiguousarray(sound), fs, PLAYER_RATE) for name, sound in sounds.items()}
+        gain = 0.9 / max(*(np.abs(sound).max(initial=0) for sound in sounds.values()), 1e-30)
+        players = []
+        for name, sound in sounds.items():
+            buffer = io.BytesIO()
+            soundfile.write(buffer, gain * sound, PLAYER_RATE, "PCM_16", format="WAV")
+            players.append((name, _embedded("audio/wav", buffer.getvalue())))
+        self.items.append(("players", players))
+
+    def html(self) -> str:
+        template = jinja2.Template(
+            Path(__file__).with_suffix(".html").read_text("utf-8"), autoescape=True, trim_blocks=True
+        )
+        return template.render(title=self.title, items=self.items, cell=cell)
+
+    def write(self, folder: Path, figure_format: str | None = None) -> None:
+        (folder / "report.html").write_text(self.html(), "utf-8", "replace")
+        for name, figure in self.figures.items() if figure_format else ():
+            (folder / f"{name}.{figure_format}").write_bytes(rendered(figure, str(figure_format)))
+
+
+def _embedded(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

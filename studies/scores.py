@@ -1,0 +1,53 @@
+"""How well a run did."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy
+
+from ..runtime import Array, require
+
+ANR_MEMORY = 0.999
+FLOOR = 1e-30
+
+
+def decibels(after: Array | float, before: Array | float) -> Array:
+    """A ratio of powers in dB. Where there was nothing before and is nothing after, it is 0."""
+    after, before = np.asarray(after, float), np.asarray(before, float)
+    floor = FLOOR * np.maximum(after, before) + 1e-300
+    return 10 * np.log10((after + floor) / (before + floor))
+
+
+def nmse_db(e: Array, d: Array, last: float = 1 / 3) -> float:
+    """10 log10(Σe²/Σd²) over the ``last`` share of a run, summed over microphones."""
+    require(np.shape(e) == np.shape(d) and 0 < last <= 1, "e and d must have one shape, and last lie in (0, 1].")
+    start = scored_start(len(d), last)
+    require(np.any(d[start:]), "d is silent in the part that is scored.")
+    return float(decibels(np.square(e[start:]).sum(), np.square(d[start:]).sum()))
+
+
+def scored_start(samples: int, last: float = 1 / 3) -> int:
+    return int(samples * (1 - last) + 1e-6)
+
+
+def anr_db(e: Array, d: Array, memory: float = ANR_MEMORY) -> Array:
+    """The duct paper's averaged noise reduction (eq. 65): 20 log10(Ae/Ad), with A(n) = memory A(n-1) + (1 - memory) |·|."""
+    after, before = (scipy.signal.lfilter([1 - memory], [1, -memory], magnitude(signal)) for signal in (e, d))
+    return decibels(after**2, before**2)
+
+
+def magnitude(signal: Array) -> Array:
+    return np.abs(signal).reshape(len(signal), -1).mean(axis=1)
+
+
+def spectrum_db(signal: Array, fs: float, segment: int = 1024) -> tuple[Array, Array]:
+    """Frequencies, and Welch's power density in dB re full scale per Hz, averaged over microphones."""
+    frequencies, power = scipy.signal.welch(
+        signal, fs, nperseg=min(segment, len(signal)), nfft=segment, detrend=False, axis=0
+    )
+    return frequencies, 10 * np.log10(power.reshape(len(frequencies), -1).mean(axis=1) + 1e-300)
+
+
+def settling_time(times: Array, curve_db: Array, margin_db: float = 3.0) -> float:
+    """When a curve first comes within a margin of its median over the last third."""
+    return float(times[np.argmax(curve_db <= np.median(curve_db[scored_start(len(curve_db)) :]) + margin_db)])

@@ -1,0 +1,68 @@
+"""A run's signals on disk, written and read in pieces."""
+
+from __future__ import annotations
+
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import soundfile
+
+from ..runtime import Array, Run
+
+PIECE = 2**15
+FORMAT_VERSION = 1
+LARGEST_WAV_BYTES = 2**32 - 2**20
+
+
+class Spool:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.samples, self.fs = folder, 0, 0.0
+        self.files: dict[str, IO[bytes]] = {}
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        self.peaks: dict[str, float] = {}
+
+    def close(self) -> None:
+        for file in self.files.values():
+            file.close()
+
+    def add(self, run: Run) -> None:
+        for name, signal in run.items():
+            if name not in self.files:
+                self.files[name], self.shapes[name] = tempfile.TemporaryFile(dir=self.folder), signal.shape[1:]  # noqa: SIM115
+            self.files[name].write(np.asarray(signal, "<f8").tobytes())
+            self.peaks[name] = max(self.peaks.get(name, 0.0), float(np.abs(signal).max()))
+        self.samples, self.fs = self.samples + run.samples, run.fs
+
+    def pieces(self, name: str, start: int = 0) -> Iterator[Array]:
+        file, row_bytes = self.files[name], 8 * int(np.prod(self.shapes[name]))
+        file.seek(start * row_bytes)
+        while content := file.read(PIECE * row_bytes):
+            yield np.frombuffer(content, "<f8").reshape(-1, *self.shapes[name])
+
+    def tail(self, name: str, seconds: float) -> Array:
+        return np.concatenate(list(self.pieces(name, max(self.samples - round(seconds * self.fs), 0))))
+
+    def write_wav(self, name: str, path: Path, gain: float) -> None:
+        """As 32-bit floats, so that a quiet run keeps its detail."""
+        channels = int(np.prod(self.shapes[name]))
+        kind = "WAV" if 4 * channels * self.samples < LARGEST_WAV_BYTES else "RF64"
+        with soundfile.SoundFile(path, "w", round(self.fs), channels, "FLOAT", format=kind) as file:
+            for piece in self.pieces(name):
+                file.write(gain * piece)
+
+    def write_npz(self, path: Path) -> None:
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, shape in self.shapes.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array_header_1_0(
+                        member, {"descr": "<f8", "fortran_order": False, "shape": (self.samples, *shape)}
+                    )
+                    for piece in self.pieces(name):
+                        member.write(piece.tobytes())
+            for name, value in (("fs", self.fs), ("version", FORMAT_VERSION)):
+                with archive.open(f"{name}.npy", "w") as member:
+                    np.save(member, value)

@@ -1,0 +1,187 @@
+"""One system over a grid of parameters, noises and seeds."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+import sysconfig
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+import joblib
+import numpy as np
+from matplotlib.figure import Figure
+from threadpoolctl import threadpool_limits
+
+from .. import blocks as b
+from ..graphs import Graph, replace
+from ..graphs.systems.building import as_plant, prepare
+from ..runtime import AntiphaseError, Simulation, require
+from ..runtime.netlist import flatten
+from ..runtime.progress import progress_bar
+from ..runtime.storage import PathLike, fingerprint
+from .comparison import named_noises
+from .evaluation import SIGNALS, evaluate
+from .journal import Journal, identity, own_code
+from .output import results_folder
+from .plots import plot_lines, rendered
+from .tables import to_csv
+
+MOST_RUNS = 1_000_000
+
+
+@dataclass
+class Sweep:
+    """A tidy table: a row for each run, with its parameters, noise, seed and figures."""
+
+    parameters: list[str]
+    rows: list[dict[str, Any]]
+
+    def dataframe(self) -> Any:
+        import pandas
+
+        return pandas.DataFrame(self.rows)
+
+    def plot(self) -> Figure:
+        """The reduction against the first parameter, averaged over seeds. A run that diverged leaves a gap."""
+        across, *others = [*self.parameters, "noise"]
+        groups: dict[str, dict[Any, list[float]]] = {}
+        for row in self.rows:
+            label = ", ".join(row[name] if name == "noise" else f"{name}={row[name]}" for name in others) or "mean"
+            for line, figure in ((label, row["nmse_db"]), ("Wiener (mean)", row["wiener_db"])):
+                if figure is not None or line == label:
+                    groups.setdefault(line, {}).setdefault(row[across], []).append(np.nan if figure is None else figure)
+        lines = {name: (list(points), [np.mean(v) for v in points.values()]) for name, points in groups.items()}
+        return plot_lines(lines, across, "Reduction (dB)")
+
+    def save(self, out: PathLike, figures: str = "svg") -> None:
+        with results_folder(out) as folder:
+            (folder / "sweep.csv").write_text(to_csv(self.rows), "utf-8-sig", "replace", newline="")
+            (folder / f"sweep.{figures}").write_bytes(rendered(self.plot(), figures))
+
+
+def sweep(
+    system: Any,
+    noises: Any,
+    parameters: Mapping[str, Iterable[Any]] | None = None,
+    plant: b.Plant | str = "duct",
+    *,
+    seeds: Iterable[int] = (0,),
+    seconds: float | None = None,
+    out: PathLike | None = None,
+    figures: str = "svg",
+    workers: int | None = None,
+    scheduler: str | None = None,
+    announce: Callable[[str], None] = print,
+    **options: Any,
+) -> Sweep:
+    """Run every combination, on all cores or on the Dask cluster whose ``scheduler`` address is given.
+
+    ``parameters`` maps a path, as ``replace`` takes it, to its values. A bare name such as ``step`` is the controller's,
+    ``y.step``; ``taps`` builds the system again. With ``out``, it writes sweep.csv and a plot there, and a second call
+    runs only what is missing. ``options`` are those of ``graphs.system``.
+    """
+    plant, sources, seeds = as_plant(plant), named_noises(noises), list(seeds)
+    grid = {
+        name: [v.item() if isinstance(v, np.generic) else v for v in values]
+        for name, values in (parameters or {}).items()
+    }
+    total = np.prod([*map(len, grid.values()), len(sources), len(seeds)], dtype=float)
+    require(0 < total <= MOST_RUNS, f"a sweep has from 1 to {MOST_RUNS} runs, and this has {total:.0f}.")
+    require(workers is None or workers >= 1, "a sweep needs at least one worker.")
+    if scheduler:  # its workers may not see these files
+        sources = {
+            name: b.NoiseSource(s.load(plant.fs)) if isinstance(s, b.NoiseSource) else s for name, s in sources.items()
+        }
+    default_taps = options.pop("taps", None)
+    recipes = {
+        taps: prepare(system, plant, taps=taps, announce=announce, **options)
+        for taps in grid.get("taps", [default_taps])
+    }
+    journal, rows, jobs = Journal(out), [], {}
+    for values, noise in itertools.product(itertools.product(*grid.values()), sources):
+        point = dict(zip(grid, values, strict=True))
+        recipe = recipes[point.get("taps", default_taps)]
+        changes = {name if "." in name else f"y.{name}": value for name, value in point.items() if name != "taps"}
+        graph, taps = replace(recipe(sources[noise]), changes), changes.get("y.taps", recipe.taps)
+        described = identity(graph) if out else len(rows)
+        for seed in seeds:
+            key = fingerprint(own_code(), described, taps, seconds, seed)
+            rows.append((key, {**point, "noise": noise, "seed": seed}))
+            jobs[key] = (graph, taps, seconds, seed)
+    done = {key: found for key in jobs if (found := journal.get(key))}
+    waiting = {key: job for key, job in jobs.items() if key not in done}
+    if done:
+        announce(f"Resuming: {len(done)} of {len(jobs)} runs are done.")
+    if waiting:
+        Simulation(next(iter(waiting.values()))[0], record=SIGNALS, every=1)  # compiles once, for all workers
+        with progress_bar("Sweeping", len(jobs)) as report:
+            for key, row in _on_dask(waiting, scheduler) if scheduler else _on_cores(waiting, workers):
+                journal.put(key, row)
+                done[key] = row
+                report(len(done))
+    table = Sweep(list(grid), [row | done[key] for key, row in rows])
+    if out is not None:
+        table.save(out, figures)
+    return table
+
+
+Job = tuple[Graph, int, float | None, int]
+
+
+def _score(key: str, job: Job | bytes) -> tuple[str, dict[str, Any]]:
+    graph, taps, seconds, seed = cloudpickle.loads(job) if isinstance(job, bytes) else job
+    with threadpool_limits(1):  # the same sums in the same order, wherever it runs
+        return key, evaluate(graph, taps, seconds=seconds, seed=seed).row()
+
+
+def _packed(job: Job) -> bytes:
+    """A job with the code of the user's own blocks in it, so that a worker needs only Antiphase."""
+    netlist = flatten(job[0])
+    classes = {cls for i in (*netlist.primitives.values(), *netlist.wirings.values()) for cls in type(i.block).__mro__}
+    own = {sys.modules[cls.__module__] for cls in classes if _is_users(cls.__module__)}
+    for module in list(own):  # and what those import from the user's other files
+        names = (getattr(value, "__module__", getattr(value, "__name__", None)) for value in vars(module).values())
+        own |= {sys.modules[name] for name in names if isinstance(name, str) and _is_users(name)}
+    own = {module for module in own if module.__name__ not in cloudpickle.list_registry_pickle_by_value()}
+    try:
+        for module in own:
+            cloudpickle.register_pickle_by_value(module)
+        return cloudpickle.dumps(job)
+    finally:
+        for module in own:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _is_users(name: str) -> bool:
+    file = getattr(sys.modules.get(name), "__file__", None)
+    installed = tuple(sysconfig.get_path(place) for place in ("stdlib", "purelib", "platlib"))
+    return bool(file) and not name.startswith("antiphase.") and not str(file).startswith(installed)
+
+
+def _on_cores(jobs: dict[str, Job], workers: int | None) -> Iterator[tuple[str, dict[str, Any]]]:
+    workers = min(workers or joblib.cpu_count(), len(jobs))
+    calls = (joblib.delayed(_score)(key, job if workers == 1 else _packed(job)) for key, job in jobs.items())
+    return joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)(calls)
+
+
+def _on_dask(jobs: dict[str, Job], scheduler: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    try:
+        from distributed import Client, as_completed
+    except ImportError:
+        raise AntiphaseError("a cluster needs Dask. Install it with: pip install 'dask[distributed]'") from None
+    with Client(scheduler, set_as_default=False) as client:
+        pending = iter(jobs.items())
+        ahead = 4 * max(sum(client.nthreads().values()), 1)  # keeps the workers busy, and the scheduler's memory small
+
+        def submit(count: int) -> Sequence[Any]:
+            return [
+                client.submit(_score, key, _packed(job), pure=False) for key, job in itertools.islice(pending, count)
+            ]
+
+        running = as_completed(submit(ahead), loop=client.loop)
+        for future in running:
+            yield future.result()
+            running.update(submit(1))
