@@ -26,6 +26,7 @@ from .analyzers.fourier import (
     FrequencyTracker,
     Oscillator,
     PreFourierAnalyzer,
+    RunningSpectrum,
     SelfLoadingFilter,
     Spectrum,
 )
@@ -141,7 +142,7 @@ __all__ = [
     "RegressorControl",
     "RobustLMS",
     "Room",
-    "Saturation",
+    "RunningSpectrum", "Saturation",
     "SecondaryPath",
     "Select",
     "SelfLoadingFilter",

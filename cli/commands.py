@@ -37,15 +37,6 @@ Seeds = Annotated[int, option("How many seeds to run, from 0.", min=1, max=100_0
 Data = Annotated[Path | None, option("The folder of recordings (default: Antiphase's own data folder).")]
 
 
-def _summary(name: str, result: Any) -> str:
-    bound = (
-        ""
-        if result.wiener_db is None
-        else f"  (best fixed causal filter of {result.taps} taps: {result.wiener_db:.1f} dB)"
-    )
-    return f"{name}: {result.diverged or f'{result.nmse_db:.1f} dB'}{bound}"
-
-
 def _show(rows: list[dict[str, Any]]) -> None:
     from ..studies.tables import to_text
 
@@ -58,7 +49,7 @@ def demo(out: Out = Path("out/demo")) -> None:
     from .. import studies
 
     for name, result in studies.demo(out).items():
-        print(_summary(name, result))
+        print(f"{name}: {result}")
     print(f"Open {out / 'report.html'}")
 
 
@@ -83,7 +74,7 @@ def run(
     options = {"trained": model, "other_plant": other_plant, "taps": taps, "seconds": seconds, "seed": seed}
     result = studies.run(recording.source(noise), out, system, plant.build(), **options)  # type: ignore[arg-type]
     require(not result.diverged, f"{result.diverged} What came before is in {out}.")
-    print(_summary(system, result), f"Open {out / 'report.html'}", sep="\n")
+    print(f"{system}: {result}", f"Open {out / 'report.html'}", sep="\n")
 
 
 @app.command()

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import graphviz
+import networkx as nx
 
 from ..runtime import GraphError, require
 from ..runtime.arithmetic import Constant, Gain, Product
@@ -34,7 +37,8 @@ class Diagram:
         require(format in FORMATS, f"a diagram is saved as {', '.join(FORMATS)}, not as '{format}'.")
         if format == "dot":
             return self.dot.encode()
-        return pygraphviz.AGraph(string=self.dot).draw(format=format, prog="dot", args="-Gdpi=130" * (format == "png"))
+        with _muted():
+            return pygraphviz.AGraph(string=self.dot).draw(None, format, "dot", "-Gdpi=130" * (format == "png"))
 
     def svg(self) -> str:
         return self.render("svg").decode()
@@ -58,6 +62,19 @@ def draw(graph: System, path: PathLike | None = None, *, opened: bool | Iterable
     if path is not None:
         diagram.save(path)
     return diagram
+
+
+@contextlib.contextmanager
+def _muted() -> Iterator[None]:
+    """The fontconfig inside pygraphviz's wheels complains, on stderr, about any newer system's settings."""
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
 
 
 def _text(text: str) -> str:
@@ -87,6 +104,7 @@ class _Figure:
             if not scope or scope in self.opened:
                 self.labels.setdefault(wire, label)
                 self.readers.setdefault(wire, [])
+        self.backward = self.backward_edges()
 
     def box_of(self, instance: Instance) -> Instance:
         return next(outer for outer in _lineage(instance) if outer.name not in self.opened)
@@ -119,7 +137,7 @@ class _Figure:
         tops = sorted({_lineage(box)[0] for box in self.boxes}, key=lambda top: top.name)
         for acoustic, look in ((False, CONTROLLER), (True, ACOUSTIC)):
             with dot.subgraph(
-                name=f"cluster_side{acoustic:d}", graph_attr={**look, "style": "filled,rounded", "labeljust": "l"}
+                name=f"cluster_side{acoustic:d}", graph_attr={**look, "style": "filled,rounded", "labeljust": "l", "labelloc": "t" if acoustic else "b"}
             ) as side:
                 for top in tops:
                     if self.is_acoustic(top) == acoustic:
@@ -161,15 +179,34 @@ class _Figure:
             dot.edge(start, fork, label, arrowhead="none" if readers else "normal", weight="8")
             start, label = fork, ""
         for box, port in readers:
-            look = {}
+            look = {"weight": "4" if self.is_acoustic(_lineage(box)[0]) and self.driver(wire).block.acoustic else "2"}
             if port in _adapting(box):
-                look = {"style": "dashed", "color": "#555555", "weight": "0"}
-                if self.driver(wire).block.acoustic or wire.port.startswith("@"):
-                    look["constraint"] = "false"  # it runs back against the flow
+                look = {"style": "dashed", "color": "#555555", "weight": "1"}
             if (signs := box.block.signs_of_inputs()) is not None:
-                sign = signs.ljust(len(box.inputs), "+")[list(box.inputs).index(port)]
-                look |= {"headlabel": sign.replace("-", "\N{MINUS SIGN}"), "labeldistance": "1.5", "labelangle": "35"}
+                position = list(box.inputs).index(port)
+                sign = signs.ljust(len(box.inputs), "+")[position].replace("-", "\N{MINUS SIGN}")
+                side = {"headport": "wsn"[position], "labelangle": "-40"} if position < 3 else {}
+                look |= {"headlabel": sign, "labeldistance": "1.6", **side}
+            if (self.driver(wire), box) in self.backward:
+                look["constraint"] = "false"
             dot.edge(start, self.ids[box], label, **look)
+
+    def backward_edges(self) -> set[tuple[Instance, Instance]]:
+        """The wires that run right to left. In each loop it is the one from a microphone, or else an adaptation input."""
+
+        def lateness(edge: tuple[Instance, Instance, str]) -> tuple[bool, bool]:
+            source, target, port = edge
+            return source.block.acoustic and not target.block.acoustic, port in _adapting(target)
+
+        edges = [(self.driver(wire), box, port) for wire, readers in self.readers.items() for box, port in readers]
+        forward, backward = nx.DiGraph(), set()
+        forward.add_nodes_from(self.boxes)
+        for source, target, _ in sorted(edges, key=lateness):
+            if nx.has_path(forward, target, source):
+                backward.add((source, target))
+            else:
+                forward.add_edge(source, target)
+        return backward
 
 
 def _adapting(box: Instance) -> set[str]:

@@ -17,7 +17,7 @@ import numpy as np
 from .errors import GraphError, caller, located, require, suggestion
 from .ports import SINGLE_OUTPUT, Array, Kind, Port, input_ports, output_bundle, output_ports
 from .signals import Node, Operand, Output, Signal, as_signal
-from .state import Stateful, derived, state
+from .state import Stateful
 
 if TYPE_CHECKING:
     from .context import Context
@@ -35,7 +35,7 @@ class Interface:
     variadic: bool = False
 
 
-@dataclass_transform(eq_default=False, field_specifiers=(state, derived))
+@dataclass_transform(eq_default=False)
 class Element(Stateful, Operand):
     """Anything that can be called on signals: a Block, a Source or a Wiring."""
 

@@ -43,6 +43,12 @@ class Result:
     before_db: Array = field(default_factory=lambda: np.zeros(0), repr=False)
     after_db: Array = field(default_factory=lambda: np.zeros(0), repr=False)
 
+    def __str__(self) -> str:
+        figure = self.diverged or f"{self.nmse_db:.1f} dB"
+        if self.wiener_db is None:
+            return figure
+        return f"{figure}  (best fixed causal filter of {self.taps} taps: {self.wiener_db:.1f} dB)"
+
     def row(self) -> dict[str, float | str | None]:
         """The figures that do not depend on the machine."""
         figures = {name: getattr(self, name) for name in ("nmse_db", "wiener_db", "settling_seconds")}

@@ -21,7 +21,7 @@ class ConvexCombiner(Block):
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("a_heard", "b_heard", "e", "gate")
-    step: float = 0.5
+    step: float = 0.1
     initial: float = 0.5
     difference_power: Average = derived()
     error_power: Average = derived()
@@ -42,7 +42,7 @@ class ConvexCombiner(Block):
     def update(self, a_heard: Sample, b_heard: Sample, e: Sample, gate: Sample) -> None:
         difference = a_heard - b_heard
         spread, power = self.difference_power.push(difference**2) + TINY, self.error_power.push(e * e)
-        slope = e * difference / spread / (1 + e * e / (spread + 4 * power)) ** 2
+        slope = e * difference / (spread + power) / (1 + e * e / (spread + 4 * power)) ** 2
         sigmoid = LOWEST + self.mix * (1 - 2 * LOWEST)
         self.sigma = min(max(self.sigma + self.step * gate * slope * sigmoid * (1 - sigmoid), -CLAMP), CLAMP)
         self.mix = (1 / (1 + math.exp(-self.sigma)) - LOWEST) / (1 - 2 * LOWEST)

@@ -14,6 +14,7 @@ from ..signal.design import check_taps, power_of_two
 from ..sources.corpus import generated_noises
 
 LOADING = 1e-9
+HARM_PENALTY = 20.0
 LONGEST_DESIGN = 2**16
 LARGEST_MULTICHANNEL = 8192
 
@@ -66,13 +67,17 @@ class Designer:
         return float(np.mean(10 * np.log10(powers @ self.leftover(weights) / before + 1e-20)))
 
     def pooled_spectrum(self, spectra: Sequence[Array], rounds: int = 4) -> Array:
-        """The mix of spectra whose filter is best on average in dB: each counts by 1 over what is left of it."""
+        """The mix of spectra whose filter is best on average in dB, short of making any of them louder.
+
+        It minimises Σ (ln r + 20 r), where r is the share of a noise that is left, by reweighting.
+        """
         powers = np.array([self.on_grid(spectrum) for spectrum in spectra])
-        before = powers @ (np.abs(self.primary) ** 2).sum(axis=(0, 1))
-        pooled = (1 / before) @ powers
+        powers /= (powers @ (np.abs(self.primary) ** 2).sum(axis=(0, 1)))[:, None]
+        weights = np.ones(len(powers))
         for _ in range(rounds):
-            pooled = (1 / (powers @ self.leftover(self.design(pooled)) + 1e-12 * before)) @ powers
-        return pooled / pooled.mean()
+            left = powers @ self.leftover(self.design(weights @ powers))
+            weights = 1 / (left + 1e-12) + HARM_PENALTY
+        return weights @ powers / (weights @ powers).mean()
 
 
 @functools.cache

@@ -27,10 +27,11 @@ from ...runtime import (
 )
 from ..signal.design import check_response, effective_length, power_of_two
 from ..signal.frames import FrameBuffer
-from ..signal.parts import TINY, Average, Energy
+from ..signal.parts import TINY, Average, Energy, Peak
 from ..sources.generated import WhiteNoise
 
-RECOVERY_SECONDS = 3.0
+RECOVERY_SECONDS = 2.5
+RESIDUE_STEP = 0.2
 
 
 class ProbeNoise(Block):
@@ -59,34 +60,42 @@ class ProbeNoise(Block):
 
 
 class PathIdentifier(Block):
-    """Eq. 52 and 53: err = e - model·probe;  model += step err probe / (|probe|² + taps var(err) / |model(0)|²).
+    """Eq. 52 and 53: err = e - model·probe - h·x;  model += step err probe / (|probe|² + taps var(err) / |model(0)|²).
 
-    ``urgency``, from 1 down to 0, adds to the step. The model goes out every ``hop`` samples.
+    h is a second NLMS filter that takes the noise's own residue out of err; without it, each tone in the noise spoils
+    the model at its frequency. ``urgency``, from 1 down to 0, adds to the step. The model goes out every ``hop`` samples.
     """
 
-    adaptation_inputs: ClassVar[tuple[str, ...]] = ("probe", "e", "urgency")
+    adaptation_inputs: ClassVar[tuple[str, ...]] = ("probe", "x", "e", "urgency")
     initial: Array
-    step: float = 0.01
+    step: float = 0.003
     hop: int = 32
     path_energy: float = derived()
     probes: Energy = derived()
+    references: Energy = derived()
+    loudest: Peak = derived()
     error_power: Average = derived()
     model: Array = state()
+    residue: Array = state()
 
     def setup(self, context: Context) -> None:
         self.model, self.path_energy = self.initial, float(self.initial @ self.initial)
         self.probes, self.error_power = Energy(len(self.initial)), Average(32)
+        self.references, self.residue = Energy(len(self.initial)), np.zeros(len(self.initial))
+        self.loudest = Peak(context.fs / 4)
         context.fire_every(self.hop)
 
     def output(self) -> Vector:
         return self.model
 
-    def update(self, probe: Sample, e: Sample, urgency: Sample) -> None:
-        energy, recent = self.probes.push(probe), self.probes.line.recent()
-        error = e - dot(self.model, recent)
-        energy += len(self.model) * self.error_power.push(error * error) / self.path_energy
-        step = self.step + (0.02 + 0.3 * urgency**2 if urgency > 0 else 0.0)
-        add_scaled(self.model, step * error / (energy + TINY), recent)
+    def update(self, probe: Sample, x: Sample, e: Sample, urgency: Sample) -> None:
+        energy, loudest = self.probes.push(probe), self.loudest.push(self.references.push(x))
+        probes, references = self.probes.line.recent(), self.references.line.recent()
+        error = e - dot(self.model, probes) - dot(self.residue, references)
+        unexplained = len(self.model) * self.error_power.push(error * error) / self.path_energy
+        step = self.step + (0.03 + 0.6 * urgency if urgency > 0 else 0.0)
+        add_scaled(self.model, step * error / (energy + unexplained + TINY), probes)
+        add_scaled(self.residue, RESIDUE_STEP * error / (loudest + unexplained + TINY), references)
 
 
 class PathWatchdog(Block):
@@ -98,7 +107,7 @@ class PathWatchdog(Block):
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("model",)
     seconds: float = RECOVERY_SECONDS
-    threshold: float = 0.35
+    threshold: float = 0.06
     frames: int = 12
     window: Array = derived()
     fall: float = derived()
@@ -169,19 +178,20 @@ class OnlinePathModel(Wiring):
     above 0 while the path is being measured afresh, when filters that adapt through the model should wait.
     """
 
+    adaptation_inputs: ClassVar[tuple[str, ...]] = ("x", "e", "d_hat")
     initial: Array
-    step: float = 0.01
+    step: float = 0.003
     ratio: float = 0.3
 
     def check(self) -> None:
         check_response(self.initial)
 
-    def wire(self, g: Scope, e: Signal, d_hat: Signal) -> Modelled:
+    def wire(self, g: Scope, x: Signal, e: Signal, d_hat: Signal) -> Modelled:
         length = effective_length(self.initial, 1e-2)
         frames = FrameBuffer(power_of_two(max(2 * length, 256)))
-        seconds = max(RECOVERY_SECONDS, 40 * len(self.initial) / sample_rate(g))
+        seconds = max(RECOVERY_SECONDS, 39 * len(self.initial) / sample_rate(g))
         g.noise = WhiteNoise()
         g.probe = ProbeNoise(float(np.linalg.norm(self.initial)), self.ratio)(g.noise, e, d_hat, g.urgency)
-        g.model = PathIdentifier(self.initial, self.step, max(32, len(self.initial) // 4))(g.probe, e, g.urgency)
+        g.model = PathIdentifier(self.initial, self.step, max(32, len(self.initial) // 4))(g.probe, x, e, g.urgency)
         g.urgency = PathWatchdog(seconds)(frames(g.probe), frames(e), g.model)
         return Modelled(g.model, g.probe, g.urgency)

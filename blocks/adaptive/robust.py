@@ -8,11 +8,11 @@ import numpy as np
 
 from ...runtime import Array, Block, Context, Part, Sample, Scope, Signal, Wiring, add_scaled, derived, dot, state
 from ..signal.filters import VariableFIR
-from ..signal.parts import TINY, Average, DelayLine, Energy
+from ..signal.parts import TINY, Average, Energy
 from .lms import check_adaptation
 
 BURST_RATIO = 4.0
-LONGEST_BURST_SECONDS = 2.5
+LONGEST_BURST_SECONDS = 2.3
 
 
 class BurstGate(Part):
@@ -56,15 +56,19 @@ class Adapted(NamedTuple):
 class RobustLMS(Block):
     """The ASL-FxLMS update (eq. 47 and 56), normalised and protected against bursts.
 
-    y = w·x;  err = target - w·u;  w += step gate err u / (|u|² + taps var(xf) (0.01 + 2 var(err) / var(d_hat))), with u the taps
-    of xf. The gate closes during a burst. While ``restart`` is above 0, the weights stay at zero.
+    y = w·x;  err = target - w·u;  w += step gate (err u - effort y x) / norm, with u the taps of xf, and
+    norm = |u|² + effort |x|² + taps var(xf) (0.01 + 2 var(err) / var(d_hat)).
+
+    The gate closes during a burst. ``effort`` keeps the filter out of bands where the loudspeaker is too weak for its
+    model to be trusted. While ``restart`` is above 0, the weights stay at zero.
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("xf", "target", "d_hat", "restart")
     taps: int = 256
     step: float = 0.3
+    effort: float = 0.0
     protected: bool = True
-    reference: DelayLine = derived()
+    reference: Energy = derived()
     filtered: Energy = derived()
     error_power: Average = derived()
     fast_power: Average = derived()
@@ -72,19 +76,21 @@ class RobustLMS(Block):
     noise_power: Average = derived()
     bursts: BurstGate = derived()
     w: Array = state()
-    gate: float = state(1.0)
+    y: float = state(0.0)
+    gate: float = state(0.0)
 
     def check(self) -> None:
         check_adaptation(self.taps, self.step)
 
     def setup(self, context: Context) -> None:
-        self.w, self.reference, self.filtered = np.zeros(self.taps), DelayLine(self.taps), Energy(self.taps)
+        self.w, self.reference, self.filtered = np.zeros(self.taps), Energy(self.taps), Energy(self.taps)
         self.error_power, self.fast_power, self.bursts = Average(32), Average(32), BurstGate(context.fs)
         self.slow_power, self.noise_power = Average(context.fs), Average(context.fs)
 
     def output(self, x: Sample) -> Adapted:
         self.reference.push(x)
-        return Adapted(dot(self.w, self.reference.recent()), self.gate)
+        self.y = dot(self.w, self.reference.line.recent())
+        return Adapted(self.y, self.gate)
 
     def update(self, xf: Sample, target: Sample, d_hat: Sample, restart: Sample) -> None:
         energy, u = self.filtered.push(xf), self.filtered.line.recent()
@@ -95,10 +101,13 @@ class RobustLMS(Block):
             self.w[:] = 0.0
             self.bursts.restart()
             return
+        self.gate = 1.0
         if self.protected:
             self.gate = self.bursts.push(power, max(energy / self.taps, self.fast_power.push(xf * xf)))
             energy += self.taps * (2 * power * path_ratio + 0.01 * self.slow_power.value)
-        add_scaled(self.w, self.step * self.gate * error / (energy + TINY), u)
+        scale = self.step * self.gate / (energy + self.effort * max(self.reference.total, 0.0) + TINY)
+        add_scaled(self.w, scale * error, u)
+        add_scaled(self.w, -scale * self.effort * self.y, self.reference.line.recent())
 
 
 class FineTuneFilter(Wiring):
@@ -110,12 +119,13 @@ class FineTuneFilter(Wiring):
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("xf", "d_hat", "model", "restart")
     taps: int = 256
     step: float = 0.03
+    effort: float = 0.0
 
     def wire(
         self, g: Scope, x: Signal, y_fixed: Signal, xf: Signal, d_hat: Signal, model: Signal, restart: Signal
     ) -> Adapted:
         g.remainder = d_hat - VariableFIR()(y_fixed, model)
-        g.correction, g.gate = RobustLMS(self.taps, self.step)(x, xf, g.remainder, d_hat, restart)
+        g.correction, g.gate = RobustLMS(self.taps, self.step, self.effort)(x, xf, g.remainder, d_hat, restart)
         return Adapted(y_fixed + g.correction, g.gate)  # type: ignore[arg-type]
 
 

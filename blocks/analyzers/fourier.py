@@ -63,6 +63,26 @@ class Spectrum(Block):
         return Spectra(self.amplitudes, self.frequencies)
 
 
+class RunningSpectrum(Block):
+    """The power in each bin of a Spectrum, averaged over about ``frames`` frames, and scaled to a sum of 1."""
+
+    frames: int = 16
+    power: Array = state()
+    shares: Array = state()
+
+    def setup(self, context: Context) -> None:
+        self.power, self.shares = np.zeros((2, context.length("amplitudes") // 2))
+
+    def output(self, amplitudes: Frame[Vector]) -> Vector:
+        total = TINY
+        for k in range(len(self.power)):
+            self.power[k] += (amplitudes[2 * k] ** 2 + amplitudes[2 * k + 1] ** 2 - self.power[k]) / self.frames
+            total += self.power[k]
+        for k in range(len(self.power)):
+            self.shares[k] = self.power[k] / total
+        return self.shares
+
+
 class _Peaks(Block):
     tones: int
     lock: int

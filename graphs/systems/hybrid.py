@@ -8,6 +8,8 @@ from typing import ClassVar
 from ... import blocks as b
 from ...runtime import Array, Scope, Signal, Wiring
 
+EFFORT = 0.002  # against the path's energy: a little above the error that online modelling leaves in its model
+
 
 class ASLFxLMS(Wiring):
     """Section 4: FxLMS on a reference loaded with its own strongest tone, with the secondary path modelled online.
@@ -18,18 +20,18 @@ class ASLFxLMS(Wiring):
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("e",)
     model: Array
     taps: int = 256
-    step: float = 0.3
+    step: float = 0.2
     self_loading: float = 0.05
     probe: float = 0.3
+    effort: float = EFFORT
 
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        g.s_hat, g.injected, g.restart = b.OnlinePathModel(self.model, ratio=self.probe)(e, g.d_hat)  # eq. 45, 52, 53
+        g.s_hat, g.injected, g.restart = b.OnlinePathModel(self.model, ratio=self.probe)(x, e, g.d_hat)  # eq. 45, 52, 53
         g.d_hat = b.DisturbanceEstimator()(e, g.sent, g.s_hat)  # eq. 15
         g.loaded = x + b.SelfLoadingFilter(self.self_loading)(x)  # eq. 42, 48-51
         g.xf = b.VariableFIR()(g.loaded, g.s_hat)
-        g.adaptive, g.gate = b.RobustLMS(self.taps, self.step)(
-            g.loaded, g.xf, g.d_hat, g.d_hat, g.restart
-        )  # eq. 43, 47
+        update = b.RobustLMS(self.taps, self.step, self.effort * float(self.model @ self.model))  # eq. 43, 47
+        g.adaptive, g.gate = update(g.loaded, g.xf, g.d_hat, g.d_hat, g.restart)
         g.sent = g.adaptive - g.injected  # eq. 44
         return g.sent
 
@@ -62,15 +64,17 @@ class Hybrid(Wiring):
     fine_step: float = 0.03
     self_loading: float = 0.05
     probe: float = 0.3
+    effort: float = EFFORT
 
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        taps, filtered = self.trained.taps, b.VariableFIR()
-        g.s_hat, g.injected, g.restart = b.OnlinePathModel(self.model, ratio=self.probe)(e, g.d_hat)  # eq. 45, 52, 53
+        taps, effort, filtered = self.trained.taps, self.effort * float(self.model @ self.model), b.VariableFIR()
+        update, fine_tune = b.RobustLMS(taps, self.step, effort), b.FineTuneFilter(taps, self.fine_step, effort)
+        g.s_hat, g.injected, g.restart = b.OnlinePathModel(self.model, ratio=self.probe)(x, e, g.d_hat)  # eq. 45, 52, 53
         g.d_hat = b.DisturbanceEstimator()(e, g.sent, g.s_hat)  # eq. 15
 
         g.loaded = x + b.SelfLoadingFilter(self.self_loading)(x)  # eq. 42, 48-51
         g.loaded_f = filtered(g.loaded, g.s_hat)
-        g.adaptive, g.adaptive_gate = b.RobustLMS(taps, self.step)(g.loaded, g.loaded_f, g.d_hat, g.d_hat, g.restart)
+        g.adaptive, g.adaptive_gate = update(g.loaded, g.loaded_f, g.d_hat, g.d_hat, g.restart)  # eq. 43, 47
         g.adaptive_f = filtered(g.adaptive, g.s_hat)
 
         g.network = b.CNNGRU(self.trained)(x)  # Table 2
@@ -79,7 +83,7 @@ class Hybrid(Wiring):
         else:
             g.tracked = b.PhaseTrackingFilter(self.trained.plant.model)(x, g.network, g.tuned_error)  # eq. 21-32
         g.xf = filtered(x, g.s_hat)
-        g.tuned, g.tuned_gate = b.FineTuneFilter(taps, self.fine_step)(x, g.tracked, g.xf, g.d_hat, g.s_hat, g.restart)
+        g.tuned, g.tuned_gate = fine_tune(x, g.tracked, g.xf, g.d_hat, g.s_hat, g.restart)  # eq. 33, 34
         g.tuned_f = filtered(g.tuned, g.s_hat)
         g.tuned_error = g.d_hat - g.tuned_f  # eq. 11
 

@@ -1,4 +1,4 @@
-"""The default controller: a long Wiener filter, designed again whenever the plant is found to have changed."""
+"""The default controller: a long Wiener filter, designed again when the plant or the noise has changed."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ WINDOW_HOPS = 8
 
 class SelfTuning(Wiring):
     """``primary_model`` and ``model`` are the two paths as measured before the run. ``eta2`` is the loudspeaker's curve,
-    and ``spectrum`` the noise spectrum to design for."""
+    and ``spectrum`` the noise spectrum to start from."""
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("e",)
     primary_model: Array
@@ -34,7 +34,8 @@ class SelfTuning(Wiring):
         hop = power_of_two(max(len(primary) + len(secondary), sample_rate(g) / 4))
         frames = b.FrameBuffer(WINDOW_HOPS * hop, hop)
         g.p_hat, g.s_hat, g.probe_level = b.PlantTracker(primary, secondary)(frames(x), frames(g.played), frames(e))
-        g.weights = b.WienerDesigner(self.taps, self.spectrum)(g.p_hat, g.s_hat)
+        g.heard = b.RunningSpectrum()(b.Spectrum()(b.FrameBuffer(2 * hop, hop)(x)).amplitudes)
+        g.weights = b.WienerDesigner(self.taps, self.spectrum)(g.p_hat, g.s_hat, g.heard)
         g.wanted = b.VariableFIR()(x, g.weights) + g.probe_level * b.WhiteNoise()
         if self.eta2 == math.inf:
             g.played = g.wanted
