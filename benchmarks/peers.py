@@ -95,10 +95,12 @@ def faust_program(p, s, taps, step, folder):
     (folder / "program.dsp").write_text(f"""
         primary = {fir(p)};
         secondary = {fir(s)};
-        control(last, x, xf) = sum(k, {taps}, (({step:.17g} * last * xf@(k + 1)) : + ~ _) * x@k);
-        process(x) = (\\(last).(primary(x) - secondary(control(last, x, secondary(x))))) ~ _;
+        adaptive(last, x, xf) = sum(k, {taps}, (({step:.17g} * last * xf@(k + 1)) : + ~ _) * x@k);
+        process(x) = (\\(last).(primary(x) - secondary(adaptive(last, x, secondary(x))))) ~ _;
     """)
-    subprocess.run(["faust", "-lang", "c", "-double", "-t", "0", folder / "program.dsp", "-o", folder / "program.h"], check=True)
+    subprocess.run(
+        ["faust", "-lang", "c", "-double", "-t", "0", folder / "program.dsp", "-o", folder / "program.h"], check=True
+    )
     (folder / "faust.c").write_text("""
         #define FAUSTFLOAT double
         #include <faust/gui/CInterface.h>

@@ -72,7 +72,13 @@ def changes():
             made = ready(system)
             results = after_change(made.made, plant, {}, made.taps)
             worst = max(result.nmse_db for result in results)
-            yield {"plant": title, "system": system, "mean": mean(results), "worst": worst, "Wiener": mean(results, "wiener_db")}
+            yield {
+                "plant": title,
+                "system": system,
+                "mean": mean(results),
+                "worst": worst,
+                "Wiener": mean(results, "wiener_db"),
+            }
 
 
 def parts():
@@ -121,7 +127,11 @@ def trees():
     clips = [0.1 * (x := clip(file, 8000.0, None)) / x.std() for file in NOISEX]
     heard = [x[:64000] for x in clips]
     unheard = [x[64000:80000] if f.stem == "machinegun" else x[-48000:] for f, x in zip(NOISEX, clips, strict=True)]
-    plants = {"linear": room, "speaker_eta2 0.002": room.but(speaker_eta2=0.002), "primary_limit 0.15": room.but(primary_limit=0.15)}
+    plants = {
+        "linear": room,
+        "speaker_eta2 0.002": room.but(speaker_eta2=0.002),
+        "primary_limit 0.15": room.but(primary_limit=0.15),
+    }
     for title, plant in plants.items():
         for system in ("wiener", "vmd-gbdt", "random-forest", "svm", "ann"):
             began = time.perf_counter()
@@ -129,7 +139,11 @@ def trees():
             row = {"plant": title, "system": system, "training (s)": round(time.perf_counter() - began)}
             results = [evaluate(ready(system, plant, trained=model)(x), 1024, start=0.25) for x in unheard]
             kept = model.settings.get("trees", "")
-            yield row | {"mean": mean(results), "Wiener, linear": mean(results, "wiener_db"), "trees": kept and f"{min(kept)}-{max(kept)}"}
+            yield row | {
+                "mean": mean(results),
+                "Wiener, linear": mean(results, "wiener_db"),
+                "trees": kept and f"{min(kept)}-{max(kept)}",
+            }
 
 
 def safety():
@@ -141,7 +155,11 @@ def safety():
             made = ready(system, plant)
             for file in (*NOISEX, *RECORDINGS):
                 x = clip(file, plant.fs, None, 6 if system in ("fxrls", "fxrmc") and plant.taps > 256 else 20)
-                for case, noise in {"": x, ", quiet": 1e-3 * x, ", after silence": np.pad(x, (round(2 * plant.fs), 0))}.items():
+                for case, noise in {
+                    "": x,
+                    ", quiet": 1e-3 * x,
+                    ", after silence": np.pad(x, (round(2 * plant.fs), 0)),
+                }.items():
                     run = evaluate(made(noise), wiener=False)
                     figures[file.stem + case] = np.inf if run.diverged else run.nmse_db
             worst = max(figures, key=figures.get)

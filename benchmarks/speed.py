@@ -59,7 +59,12 @@ def against_c(title, run, x, c, rounds=7):
     ours, theirs = best_times(lambda: run(x), lambda: c(X[: c.samples]), rounds=rounds)
     ours, theirs, e = ours / len(x), theirs / c.samples, run(x)
     difference = "" if e is None else f"{np.abs(e - c(x)).max():.0e}"
-    return {"loop": title, "ns a sample": round(ours * 1e9), "against C": f"{ours / theirs:.3g}", "differs by": difference}
+    return {
+        "loop": title,
+        "ns a sample": round(ours * 1e9),
+        "against C": f"{ours / theirs:.3g}",
+        "differs by": difference,
+    }
 
 
 def c_baseline(p, s, samples):
@@ -76,7 +81,11 @@ def fxlms():
     yield against_c("Antiphase `simulate`, all four signals kept", lambda x: simulate(graph)["e"], X, c, 15)
     yield against_c("the same with `staged=False`", lambda x: simulate(graph, staged=False)["e"], X, c)
     yield against_c("C", c, X, c)
-    others = [("NumPy loop", peers.numpy_loop, 20_000), ("adafilt", peers.adafilt_loop, 4000), ("PathSim", peers.pathsim_graph, 2000)]
+    others = [
+        ("NumPy loop", peers.numpy_loop, 20_000),
+        ("adafilt", peers.adafilt_loop, 4000),
+        ("PathSim", peers.pathsim_graph, 2000),
+    ]
     for title, make, samples in [("Faust", peers.faust_program, 100_000)] * bool(shutil.which("faust")) + others:
         yield against_c(title, make(p, s, TAPS, STEP, FOLDER), X[:samples], c, 2)
 
@@ -120,18 +129,44 @@ def kernels():
     trees = GradientBoostingRegressor(n_estimators=500, max_depth=4, max_features=8, random_state=0)
     block = b.regressor(trees.fit(features[:2000], np.sin(features[:2000]).sum(axis=1)))
     cases = {
-        "VMD, 6 modes of 512 samples": (lambda: b.VMD().process(many), 200, "vmdpy", lambda: [vmdpy.VMD(w, 2000, 0, 6, 0, 1, 1e-7) for w in windows], 20),
-        "approximate entropy, 512 samples": (lambda: b.ApproximateEntropy().process(many, many), 200, "antropy", lambda: list(map(antropy.app_entropy, windows)), 20),
-        "500 trees of depth 4, one sample": (lambda: block.process(features), 20_000, "scikit-learn", lambda: [trees.predict(row[None]) for row in features[:100]], 100),
+        "VMD, 6 modes of 512 samples": (
+            lambda: b.VMD().process(many),
+            200,
+            "vmdpy",
+            lambda: [vmdpy.VMD(w, 2000, 0, 6, 0, 1, 1e-7) for w in windows],
+            20,
+        ),
+        "approximate entropy, 512 samples": (
+            lambda: b.ApproximateEntropy().process(many, many),
+            200,
+            "antropy",
+            lambda: list(map(antropy.app_entropy, windows)),
+            20,
+        ),
+        "500 trees of depth 4, one sample": (
+            lambda: block.process(features),
+            20_000,
+            "scikit-learn",
+            lambda: [trees.predict(row[None]) for row in features[:100]],
+            100,
+        ),
     }
     for title, (ours, count, peer, theirs, their_count) in cases.items():
         fast, slow = np.array(best_times(ours, theirs, rounds=3)) / [count, their_count] * 1e6
-        yield {"kernel": title, "µs": float(fast), "peer": peer, "peer's µs": float(slow), "times as fast": round(slow / fast)}
+        yield {
+            "kernel": title,
+            "µs": float(fast),
+            "peer": peer,
+            "peer's µs": float(slow),
+            "times as fast": round(slow / fast),
+        }
 
 
 def in_new_process(code, cache):
     environment = os.environ | {"ANTIPHASE_CACHE": str(FOLDER / cache)}
-    return subprocess.run([sys.executable, "-c", code], env=environment, check=True, capture_output=True, text=True).stdout.split()
+    return subprocess.run(
+        [sys.executable, "-c", code], env=environment, check=True, capture_output=True, text=True
+    ).stdout.split()
 
 
 LOOP_OF_BLOCKS = """
@@ -185,9 +220,16 @@ def scaling():
                 sound.write(0.1 * RANDOM.standard_normal(60 * 16000))
         warm = (FOLDER / "scaling").exists()
         seconds, peak = in_new_process(RUN_AND_MEASURE.format(file=str(file), out=str(FOLDER / "run")), "scaling")
-        (loop,) = best_times(lambda n=minutes: Simulation(fxlms_graph(X, p, s), record="e").advance(60 * n, progress=False), rounds=2)
+        (loop,) = best_times(
+            lambda n=minutes: Simulation(fxlms_graph(X, p, s), record="e").advance(60 * n, progress=False), rounds=2
+        )
         if warm:
-            yield {"minutes": minutes, "loop, ns a sample": round(loop / minutes / 240e3 * 1e9), "run, seconds": float(seconds), "run, peak MB": round(int(peak) / 1024)}
+            yield {
+                "minutes": minutes,
+                "loop, ns a sample": round(loop / minutes / 240e3 * 1e9),
+                "run, seconds": float(seconds),
+                "run, peak MB": round(int(peak) / 1024),
+            }
 
 
 def sweeps():
@@ -205,7 +247,12 @@ def sweeps():
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
         found["Dask, two workers"] = run(scheduler=cluster.scheduler_address)
     for title, (seconds, rows) in found.items():
-        yield {"where": title, "seconds": seconds, "speed-up": f"{found['one core'][0] / seconds:.2f}", "same table": rows == found["one core"][1]}
+        yield {
+            "where": title,
+            "seconds": seconds,
+            "speed-up": f"{found['one core'][0] / seconds:.2f}",
+            "same table": rows == found["one core"][1],
+        }
 
 
 if __name__ == "__main__":

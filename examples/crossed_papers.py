@@ -27,7 +27,9 @@ warming = duct.changing(5, b.Duct(sound_speed=350).plant())
 g = feedforward(b.AirConditioner(), warming, Crossed(trained, duct.model))
 
 results = {
-    "vmd-gbdt alone, after the air warms": evaluate(feedforward(b.AirConditioner(), warming, VMDGBDT(trained)), seconds=20),
+    "vmd-gbdt alone, after the air warms": evaluate(
+        feedforward(b.AirConditioner(), warming, VMDGBDT(trained)), seconds=20
+    ),
     "crossed with ASL-FxLMS": evaluate(g, seconds=20),
 }
 

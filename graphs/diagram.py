@@ -137,7 +137,8 @@ class _Figure:
         tops = sorted({_lineage(box)[0] for box in self.boxes}, key=lambda top: top.name)
         for acoustic, look in ((False, CONTROLLER), (True, ACOUSTIC)):
             with dot.subgraph(
-                name=f"cluster_side{acoustic:d}", graph_attr={**look, "style": "filled,rounded", "labeljust": "l", "labelloc": "t" if acoustic else "b"}
+                name=f"cluster_side{acoustic:d}",
+                graph_attr={**look, "style": "filled,rounded", "labeljust": "l", "labelloc": "t" if acoustic else "b"},
             ) as side:
                 for top in tops:
                     if self.is_acoustic(top) == acoustic:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -11,6 +12,8 @@ from .limits import MAX_RECORDING_BYTES
 from .machine import Machine, firings
 from .netlist import Wire
 from .ports import Array, Kind
+
+HUGE_PAGE_VALUES = 2**19  # from this size on, NumPy asks the system for huge pages
 
 
 class MissingSignalError(GraphError, KeyError):
@@ -56,7 +59,7 @@ class Recorder:
                 f"recording this run needs {size / 2**30:.0f} GiB, and the limit is {MAX_RECORDING_BYTES // 2**30}. "
                 "Record fewer signals, keep vectors only every Nth sample, or advance a Simulation in pieces."
             )
-        self.signals = {name: np.empty((rows[name], *found.shape), found.dtype) for name, found in self.types.items()}
+        self.signals = _allocate({name: ((rows[name], *t.shape), t.dtype) for name, t in self.types.items()})
 
     def take(self, count: int) -> None:
         """Copy the next ``count`` samples out of the machine's buffers."""
@@ -74,3 +77,13 @@ class Recorder:
     def run(self) -> Run:
         signals = {n: s[: firings(self.start, self.samples, self.strides[n])] for n, s in self.signals.items()}
         return Run(self.machine.design.netlist.fs, self.start, self.samples, signals, self.strides)
+
+
+def _allocate(layouts: dict[str, tuple[tuple[int, ...], type]]) -> dict[str, Array]:
+    """Short signals share one allocation. Apart, their page faults would take a fifth of a fast run's time."""
+    short = {name: size for name, (shape, _) in layouts.items() if (size := math.prod(shape)) < HUGE_PAGE_VALUES}
+    pieces = dict(zip(short, np.split(np.empty(sum(short.values())), np.cumsum([*short.values()], dtype=int)), strict=False))
+    return {
+        name: pieces[name].view(dtype).reshape(shape) if name in pieces else np.empty(shape, dtype)
+        for name, (shape, dtype) in layouts.items()
+    }

@@ -10,6 +10,8 @@ import numpy as np
 
 from .errors import require
 
+CACHE_LINE = 64
+SMALL_BYTES = 2**16  # a larger constant is shared, not copied
 UNSET = ...  # keeps its identity when a block class travels to a worker
 
 
@@ -69,13 +71,23 @@ class Stateful:
             if isinstance(value, np.generic):
                 values[name] = value.item()
             elif isinstance(value, np.ndarray) and name in self._initial_state:
-                values[name] = np.array(value, order="C")
+                values[name] = _aligned(value)
             elif isinstance(value, np.ndarray):
-                values[name] = np.ascontiguousarray(value).view()
+                values[name] = _aligned(value) if value.nbytes <= SMALL_BYTES else np.ascontiguousarray(value).view()
                 values[name].flags.writeable = False
             elif isinstance(value, Part) and not value._running:
                 value._start()
         values["_running"] = True
+
+
+def _aligned(array: np.ndarray) -> np.ndarray:
+    """A copy that starts on a cache line, so that no vector load or store straddles two."""
+    if array.dtype.hasobject:
+        return array.copy()
+    memory = np.empty(array.nbytes + CACHE_LINE, np.uint8)
+    copy = np.ndarray(array.shape, array.dtype, memory, -memory.ctypes.data % CACHE_LINE)
+    copy[...] = array
+    return copy
 
 
 class Part(Stateful):

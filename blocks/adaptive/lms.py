@@ -38,16 +38,16 @@ class LMSFilter(Block):
         self.reference, self.filtered = DelayLine(self.taps), DelayLine(self.taps)
 
     def output(self, x: Sample) -> Sample:
-        self.reference.push(x)
+        self.reference.amend(x)
         return self.from_past + self.w[0] * x
 
     @unchecked
     def update(self, xf: Sample, e: Sample) -> None:
-        # The next output's sum over known samples rides along, so the weights are read once a sample.
+        # The next output's sum rides along, with 0 for the sample to come, so the weights are read once a sample.
         self.filtered.push(xf)
+        self.reference.push(0.0)
         scale, leak, total = self.step * e, self.leak, 0.0
-        self.w[0] = leak * self.w[0] + scale * xf
-        w, u, x = self.w[1:], self.filtered.recent()[1:], self.reference.recent()
+        w, u, x = self.w, self.filtered.recent(), self.reference.recent()
         for k in range(len(w)):
             weight = leak * w[k] + scale * u[k]
             w[k] = weight

@@ -4,7 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...runtime import Array, Block, Context, Frame, Vector, add_scaled, copy_into, derived, dot, irfft_into, rfft_into, state, unchecked
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Frame,
+    Vector,
+    add_scaled,
+    copy_into,
+    derived,
+    dot,
+    irfft_into,
+    rfft_into,
+    state,
+    unchecked,
+)
 from ..signal.design import check_taps, power_of_two
 from ..signal.parts import TINY
 from .design import LOADING

@@ -13,6 +13,7 @@ from .design import power_of_two
 
 LONGEST_DIRECT = 512
 SHORTEST_BLOCK = 128
+UNROLLED = 32  # what one pass of a compiled dot product takes; a remainder costs as much as several passes
 
 
 class Convolver(Part):
@@ -31,7 +32,8 @@ class Convolver(Part):
         direct = len(taps) <= LONGEST_DIRECT
         self.block = max(LONGEST_DIRECT if direct else power_of_two(2 * len(taps) ** 0.5), SHORTEST_BLOCK)
         self.partitions = (len(taps) - 1) // self.block
-        self.head = np.zeros(min(len(taps), self.block))
+        self.direct = min(len(taps), self.block)
+        self.head = np.zeros(-((1 - self.direct) // UNROLLED) * UNROLLED + 1)  # oldest tap first, after any padding
         # Real and imaginary parts lie apart, so that the products vectorise.
         self.tail = np.zeros((self.partitions, 2, self.block + 1))
         self.history = np.zeros_like(self.tail)
@@ -41,8 +43,8 @@ class Convolver(Part):
         self.load(taps)
 
     def load(self, taps: Array) -> None:
-        for k in range(len(self.head)):
-            self.head[k] = taps[len(self.head) - 1 - k]
+        for k in range(self.direct):
+            self.head[len(self.head) - 1 - k] = taps[k]
         for partition in range(self.partitions):
             piece = taps[(partition + 1) * self.block : (partition + 2) * self.block]
             self.scratch[:] = 0.0
@@ -65,7 +67,7 @@ class Convolver(Part):
             count, now = min(len(x) - done, self.block - self.position), self.block + self.position
             copy_into(self.window[now : now + count], x[done : done + count])
             copy_into(out[done : done + count], self.ahead[self.position : self.position + count])
-            _correlate(out[done : done + count], self.head, self.window[now - len(self.head) + 1 :])
+            _correlate(out[done : done + count], self.head[-self.direct :], self.window[now - self.direct + 1 :])
             self._advance(count)
             done += count
 

@@ -21,10 +21,15 @@ class DelayLine(Part):
 
     @unchecked
     def push(self, x: float) -> None:
-        position = (self.position if self.position else self.length) - 1
+        self.position = (self.position if self.position else self.length) - 1
+        self.amend(x)
+
+    @unchecked
+    def amend(self, x: float) -> None:
+        """Overwrite the newest sample."""
+        position = self.position
         self.samples[position] = x
         self.samples[position + self.length] = x
-        self.position = position
 
     @unchecked
     def recent(self) -> Array:

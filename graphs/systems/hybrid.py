@@ -26,7 +26,9 @@ class ASLFxLMS(Wiring):
     effort: float = EFFORT
 
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        g.s_hat, g.injected, g.restart = b.OnlinePathModel(self.model, ratio=self.probe)(x, e, g.d_hat)  # eq. 45, 52, 53
+        g.s_hat, g.injected, g.restart = b.OnlinePathModel(self.model, ratio=self.probe)(
+            x, e, g.d_hat
+        )  # eq. 45, 52, 53
         g.d_hat = b.DisturbanceEstimator()(e, g.sent, g.s_hat)  # eq. 15
         g.loaded = x + b.SelfLoadingFilter(self.self_loading)(x)  # eq. 42, 48-51
         g.xf = b.VariableFIR()(g.loaded, g.s_hat)
@@ -69,7 +71,9 @@ class Hybrid(Wiring):
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
         taps, effort, filtered = self.trained.taps, self.effort * float(self.model @ self.model), b.VariableFIR()
         update, fine_tune = b.RobustLMS(taps, self.step, effort), b.FineTuneFilter(taps, self.fine_step, effort)
-        g.s_hat, g.injected, g.restart = b.OnlinePathModel(self.model, ratio=self.probe)(x, e, g.d_hat)  # eq. 45, 52, 53
+        g.s_hat, g.injected, g.restart = b.OnlinePathModel(self.model, ratio=self.probe)(
+            x, e, g.d_hat
+        )  # eq. 45, 52, 53
         g.d_hat = b.DisturbanceEstimator()(e, g.sent, g.s_hat)  # eq. 15
 
         g.loaded = x + b.SelfLoadingFilter(self.self_loading)(x)  # eq. 42, 48-51

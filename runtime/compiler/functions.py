@@ -8,6 +8,7 @@ also works in a notebook.
 from __future__ import annotations
 
 import dis
+import functools
 import hashlib
 import sys
 from collections.abc import Callable
@@ -43,6 +44,7 @@ def names_in(code: CodeType) -> set[str]:
     return set(code.co_names).union(*(names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
+@functools.lru_cache(maxsize=4096)
 def _globals_in(code: CodeType) -> set[str]:
     own = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
     return own.union(*(_globals_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
