@@ -82,7 +82,8 @@ def pathsim_graph(p, s, taps, step, folder):
             Connection(secondary, mic[1]),
             Connection(mic, lms[2], scope),
         ]
-        Simulation([source, primary, model, lms, secondary, mic, scope], wires, dt=1, log=False).run(len(x) - 1)
+        blocks = [source, model, lms, primary, secondary, mic, scope]  # they fire in this order
+        Simulation(blocks, wires, dt=1, log=False).run(len(x) - 1)
         return scope.read()[1][0][: len(x)]
 
     return run

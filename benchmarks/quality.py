@@ -147,7 +147,7 @@ def trees():
 
 
 def safety():
-    """The loudest ending of each system: every recording, unfiltered, at levels 1 and 0.001, and after 2 s of silence."""
+    """Each system's loudest ending: every recording, unfiltered, at levels 1 and 0.001, and after 2 s of silence."""
     for system in SYSTEMS:
         row = {"system": system}
         for name in ("duct", "short-duct", "damped-room"):

@@ -127,7 +127,10 @@ def kernels():
     windows = b.Normalise().process(b.random_windows(np.concatenate(b.generated_noises(8000, 10, 1.0)), 20))
     many, features = np.tile(windows, (10, 1)), RANDOM.standard_normal((20_000, 64))
     trees = GradientBoostingRegressor(n_estimators=500, max_depth=4, max_features=8, random_state=0)
-    block = b.regressor(trees.fit(features[:2000], np.sin(features[:2000]).sum(axis=1)))
+    g = Graph(8000)
+    g.features = b.Input(64)
+    g.y = b.regressor(trees.fit(features[:2000], np.sin(features[:2000]).sum(axis=1)))(g.features)
+    running = Simulation(g, record="y")  # built beforehand, as scikit-learn's model is
     cases = {
         "VMD, 6 modes of 512 samples": (
             lambda: b.VMD().process(many),
@@ -143,8 +146,8 @@ def kernels():
             lambda: list(map(antropy.app_entropy, windows)),
             20,
         ),
-        "500 trees of depth 4, one sample": (
-            lambda: block.process(features),
+        "500 trees of depth 4, one sample of 64 features": (
+            lambda: running.feed(features=features),
             20_000,
             "scikit-learn",
             lambda: [trees.predict(row[None]) for row in features[:100]],
@@ -152,7 +155,7 @@ def kernels():
         ),
     }
     for title, (ours, count, peer, theirs, their_count) in cases.items():
-        fast, slow = np.array(best_times(ours, theirs, rounds=3)) / [count, their_count] * 1e6
+        fast, slow = np.array(best_times(ours, theirs, rounds=5)) / [count, their_count] * 1e6
         yield {
             "kernel": title,
             "µs": float(fast),

@@ -142,7 +142,8 @@ __all__ = [
     "RegressorControl",
     "RobustLMS",
     "Room",
-    "RunningSpectrum", "Saturation",
+    "RunningSpectrum",
+    "Saturation",
     "SecondaryPath",
     "Select",
     "SelfLoadingFilter",
@@ -173,4 +174,4 @@ __all__ = [
     "regressor",
     "wiener_filter",
     "window_features",
-]  # fmt: skip
+]

@@ -20,7 +20,8 @@ class PlantOptions:
     primary: Annotated[
         str | None,
         option(
-            "The primary path's file, as FILE, FILE:VARIABLE, FILE:b/a or FILE:COLUMN. For several channels, put {mic} and {reference} in it.",
+            "The primary path's file, as FILE, FILE:VARIABLE, FILE:b/a or FILE:COLUMN. For several channels, put "
+            "{mic} and {reference} in it.",
             "Plant",
         ),
     ] = None

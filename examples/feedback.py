@@ -1,6 +1,7 @@
 """Feedback control with no reference microphone (internal model control), alone and with feedforward.
 
-The fan reaches the reference sensor. A pump does not, so only feedback can remove it, and only because it is predictable.
+The fan reaches the reference sensor. A pump does not, so only feedback can remove it, and only because it is
+predictable.
 """
 
 from antiphase import blocks as b

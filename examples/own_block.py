@@ -1,4 +1,7 @@
-"""A block of your own: written, unit-tested, put in place of the hybrid's combiner, and compared with it. Needs torch."""
+"""A block of your own: written, unit-tested, put in place of the hybrid's combiner, and compared with it.
+
+Needs torch.
+"""
 
 import numpy as np
 

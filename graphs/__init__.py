@@ -11,6 +11,6 @@ from .systems.training import train
 from .systems.vmd_gbdt import VMDGBDT
 
 __all__ = [
-    "SYSTEMS", "VMDGBDT", "ASLFxLMS", "Diagram", "Graph", "Hybrid", "NetworkControl", "SelfTuning", "draw", "feedforward",
-    "replace", "system", "train",
+    "SYSTEMS", "VMDGBDT", "ASLFxLMS", "Diagram", "Graph", "Hybrid", "NetworkControl", "SelfTuning", "draw",
+    "feedforward", "replace", "system", "train",
 ]  # fmt: skip

@@ -193,7 +193,10 @@ class _Figure:
             dot.edge(start, self.ids[box], label, **look)
 
     def backward_edges(self) -> set[tuple[Instance, Instance]]:
-        """The wires that run right to left. In each loop it is the one from a microphone, or else an adaptation input."""
+        """The wires that run right to left.
+
+        In each loop it is the one from a microphone, or else an adaptation input.
+        """
 
         def lateness(edge: tuple[Instance, Instance, str]) -> tuple[bool, bool]:
             source, target, port = edge

@@ -1,4 +1,4 @@
-"""What a block is, and how a graph of blocks is checked, scheduled, compiled and run. Nothing here knows of acoustics."""
+"""What a block is, and how a graph of blocks is checked, scheduled, compiled and run. It knows no acoustics."""
 
 from .bench import check_block
 from .block import Block, Element, Source, Wiring

@@ -80,7 +80,8 @@ def check_block(
     tolerance: float = 1e-9,
     **named: Any,
 ) -> None:
-    """Assert that a block is repeatable, causal, the same in chunks as in one piece, and the same compiled as in Python.
+    """Assert that a block is repeatable, causal, the same in chunks as in one piece, and the same compiled as in
+    Python.
 
     Inputs that are not given are seeded noise, so give those that take vectors or labels. ``tolerance`` is relative to
     the output's peak.

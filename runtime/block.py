@@ -160,7 +160,7 @@ class Primitive(Element):
         vars(running)["_sealed"] = False
         running._reset()
         running.setup(context)
-        for field in dataclasses.fields(running):  # type: ignore[arg-type]
+        for field in dataclasses.fields(running):
             if field.type in (float, "float") and field.name in vars(running):
                 vars(running)[field.name] = float(vars(running)[field.name])
         running._start()

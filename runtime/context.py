@@ -156,7 +156,7 @@ class Design:
         interface = instance.block.interface()
         self._check_lengths(instance, interface.direct)
         types = [self.input_type(instance, name) for name in interface.direct]
-        zeros = [np.zeros(wire.shape, wire.dtype)[()] for wire in types]
+        zeros: list[Any] = [np.zeros(wire.shape, wire.dtype)[()] for wire in types]
         try:
             with np.errstate(all="ignore"):
                 result = copy.deepcopy(running).output(*zeros)

@@ -20,7 +20,7 @@ def unchecked(function: Function) -> Function:
 
 def dot(a: Array, b: Array) -> float:
     """The inner product of ``a`` with the first ``len(a)`` elements of ``b``."""
-    return a @ b[: len(a)]
+    return np.dot(a, b[: len(a)])
 
 
 def add_scaled(target: Array, scale: float, source: Array) -> None:

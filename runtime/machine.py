@@ -26,7 +26,7 @@ ENGINES = ("numba", "python")
 class Fault(NamedTuple):
     """Where in a chunk a wire first left its limits."""
 
-    index: int
+    sample: int
     wire: Wire
 
 
@@ -120,11 +120,11 @@ class Machine:
         fault = None
         for unit in self.sources:
             fault = self._read(unit, start, count, fed) or fault
-            count = fault.index if fault else count
+            count = fault.sample if fault else count
         with self.float_mode():
             for stage in self.stages:
                 fault = stage.run(start, count) or fault
-                count = fault.index if fault else count
+                count = fault.sample if fault else count
         return fault
 
     def _read(self, unit: Unit, start: int, count: int, fed: dict[str, Array]) -> Fault | None:

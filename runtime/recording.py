@@ -82,7 +82,8 @@ class Recorder:
 def _allocate(layouts: dict[str, tuple[tuple[int, ...], type]]) -> dict[str, Array]:
     """Short signals share one allocation. Apart, their page faults would take a fifth of a fast run's time."""
     short = {name: size for name, (shape, _) in layouts.items() if (size := math.prod(shape)) < HUGE_PAGE_VALUES}
-    pieces = dict(zip(short, np.split(np.empty(sum(short.values())), np.cumsum([*short.values()], dtype=int)), strict=False))
+    pool = np.split(np.empty(sum(short.values())), np.cumsum([*short.values()], dtype=int))
+    pieces = dict(zip(short, pool, strict=False))
     return {
         name: pieces[name].view(dtype).reshape(shape) if name in pieces else np.empty(shape, dtype)
         for name, (shape, dtype) in layouts.items()

@@ -147,7 +147,8 @@ class Scope:
         require(name not in self._names.signals, f"'{name}' is already defined" + (f" at {first}." if first else "."))
         require(
             not isinstance(value, tuple),
-            f"'{name}' is given several outputs ({', '.join(getattr(value, '_fields', ()))}). Unpack them, or pick one.",
+            f"'{name}' is given several outputs ({', '.join(getattr(value, '_fields', ()))}). Unpack them, or pick "
+            "one.",
         )
         self._names.signals[name] = as_signal(value)
         self._names.lines[name] = caller()
@@ -162,7 +163,7 @@ def sample_rate(g: Scope) -> float:
 
 
 class System(Scope):
-    """A scope that can run: it has a sample rate, and a table of parts and parameters put in place of the written ones."""
+    """A scope that can run: it has a table of parts and parameters put in place of the written ones."""
 
     _changes: dict[str, Any]
 

@@ -114,7 +114,7 @@ class Simulation:
                 count, began = min(self._stride, machine.chunk, samples - recorder.samples), time.monotonic()
                 pieces = {name: array[firings(first, recorder.samples, hops[name]) :] for name, array in fed.items()}
                 fault = machine.advance(self.position, count, pieces)
-                recorder.take(fault.index if fault else count)
+                recorder.take(fault.sample if fault else count)
                 if fault:
                     raise self._divergence(fault, recorder.run())
                 machine.carry_over(self.position, count)
@@ -131,7 +131,7 @@ class Simulation:
     def _divergence(self, fault: Fault, run: Run) -> DivergenceError:
         netlist = self._machine.design.netlist
         instance, name = netlist.primitives[fault.wire.instance], netlist.name_of(fault.wire)
-        seconds = (self.position + fault.index) / self.fs
+        seconds = (self.position + fault.sample) / self.fs
         message = (
             f"the run diverged at {seconds:.4g} s: the signal '{name}', from {type(instance.block).__name__}, "
             f"is NaN or beyond {self.limit:g}. If a filter adapts, try a smaller step."

@@ -58,7 +58,8 @@ class Comparison:
         report.table(self.rows())
         report.text(
             "nmse_db is the reduction in the last third of a run, and spread_db its standard deviation over the seeds. "
-            "wiener_db is the best causal fixed filter of that length, fitted to the scored sound. The cost includes the plant.",
+            "wiener_db is the best causal fixed filter of that length, fitted to the scored sound. The cost includes "
+            "the plant.",
             *self.notes,
         )
         for number, (noise, systems) in enumerate(self.results.items(), 1):

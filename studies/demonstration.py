@@ -10,6 +10,7 @@ from pathlib import Path
 from .. import blocks as b
 from ..graphs import draw, train
 from ..graphs.systems.building import prepare
+from ..runtime import Array
 from ..runtime.storage import PathLike
 from .evaluation import Result, evaluate
 from .output import results_folder
@@ -39,7 +40,8 @@ def _duct(report: Report, folder: Path, announce: Callable[[str], None]) -> dict
             "torch is not installed, so the hybrid's network cannot be trained. Its adaptive branch is shown alone."
         )
         announce("torch is not installed, so asl-fxlms stands in for the hybrid. For the hybrid: pip install torch")
-    results, heard = {}, {}
+    results: dict[str, Result] = {}
+    heard: dict[str, Array] = {}
     for name in ("fxnlms", paper):
         announce(f"Running {name} in the duct.")
         graph = prepare(name, plant, announce=announce)(noise)

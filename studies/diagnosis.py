@@ -17,9 +17,9 @@ AUDIBLE = 1e-4  # of the secondary path's peak power; a phase error below it doe
 
 @dataclass
 class Diagnosis:
-    """``lead`` is how many samples sooner the loudspeaker's sound can arrive than the noise; with several channels, at the
-    worst microphone. ``wiener_db`` maps a tap count to its figure. ``wrong_phase`` lists bands in Hz where the model's
-    phase is off by over 90 degrees."""
+    """``lead`` is how many samples sooner the loudspeaker's sound can arrive than the noise; with several channels, at
+    the worst microphone. ``wiener_db`` maps a tap count to its figure. ``wrong_phase`` lists bands in Hz where the
+    model's phase is off by over 90 degrees."""
 
     fs: float
     lead: int

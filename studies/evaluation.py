@@ -27,7 +27,10 @@ SIGNALS = ("x", "d", "y", "e")
 
 @dataclass
 class Result:
-    """``nmse_db`` and ``wiener_db`` are for the scored part. If the run blew up, ``diverged`` says how, and they are None."""
+    """``nmse_db`` and ``wiener_db`` are for the scored part.
+
+    If the run blew up, ``diverged`` says how, and they are None.
+    """
 
     fs: float
     samples: int
@@ -70,7 +73,7 @@ class _Bound:
             return
         filtered = filtered_references(self.secondary, whole)
         if self.fit is None:
-            self.fit = WienerFit(*filtered.shape[:2], self.taps)
+            self.fit = WienerFit(len(filtered), filtered.shape[1], self.taps)
             self.fit.skip(filtered[..., : -len(x)])
         self.fit.add(filtered[..., -len(x) :], d.reshape(len(d), -1).T)
 

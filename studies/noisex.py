@@ -78,7 +78,8 @@ def fetch_noisex(
                     pooch.HTTPDownloader(timeout=30)(address, str(scratch / path.name), None)
                 except OSError as error:
                     raise AntiphaseError(
-                        f"{address} could not be downloaded ({type(error).__name__}). Try --mirror, or use your own copy with --data."
+                        f"{address} could not be downloaded ({type(error).__name__}). Try --mirror, or use your own "
+                        "copy with --data."
                     ) from None
                 if blob_id((scratch / path.name).read_bytes()) != blobs[name]:
                     raise AntiphaseError(f"{address} is not the published file: its checksum differs. It was not kept.")

@@ -56,8 +56,8 @@ def _entry(cls: type[Element]) -> str:
 def reference() -> str:
     parts = [
         "# Block reference\n",
-        "Built from the docstrings by `make docs`. Each entry shows the parameters, then the inputs, then the outputs if there\n"
-        "are several. All are in `antiphase.blocks`.\n",
+        "Built from the docstrings by `make docs`. Each entry shows the parameters, then the inputs, then the outputs "
+        "if there\nare several. All are in `antiphase.blocks`.\n",
     ]
     for family, classes in catalogue().items():
         parts += [f"## {family}\n", *map(_entry, classes)]

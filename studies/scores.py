@@ -31,7 +31,9 @@ def scored_start(samples: int, last: float = 1 / 3) -> int:
 
 
 def anr_db(e: Array, d: Array, memory: float = ANR_MEMORY) -> Array:
-    """The duct paper's averaged noise reduction (eq. 65): 20 log10(Ae/Ad), with A(n) = memory A(n-1) + (1 - memory) |·|."""
+    """The duct paper's averaged noise reduction (eq. 65): 20 log10(Ae/Ad), with A(n) = memory A(n-1) + (1 - memory)
+    |·|.
+    """
     after, before = (scipy.signal.lfilter([1 - memory], [1, -memory], magnitude(signal)) for signal in (e, d))
     return decibels(after**2, before**2)
 

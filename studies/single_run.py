@@ -85,7 +85,8 @@ def describe_noise(source: Element) -> list[str]:
     if decoder.channels == 1:
         return []
     return [
-        f"{source.name} has {decoder.channels} channels: using channel {decoder.channel}. Choose another with --channel."
+        f"{source.name} has {decoder.channels} channels: using channel {decoder.channel}. Choose another with "
+        "--channel."
     ]
 
 
@@ -96,8 +97,8 @@ def add_result(report: Report, recipe: Recipe, result: Result, notes: list[str])
         names = "Reduction (NMSE, dB)", f"Best fixed causal filter, {result.taps} taps (dB)", "Settles in (s)"
         report.table([dict(zip(names, (result.nmse_db, result.wiener_db, result.settling_seconds), strict=True))])
         report.text(
-            f"Both figures are for the last third of {result.samples / result.fs:.1f} s at {result.fs:g} Hz. Lower is better. "
-            "The fixed filter is fitted to that very sound, with a linear loudspeaker."
+            f"Both figures are for the last third of {result.samples / result.fs:.1f} s at {result.fs:g} Hz. Lower is "
+            "better. The fixed filter is fitted to that very sound, with a linear loudspeaker."
             + " The sound is short against the filter, so its figure flatters it."
             * (result.samples < 30 * result.taps)
         )

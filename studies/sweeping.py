@@ -79,9 +79,9 @@ def sweep(
 ) -> Sweep:
     """Run every combination, on all cores or on the Dask cluster whose ``scheduler`` address is given.
 
-    ``parameters`` maps a path, as ``replace`` takes it, to its values. A bare name such as ``step`` is the controller's,
-    ``y.step``; ``taps`` builds the system again. With ``out``, it writes sweep.csv and a plot there, and a second call
-    runs only what is missing. ``options`` are those of ``graphs.system``.
+    ``parameters`` maps a path, as ``replace`` takes it, to its values. A bare name such as ``step`` is the
+    controller's, ``y.step``; ``taps`` builds the system again. With ``out``, it writes sweep.csv and a plot there, and
+    a second call runs only what is missing. ``options`` are those of ``graphs.system``.
     """
     plant, sources, seeds = as_plant(plant), named_noises(noises), list(seeds)
     grid = {
@@ -100,7 +100,8 @@ def sweep(
         taps: prepare(system, plant, taps=taps, announce=announce, **options)
         for taps in grid.get("taps", [default_taps])
     }
-    journal, rows, jobs = Journal(out), [], {}
+    journal, jobs = Journal(out), {}
+    rows: list[tuple[str, dict[str, Any]]] = []
     for values, noise in itertools.product(itertools.product(*grid.values()), sources):
         point = dict(zip(grid, values, strict=True))
         recipe = recipes[point.get("taps", default_taps)]

@@ -30,7 +30,7 @@ class Plant:
     secondary: Array = field(repr=False)
     fs: float
     name: str = "plant"
-    model: Array = field(default=None, repr=False)  # type: ignore[assignment]
+    model: Array = field(default=None, repr=False)  # type: ignore[arg-type]
     taps: int = 0
     speaker_eta2: float = math.inf
     primary_limit: float = math.inf
@@ -106,7 +106,7 @@ class Plant:
     def with_model_error(
         self, gain: float = 1.0, delay: float = 0.0, noise_db: float | None = None, seed: int = 0
     ) -> Plant:
-        """A wrong model: scaled, late by ``delay`` samples, and with white noise ``noise_db`` relative to its energy."""
+        """A wrong model: scaled, late by ``delay`` samples, with white noise ``noise_db`` relative to its energy."""
         model = gain * delayed(self.model, delay)
         if noise_db is not None:
             noise = np.random.default_rng(seed).standard_normal(model.shape)

@@ -98,7 +98,8 @@ class WaveModel:
         band_pass = scipy.signal.butter(4, self.band, "bandpass", fs=rate, output="sos")
         pulse = scipy.signal.sosfilt(band_pass, scipy.signal.unit_impulse(frames * self._substeps)).reshape(frames, -1)
         pulse *= 4 * np.pi * courant**2 / self.spacing * self._substeps
-        fields, heard, source = np.zeros((2, air.size)), np.zeros((frames, len(cells)), dtype), self.cell(origin)
+        fields, source = np.zeros((2, air.size)), self.cell(origin)
+        heard: Array = np.zeros((frames, len(cells)), dtype)
         with progress_bar("Solving the wave equation", frames) as report:
             for start in range(0, frames, FRAMES_PER_CALL):
                 part = slice(start, start + FRAMES_PER_CALL)

@@ -37,8 +37,8 @@ class InverseLoudspeaker(Block):
 class ClipShaper(Block):
     """Keeps a signal within ±``limit``, and makes up for what it clips in the samples that follow.
 
-    u(n) = clip(v(n) - Σ m[k] q(n - k)),  q = u - v, with m the minimum-phase filter that has the magnitude of ``model``.
-    So each sample makes the clipping error at the microphone as small as it can. Until it clips, u = v.
+    u(n) = clip(v(n) - Σ m[k] q(n - k)),  q = u - v, with m the minimum-phase filter that has the magnitude of
+    ``model``. So each sample makes the clipping error at the microphone as small as it can. Until it clips, u = v.
     """
 
     model: Array

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -80,7 +80,7 @@ class FilteredX(Wiring):
         check_response(self.model)
         check_adaptation(self.taps, self.step, self.leak)
 
-    def normaliser(self, **options: float) -> Normaliser:
+    def normaliser(self, **options: Any) -> Normaliser:
         return Normaliser(self.taps, float(self.model @ self.model), **options)
 
     def stepped(self, g: Scope, x: Signal, e: Signal) -> Signal:

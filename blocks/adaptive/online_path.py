@@ -63,7 +63,8 @@ class PathIdentifier(Block):
     """Eq. 52 and 53: err = e - model·probe - h·x;  model += step err probe / (|probe|² + taps var(err) / |model(0)|²).
 
     h is a second NLMS filter that takes the noise's own residue out of err; without it, each tone in the noise spoils
-    the model at its frequency. ``urgency``, from 1 down to 0, adds to the step. The model goes out every ``hop`` samples.
+    the model at its frequency. ``urgency``, from 1 down to 0, adds to the step. The model goes out every ``hop``
+    samples.
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("probe", "x", "e", "urgency")

@@ -33,8 +33,8 @@ class WienerDesigner(Block):
     """The ``taps`` of the causal Wiener filter for two paths and a noise spectrum.
 
     It designs for the ``heard`` spectrum, and keeps a tenth of its effort for the ``expected`` one in case the noise
-    changes. Both are power spectra on an even grid from 0 to half the sample rate. A change of path takes effect at once.
-    A change of spectrum is looked into now and then, and followed if it is worth 1 dB.
+    changes. Both are power spectra on an even grid from 0 to half the sample rate. A change of path takes effect at
+    once. A change of spectrum is looked into now and then, and followed if it is worth 1 dB.
     """
 
     taps: int

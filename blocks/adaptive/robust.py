@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from ...runtime import Array, Block, Context, Part, Sample, Scope, Signal, Wiring, add_scaled, derived, dot, state
+from ...runtime import Array, Block, Context, Part, Sample, Scope, Signal, Wiring, derived, dot, state, unchecked
 from ..signal.filters import VariableFIR
 from ..signal.parts import TINY, Average, Energy
 from .lms import check_adaptation
@@ -106,8 +106,13 @@ class RobustLMS(Block):
             self.gate = self.bursts.push(power, max(energy / self.taps, self.fast_power.push(xf * xf)))
             energy += self.taps * (2 * power * path_ratio + 0.01 * self.slow_power.value)
         scale = self.step * self.gate / (energy + self.effort * max(self.reference.total, 0.0) + TINY)
-        add_scaled(self.w, scale * error, u)
-        add_scaled(self.w, -scale * self.effort * self.y, self.reference.line.recent())
+        self.move(scale * error, u, -scale * self.effort * self.y, self.reference.line.recent())
+
+    @unchecked
+    def move(self, along_u: float, u: Array, along_x: float, x: Array) -> None:
+        w = self.w
+        for k in range(len(w)):
+            w[k] += along_u * u[k] + along_x * x[k]
 
 
 class FineTuneFilter(Wiring):
@@ -126,7 +131,7 @@ class FineTuneFilter(Wiring):
     ) -> Adapted:
         g.remainder = d_hat - VariableFIR()(y_fixed, model)
         g.correction, g.gate = RobustLMS(self.taps, self.step, self.effort)(x, xf, g.remainder, d_hat, restart)
-        return Adapted(y_fixed + g.correction, g.gate)  # type: ignore[arg-type]
+        return Adapted(y_fixed + g.correction, g.gate)
 
 
 class DisturbanceEstimator(Wiring):

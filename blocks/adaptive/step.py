@@ -29,8 +29,9 @@ from ..signal.parts import TINY, Average, Energy, Peak, Quietest
 class Normaliser(Block):
     """e(n) / (|xf(n)|² + regularisation taps floor), over the last ``taps`` samples of xf.
 
-    The floor is the recent peak power of x, times ``model_energy``, plus the least power of e so far. It stops the step from growing
-    without bound in a pause, and scales with the signals. With ``memory`` seconds, |xf|² is held at its recent peak.
+    The floor is the recent peak power of x, times ``model_energy``, plus the least power of e so far. It stops the step
+    from growing without bound in a pause, and scales with the signals. With ``memory`` seconds, |xf|² is held at its
+    recent peak.
     """
 
     taps: int
@@ -60,7 +61,8 @@ class StableStep(Block):
 
     To the error, the adapting filter is a feedback loop of gain G(z) = step S(z) Σ r(k) z^-k / var(xf), summed over
     k ≥ 1, with r(k) = E[x(n) xf(n - k)]. The step keeps |1 + G| above ``margin`` at every frequency, for the spectrum
-    of the last few frames. That is the mean behaviour, so only the share ``caution`` of it is used. It falls at once and rises slowly.
+    of the last few frames. That is the mean behaviour, so only the share ``caution`` of it is used. It falls at once
+    and rises slowly.
     """
 
     model: Array

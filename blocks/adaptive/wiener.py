@@ -113,7 +113,7 @@ def wiener_filter(x: Array, d: Array, secondary: Array, taps: int, *, start: int
     x, d, secondary = (np.asarray(array, float) for array in (x, d, secondary))
     require(len(x) == len(d) > start >= 0, "x and d must be equally long, and go on past start.")
     filtered = filtered_references(secondary, x)
-    fit = WienerFit(*filtered.shape[:2], taps)
+    fit = WienerFit(len(filtered), filtered.shape[1], taps)
     fit.skip(filtered[..., :start])
     fit.add(filtered[..., start:], d.reshape(len(d), -1).T[:, start:])
     weights = fit.solve()[0]

@@ -66,7 +66,7 @@ class ApproximateEntropy(Block):
 
     order: int = 2
     tolerance: float = 0.2
-    distances: Array = state()
+    streaks: Array = state()
     matches: Array = state()
     entropies: Array = state()
 
@@ -75,11 +75,9 @@ class ApproximateEntropy(Block):
         context.require(
             total % length == 0 and 1 <= self.order < length, "modes holds whole frames, longer than the order."
         )
-        self.distances, self.matches, self.entropies = (
-            np.zeros(length),
-            np.zeros((2, length)),
-            np.zeros(total // length),
-        )
+        self.streaks, self.matches = np.zeros(length, np.int64), np.zeros((2, length), np.int64)
+        self.entropies = np.zeros(total // length)
+        context.produce(len(self.entropies))
 
     def output(self, modes: Frame[Vector], frame: Frame[Vector]) -> Vector:
         radius = self.tolerance * frame.std()
@@ -95,23 +93,19 @@ class ApproximateEntropy(Block):
 
     @unchecked
     def count_matches(self, x: Array, radius: float) -> None:
-        """Runs a fixed lag apart lie on one diagonal of the distance matrix, so each diagonal is a few vector passes."""
-        close = self.distances
-        self.matches[0][:] = 1.0
-        self.matches[1][:] = 1.0
-        for lag in range(1, len(x) - self.order + 1):
-            later = x[lag:]
-            for i in range(len(later)):
-                close[i] = 1.0 if abs(x[i] - later[i]) <= radius else 0.0
-            for run in range(1, self.order + 2):
-                pairs = len(later) - run + 1
-                if run > 1:
-                    for i in range(pairs):
-                        close[i] *= close[i + 1]
-                if run >= self.order:
-                    for counts in (self.matches[run - self.order], self.matches[run - self.order, lag:]):
-                        for i in range(pairs):
-                            counts[i] += close[i]
+        """From the end back. ``streaks[lag]`` is for how many samples from i on x stays near x that far ahead."""
+        streaks, order = self.streaks, self.order
+        for i in range(len(x) - 1, -1, -1):
+            here, later, short, long = x[i], x[i + 1 :], self.matches[0, i + 1 :], self.matches[1, i + 1 :]
+            streaks[len(later)], shorts, longs = 0, 1, 1
+            for lag in range(len(later)):
+                streak = streaks[lag] + 1 if abs(here - later[lag]) <= radius else 0
+                streaks[lag] = streak
+                short[lag] += streak >= order
+                long[lag] += streak > order
+                shorts += streak >= order
+                longs += streak > order
+            self.matches[0, i], self.matches[1, i] = shorts, longs
 
 
 class ModeEnergies(Block):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 from typing import NamedTuple
 
@@ -147,18 +148,26 @@ class Oscillator(Block):
 
     per_hertz: float = derived()
     frequencies: Array = state()
-    phases: Array = state()
+    tuned_to: Array = state()
+    turns: Array = state()
+    phasors: Array = state()
     waves: Array = state()
 
     def setup(self, context: Context) -> None:
         self.per_hertz, tones = 2 * math.pi / context.fs, context.length("frequency")
-        self.frequencies, self.phases, self.waves = np.zeros(tones), np.zeros(tones), np.zeros(2 * tones)
+        self.frequencies, self.tuned_to = np.zeros((2, tones))
+        self.turns, self.phasors = np.ones((2, tones), complex)
+        self.waves = np.zeros(2 * tones)
 
     def output(self, frequency: Value) -> Vector:
         self.frequencies[:] = frequency
-        for k in range(len(self.phases)):
-            self.waves[2 * k], self.waves[2 * k + 1] = math.cos(self.phases[k]), math.sin(self.phases[k])
-            self.phases[k] = (self.phases[k] + self.per_hertz * self.frequencies[k]) % (2 * math.pi)
+        for k in range(len(self.phasors)):
+            if self.frequencies[k] != self.tuned_to[k]:
+                self.tuned_to[k] = self.frequencies[k]
+                self.turns[k] = cmath.rect(1.0, self.per_hertz * self.frequencies[k])
+            cos, sin = self.phasors[k].real, self.phasors[k].imag
+            self.waves[2 * k], self.waves[2 * k + 1] = cos, sin
+            self.phasors[k] *= self.turns[k] * (1.5 - 0.5 * (cos * cos + sin * sin))  # holds its length at 1
         return self.waves
 
 
@@ -187,7 +196,7 @@ class FourierAnalyzer(Block):
 
 
 class ErrorFourierAnalyzer(Wiring):
-    """Eq. 25 to 28: once a frame, the amplitudes of e at the frequencies of a PreFourierAnalyzer with equal parameters."""
+    """Eq. 25 to 28: once a frame, the amplitudes of e at the frequencies of a matching PreFourierAnalyzer."""
 
     tones: int | None = None
     length: int = 256
@@ -215,7 +224,7 @@ class PreFourierAnalyzer(Wiring):
         if self.tones is None:
             return Spectrum()(FrameBuffer(self.length)(x))
         g.frequencies = FrequencyTracker(self.tones, self.length)(x)
-        return Spectra(ErrorFourierAnalyzer(self.tones, self.length, self.step)(x, g.frequencies), g.frequencies)  # type: ignore[arg-type]
+        return Spectra(ErrorFourierAnalyzer(self.tones, self.length, self.step)(x, g.frequencies), g.frequencies)
 
 
 class SelfLoadingFilter(Wiring):

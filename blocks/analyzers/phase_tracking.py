@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 from typing import ClassVar, NamedTuple
 
@@ -21,6 +22,7 @@ from ...runtime import (
     derived,
     dot,
     state,
+    unchecked,
 )
 from ..signal.filters import FIR, VariableFIR
 from ..signal.parts import TINY
@@ -39,14 +41,15 @@ class Correction(NamedTuple):
 class PhaseTracker(Block):
     """The ``delay``, in samples, and the ``gain`` that the plant has gained (eq. 29 to 32).
 
-    ``predicted`` (R) is the anti-noise that the filter was designed to deliver, so R - E is what arrived. Each frame, the
-    peak of c(t) = Re Σ (R - E) conj(R) e^(jωt) / Σ |R|² gives what is still uncompensated, and ``rate`` of it is taken on.
-    Frames that a delay and a gain do not explain, and sudden loud ones, are skipped.
+    ``predicted`` (R) is the anti-noise that the filter was designed to deliver, so R - E is what arrived. Each frame,
+    the peak of c(t) = Re Σ (R - E) conj(R) e^(jωt) / Σ |R|² gives what is still uncompensated, and ``rate`` of it is
+    taken on. Frames that a delay and a gain do not explain, and sudden loud ones, are skipped.
     """
 
     rate: float = 0.2
     per_hertz: float = derived()
     cross: Array = state()
+    phasors: Array = state()
     usual: float = state(0.0)
     delay: float = state(0.0)
     gain: float = state(1.0)
@@ -55,6 +58,7 @@ class PhaseTracker(Block):
         context.same_length("predicted", "error")
         context.expect("predicted", 2 * context.length("frequencies"))
         self.per_hertz, self.cross = 2 * math.pi / context.fs, np.zeros(context.length("frequencies"), complex)
+        self.phasors = np.zeros((2, len(self.cross)), complex)
 
     def output(self, predicted: Frame[Vector], error: Frame[Vector], frequencies: Frame[Vector]) -> Correction:
         power = dot(predicted, predicted)
@@ -67,27 +71,28 @@ class PhaseTracker(Block):
                 delivered = wanted - complex(error[2 * k], -error[2 * k + 1])
                 self.cross[k] = delivered * wanted.conjugate() / power
                 arrived += abs(delivered) ** 2 / power
-            lag = self.best_lag(frequencies, self.best_lag(frequencies, 0.0, 0.25, 4 * SEARCH), 0.01, 20)
-            gain = self.match(frequencies, lag)
+            lag, gain = self.peak(frequencies, self.peak(frequencies, 0.0, 0.25, 4 * SEARCH)[0], 0.01, 20)
             if gain > 0 and gain**2 > 0.7 * arrived:
                 self.delay = min(max(self.delay + self.rate * lag, -LONGEST_SHIFT), LONGEST_SHIFT)
                 self.gain = min(max(self.gain * min(max(gain, 0.6), 1.65) ** self.rate, 0.5), 2.0)
         return Correction(self.delay, self.gain)
 
-    def match(self, frequencies: Array, lag: float) -> float:
-        total = 0.0
-        for k in range(len(self.cross)):
-            angle = self.per_hertz * frequencies[k] * lag
-            total += self.cross[k].real * math.cos(angle) - self.cross[k].imag * math.sin(angle)
-        return total
-
-    def best_lag(self, frequencies: Array, centre: float, spacing: float, reach: int) -> float:
-        best, highest = centre, -math.inf
-        for index in range(-reach, reach + 1):
-            lag = centre + spacing * index
-            score = self.match(frequencies, lag) * (1 - 0.002 * lag * lag)  # of equal peaks, the nearest
+    @unchecked
+    def peak(self, frequencies: Array, centre: float, spacing: float, reach: int) -> tuple[float, float]:
+        """The best lag on a grid, and c there."""
+        first, terms, turns = centre - spacing * reach, self.phasors[0], self.phasors[1]
+        for k in range(len(terms)):
+            terms[k] = self.cross[k] * cmath.rect(1.0, self.per_hertz * frequencies[k] * first)
+            turns[k] = cmath.rect(1.0, self.per_hertz * frequencies[k] * spacing)
+        best, highest = (first, 0.0), -math.inf
+        for index in range(2 * reach + 1):
+            lag, match = first + spacing * index, 0.0
+            for k in range(len(terms)):
+                match += terms[k].real
+                terms[k] *= turns[k]
+            score = match * (1 - 0.002 * lag * lag)  # of equal peaks, the nearest
             if score > highest:
-                best, highest = lag, score
+                best, highest = (lag, match), score
         return best
 
 

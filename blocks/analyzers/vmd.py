@@ -29,7 +29,8 @@ class Modes(NamedTuple):
 
 
 class VMD(Block):
-    """Splits a frame into ``count`` narrow-band modes, laid end to end in rising order of their centre frequencies (Hz).
+    """Splits a frame into ``count`` narrow-band modes, laid end to end in rising order of their centre frequencies
+    (Hz).
 
     In turn, U[k] = (F - Σ other modes - λ/2) / (1 + alpha (f - f[k])²), with f in cycles per sample, and f[k] moves to
     the centroid of |U[k]|². λ rises by tau (ΣU - F). The frame is mirrored at both ends. It stops when the modes change
@@ -64,6 +65,8 @@ class VMD(Block):
         self.power, self.left, self.dual = np.zeros((3, length))
         self.gains, self.modes = np.zeros((self.count, length)), np.zeros(self.count * length)
         self.centres, self.frequencies = np.zeros((2, self.count))
+        context.produce(len(self.modes), "modes")
+        context.produce(self.count, "frequencies")
 
     def output(self, frame: Frame[Vector]) -> Modes:
         length, half = len(frame), len(frame) // 2

@@ -89,7 +89,10 @@ def resample_path(taps: Array, own_fs: float, fs: float) -> Array:
 
 
 def load_paths(pattern: str, axes: tuple[str, str], fs: float | None, stored_fs: float | None = None) -> Array:
-    """Paths shaped (first axis, second axis, tap), from a name such as ``"S{speaker}{mic}.mat"``. Numbers start at 1."""
+    """Paths shaped (first axis, second axis, tap), from a name such as ``"S{speaker}{mic}.mat"``.
+
+    Numbers start at 1.
+    """
     for unknown in set(re.findall(r"\{(mic|speaker|reference)\}", pattern)) - set(axes):
         raise AntiphaseError(f"{pattern}: this path has the axes {{{axes[0]}}} and {{{axes[1]}}}, not {{{unknown}}}.")
     counts = [_count(pattern, axis) for axis in axes]

@@ -94,8 +94,8 @@ class Dense(Block):
 class Conv(Block):
     """A 1-D convolution along a frame, padded by half its kernel. Channels lie end to end.
 
-    ``weights`` are shaped (out, in, kernel). With ``expand_to`` it is the transposed convolution that gives that length,
-    and they are shaped (in, out, kernel).
+    ``weights`` are shaped (out, in, kernel). With ``expand_to`` it is the transposed convolution that gives that
+    length, and they are shaped (in, out, kernel).
     """
 
     weights: np.ndarray
@@ -183,7 +183,8 @@ class LSTM(Recurrent):
 
 
 class CausalAttention(Block):
-    """Eq. 16 to 20: each head's softmax(Q·K / √size) over the last ``frames`` frames, this one included, weights their V.
+    """Eq. 16 to 20: each head's softmax(Q·K / √size) over the last ``frames`` frames, this one included, weights their
+    V.
 
     Its input holds Q, K and V end to end.
     """
@@ -253,5 +254,6 @@ def weights_of(arrays: dict[str, Array], layer: str) -> tuple[Array, Array]:
     return arrays[f"{layer}.weight"], arrays[f"{layer}.bias"]
 
 
-def recurrent_weights(arrays: dict[str, Array], layer: str, depth: int = 0) -> list[Array]:
-    return [arrays[f"{layer}.{part}_l{depth}"] for part in ("weight_ih", "bias_ih", "weight_hh", "bias_hh")]
+def recurrent_weights(arrays: dict[str, Array], layer: str, depth: int = 0) -> tuple[Array, Array, Array, Array]:
+    a, b, c, d = (arrays[f"{layer}.{part}_l{depth}"] for part in ("weight_ih", "bias_ih", "weight_hh", "bias_hh"))
+    return a, b, c, d

@@ -53,7 +53,8 @@ def fit(
     rate: float = 1e-3,
     batch: int = 16,
 ) -> tuple[torch.nn.Module, str]:
-    """Train a module that maps x to y, both (batch, ``length``), through the loudspeaker and the secondary path's model.
+    """Train a module that maps x to y, both (batch, ``length``), through the loudspeaker and the secondary path's
+    model.
 
     The loss is the mean over segments of 10 log10(Σe²/Σd²), leaving out the first ``skip`` samples. The weights that
     were best on validation sound are kept. Returns the module, and a line on how it did.

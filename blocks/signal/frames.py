@@ -25,7 +25,8 @@ from .parts import DelayLine
 
 
 class FrameBuffer(Block):
-    """Every ``hop`` samples, the ``length`` samples before the present one, oldest first. ``hop`` defaults to ``length``.
+    """Every ``hop`` samples, the ``length`` samples before the present one, oldest first. ``hop`` defaults to
+    ``length``.
 
     g.frame = FrameBuffer(256)(g.x)
     """

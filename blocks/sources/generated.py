@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 import scipy
 
@@ -10,9 +12,14 @@ from ...runtime import Array, Block, Context, Sample, Scope, Signal, Source, Wir
 PAGE = 4096
 
 
+@functools.lru_cache(maxsize=32)  # a chunk seldom ends where a page does
+def _page(seed: int, page: int) -> Array:
+    return np.random.default_rng([seed, page]).standard_normal(PAGE)
+
+
 def white_samples(seed: int, start: int, count: int) -> Array:
     pages = range(start // PAGE, (start + count - 1) // PAGE + 1)
-    noise = [np.random.default_rng([seed, page]).standard_normal(PAGE) for page in pages]
+    noise = [_page(seed, page) for page in pages]
     return np.concatenate([np.zeros(0), *noise])[start % PAGE :][:count]
 
 

@@ -78,8 +78,8 @@ def prepare(
 def system(which: Any, noise: Any, plant: b.Plant | str = "duct", **options: Any) -> Graph:
     """A ready-made graph with the signals x, d, y and e.
 
-    ``which`` is a name from SYSTEMS; a controller block; a graph, whose ``x`` is replaced; a function or block class that
-    takes any of ``noise``, ``plant``, ``model``, ``taps`` and ``trained`` and gives one of those; or
+    ``which`` is a name from SYSTEMS; a controller block; a graph, whose ``x`` is replaced; a function or block class
+    that takes any of ``noise``, ``plant``, ``model``, ``taps`` and ``trained`` and gives one of those; or
     ``"my_file.py:name"`` for any of them. The options are ``taps``, and ``trained``, a model or its folder. A learned
     system with no model is trained on generated noise, and the result cached. ``other_plant=True`` allows a model that
     was trained for another plant.

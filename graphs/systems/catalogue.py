@@ -52,7 +52,10 @@ def _wiener(trained: b.TrainedModel) -> Element:
 
 @dataclass(frozen=True)
 class NamedSystem:
-    """``controller`` takes any of plant, model, taps and trained. ``training`` names the kind of model that it needs."""
+    """``controller`` takes any of plant, model, taps and trained.
+
+    ``training`` names the kind of model that it needs.
+    """
 
     summary: str
     controller: Callable[..., Element]

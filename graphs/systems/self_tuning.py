@@ -19,8 +19,8 @@ WINDOW_HOPS = 8
 
 
 class SelfTuning(Wiring):
-    """``primary_model`` and ``model`` are the two paths as measured before the run. ``eta2`` is the loudspeaker's curve,
-    and ``spectrum`` the noise spectrum to start from."""
+    """``primary_model`` and ``model`` are the two paths as measured before the run. ``eta2`` is the loudspeaker's
+    curve, and ``spectrum`` the noise spectrum to start from."""
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("e",)
     primary_model: Array

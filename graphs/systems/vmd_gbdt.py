@@ -13,8 +13,8 @@ class VMDGBDT(Wiring):
     trained: b.TrainedModel
 
     def wire(self, g: Scope, x: Signal) -> Signal:
-        fitted = [self.trained.arrays[name] for name in ("mean", "components", "centres")]
-        g.cluster = b.NoiseClassifier(*fitted, features=self.trained.settings["features"])(x)  # section 2.2
+        mean, components, centres = (self.trained.arrays[name] for name in ("mean", "components", "centres"))
+        g.cluster = b.NoiseClassifier(mean, components, centres, self.trained.settings["features"])(x)  # section 2.2
         g.bank = b.GBDTBank(self.trained)(x, g.cluster)  # section 2.3
         return g.bank
 

@@ -64,7 +64,7 @@ def _load_entry(folder: Path, source: str, namespace: dict[str, Any]) -> Callabl
     # NUMBA_CACHE_DIR would move the machine code out of the folder that the checksum covers.
     elsewhere, numba.config.CACHE_DIR = numba.config.CACHE_DIR, ""  # type: ignore[attr-defined]
     try:
-        loop = numba.jit(module.loop, nopython=True, cache=True, nogil=True, no_cfunc_wrapper=True, **OPTIONS)
+        loop = numba.njit(module.loop, cache=True, nogil=True, **OPTIONS)
     finally:
         numba.config.CACHE_DIR = elsewhere  # type: ignore[attr-defined]
     loop.compile((numba.int64,) * 3)

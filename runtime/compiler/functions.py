@@ -24,7 +24,7 @@ from ..ports import definition_site
 from .intrinsics import COMPILED_FORMS
 
 # Not nnan or ninf: they would let LLVM remove the divergence check.
-OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "no_cfunc_wrapper": True}
 NUMBA_KNOWS = {"numpy", "scipy", "numba", "rocket_fft", *sys.stdlib_module_names}
 
 _dispatchers: dict[str, Any] = {}
@@ -86,9 +86,7 @@ class Functions:
             closure = tuple(CellType(cell.value) for cell in cells)
             twin = FunctionType(code, namespace, function.__name__, defaults.value, closure)
             twin.__qualname__ = f"{function.__name__}_{fingerprint}"  # symbols from different builds must not clash
-            _dispatchers[key] = numba.jit(
-                twin, nopython=True, boundscheck=checked, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS
-            )
+            _dispatchers[key] = numba.njit(twin, **OPTIONS | {"boundscheck": checked, "no_cpython_wrapper": True})
         return Compilable(fingerprint, _dispatchers[key])
 
     def _resolve(self, value: Any, user: Any, modules: tuple[ModuleType, ...] = ()) -> Compilable:

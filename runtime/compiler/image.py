@@ -18,7 +18,12 @@ NUMBERS: dict[type, Any] = {bool: np.bool_, int: np.int64, float: np.float64, co
 
 
 class Image:
-    """The slot table of one block or part. Arrays are shared with Python; numbers are copied by ``push`` and ``pull``."""
+    """The slot table of one block or part.
+
+    Arrays are shared with Python; numbers are copied by ``push`` and ``pull``.
+    """
+
+    struct: Struct
 
     def __init__(self, owner: Stateful, functions: Functions) -> None:
         self.owner = owner

@@ -22,7 +22,10 @@ FIRST_AXIS = np.array([0], np.uint64)
 
 @intrinsic
 def swap_float_mode(typing_context: Any, keep: Any, add: Any) -> Any:
-    """Set MXCSR to (its value & keep) | add, and return the old value. Other processors take denormals at full speed."""
+    """Set MXCSR to (its value & keep) | add, and return the old value.
+
+    Other processors take denormals at full speed.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         word = ir.IntType(32)

@@ -68,7 +68,7 @@ def viewer(struct: Struct) -> Any:
 class _Attributes(AttributeTemplate):
     key = Struct
 
-    def generic_resolve(self, struct: Struct, name: str) -> Any:
+    def generic_resolve(self, struct: Struct, name: str) -> Any:  # type: ignore[override]
         if name in struct.fields:
             return struct.fields[name].type
         if name not in struct.methods:
@@ -83,7 +83,7 @@ class _Attributes(AttributeTemplate):
                     signature = types.Dispatcher(method).get_call_type(self.context, (struct, *arguments), keywords)
                 except Exception as error:
                     raise _short_error(error, f"{struct.title}.{name}", method.py_func) from None
-                return signature.as_method()
+                return signature and signature.as_method()
 
         return types.BoundFunction(Method, struct)
 

@@ -16,7 +16,10 @@ from ..plots import plot_anr, plot_spectra
 from .claims import Claim, Findings, lead
 from .lab import Lab, mean_anr
 
-TITLE = "A New Hybrid Adaptive Self-Loading Filter and GRU-Net for Active Noise Control in a Right-Angle Bending Pipe of an Air Conditioner"
+TITLE = (
+    "A New Hybrid Adaptive Self-Loading Filter and GRU-Net for Active Noise Control in a Right-Angle Bending Pipe "
+    "of an Air Conditioner"
+)
 FS, TAPS, BAND, LEVEL = 4000.0, 256, (50.0, 1500.0), 0.1
 TRAINING = tuple(name for name in TEN if name not in ("babble", "leopard"))  # those two are for testing
 BURST = (8.6, 10.5)
@@ -41,8 +44,8 @@ def _with_hiss(made: Recipe, x: Array, snr_db: float, **interference: Any) -> An
 def three_snrs(lab: Lab) -> Findings:
     lab.need(*TRAINING, "babble")
     findings = Findings(
-        "Babble plus a harmonic noise, neither of them trained on, and Gaussian noise. The paper does not say where the "
-        "Gaussian noise enters, so both readings are run. The figure is the ANR around 10 s."
+        "Babble plus a harmonic noise, neither of them trained on, and Gaussian noise. The paper does not say where "
+        "the Gaussian noise enters, so both readings are run. The figure is the ANR around 10 s."
     )
     samples = round(10.5 * FS)
     clean = np.resize(lab.clip("babble", FS, 11, BAND), samples) + b.Harmonics(97.3, 14, (4, 7, 11), LEVEL).process(
@@ -103,8 +106,9 @@ def _burst_table(results: dict[str | None, dict[str, Result]]) -> list[dict[str,
 def adaptive_filters(lab: Lab) -> Findings:
     x, sound = _engine_and_babble(lab)
     findings = Findings(
-        f"The noise is {sound}, with Gaussian noise 15 dB down at the error microphone. A whistle and hiss 10 dB above the "
-        "noise last from 8.6 to 10.5 s. FxLMS and FxNLMS have fixed steps, each 0.05 in normalised terms. Figures are mean ANR."
+        f"The noise is {sound}, with Gaussian noise 15 dB down at the error microphone. A whistle and hiss 10 dB above "
+        "the noise last from 8.6 to 10.5 s. FxLMS and FxNLMS have fixed steps, each 0.05 in normalised terms. "
+        "Figures are mean ANR."
     )
     recipes, plant = {"asl-fxlms": recipe(lab, "asl-fxlms")}, b.named_plant("duct")
     rivals: dict[str, Element] = {
@@ -148,8 +152,8 @@ def hybrid_under_interference(lab: Lab) -> Findings:
     lab.need(*TRAINING)
     x, sound = _engine_and_babble(lab)
     findings = Findings(
-        f"The noise is {sound}, not trained on, with the burst of 5.2 and no Gaussian noise. A burst at a sensor is heard by "
-        "that sensor alone, and is no part of e or d. Figures are mean ANR."
+        f"The noise is {sound}, not trained on, with the burst of 5.2 and no Gaussian noise. A burst at a sensor is "
+        "heard by that sensor alone, and is no part of e or d. Figures are mean ANR."
     )
     recipes = {name: recipe(lab, name) for name in ("asl-fxlms", "cnn-gru", "hybrid")}
     results: dict[str | None, dict[str, Result]] = {}
@@ -183,7 +187,8 @@ def three_noises(lab: Lab) -> Findings:
     noises = lab.by_size(list(published), list(published), ["truck"])
     lab.need(*TRAINING, *noises)
     findings = Findings(
-        "No system was trained on these recordings. Each runs for 12 s, repeated if it is shorter, and its last third is scored."
+        "No system was trained on these recordings. Each runs for 12 s, repeated if it is shorter, and its last third "
+        "is scored."
     )
     for noise in noises:
         x, (figures, seconds) = lab.clip(noise, FS, 12, BAND), published[noise]

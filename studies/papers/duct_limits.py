@@ -42,8 +42,9 @@ def _seconds_per_second(graph: Graph, seconds: float) -> float:
 def costs(lab: Lab) -> Findings:
     lab.need(*TRAINING, "babble")
     findings = Findings(
-        "Table 3 counts multiplications; its ratios to FxLMS are set against ratios of measured time, less the plant's, and "
-        "hold if within a factor of 2. Table 5 is MATLAB on another machine; its times hold if ours are no longer."
+        "Table 3 counts multiplications; its ratios to FxLMS are set against ratios of measured time, less the "
+        "plant's, and hold if within a factor of 2. Table 5 is MATLAB on another machine; its times hold if ours are "
+        "no longer."
     )
     x, seconds, plant = lab.clip("babble", FS, 20, BAND), lab.by_size(10.0, 3.0, 0.2), b.named_plant("duct")
     recipes = {name: recipe(lab, name) for name in MULTIPLICATIONS | SECONDS_FOR_200}
@@ -117,8 +118,9 @@ def _path_modelling(plant: b.Plant, step: float) -> Graph:
 
 def step_bounds(lab: Lab) -> Findings:
     findings = Findings(
-        "Every signal has unit power, so each printed bound is 2. Ours is the largest step at which the update, as printed, "
-        "does not end 6 dB above the noise, on 20 s of babble. A bound holds if it is within a factor of 2 of that."
+        "Every signal has unit power, so each printed bound is 2. Ours is the largest step at which the update, as "
+        "printed, does not end 6 dB above the noise, on 20 s of babble. A bound holds if it is within a factor of 2 "
+        "of that."
     )
     x, plant = lab.clip("babble", FS, 20, BAND, level=1.0), b.named_plant("duct")
     cases: dict[tuple[str, str, str], Callable[[float], Graph]] = {

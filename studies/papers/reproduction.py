@@ -39,8 +39,8 @@ PAPERS: dict[str, tuple[str, Experiments]] = {
     ),
 }
 RULES = (
-    "A verdict is computed from its row. Unless an experiment says otherwise, a figure in dB holds if ours is no more than "
-    "1 dB worse. Wiener is the best causal fixed filter of the same length, fitted to the scored sound."
+    "A verdict is computed from its row. Unless an experiment says otherwise, a figure in dB holds if ours is no more "
+    "than 1 dB worse. Wiener is the best causal fixed filter of the same length, fitted to the scored sound."
 )
 
 

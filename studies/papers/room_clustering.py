@@ -59,8 +59,9 @@ def clustering(lab: Lab) -> Findings:
     lab.need(*TEN)
     windows = lab.by_size(200, 60, 6)
     findings = Findings(
-        f"{windows} random windows from the first 10 s of each of ten NOISEX noises, at 8 kHz, in 9 clusters. The paper gives "
-        f"these results only as figures, so its claims are comparisons. A difference counts if it is above {CLEAR}."
+        f"{windows} random windows from the first 10 s of each of ten NOISEX noises, at 8 kHz, in 9 clusters. The "
+        "paper gives these results only as figures, so its claims are comparisons. A difference counts if it is above "
+        f"{CLEAR}."
     )
     clips = [lab.clip(name, FS, 10) for name in TEN]
 

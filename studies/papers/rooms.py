@@ -25,9 +25,9 @@ LONGEST_RLS = 1024
 
 def structure(lab: Lab) -> Findings:
     findings = Findings(
-        "factory1 in the damped room, one cluster, with no early stopping: trained on its first 10 s and scored on the next 10. "
-        "'Literal' is trees alone on a linear plant. 'Working' is trees after a Wiener filter, with a saturating loudspeaker. "
-        f"A choice holds if it is within {CLEAR_DB} dB of the best."
+        "factory1 in the damped room, one cluster, with no early stopping: trained on its first 10 s and scored on "
+        "the next 10. 'Literal' is trees alone on a linear plant. 'Working' is trees after a Wiener filter, with a "
+        f"saturating loudspeaker. A choice holds if it is within {CLEAR_DB} dB of the best."
     )
     clip, room = lab.clip("factory1", FS, lab.by_size(20, 8, 2)), b.named_plant("damped-room")
     heard, unheard = np.array_split(clip, 2)
@@ -38,9 +38,16 @@ def structure(lab: Lab) -> Findings:
         "trees": (trees, lab.by_size((100, 300, 500, 700), (20, 60), (1, 3))),
     }
     for reading, plant in (("literal", room), ("working", room.but(speaker_eta2=SPEAKER_ETA2))):
-        fixed = {"clusters": 1, "features": "bands", "early_stopping": False, "literal": reading == "literal"}
+        fixed: dict[str, Any] = {
+            "clusters": 1,
+            "features": "bands",
+            "early_stopping": False,
+            "literal": reading == "literal",
+        }
         for name, (chosen, values) in choices.items():
-            options = {value: {"loss": "huber", "depth": 4, "trees": trees} | {name: value} | fixed for value in values}
+            options: dict[Any, dict[str, Any]] = {
+                value: {"loss": "huber", "depth": 4, "trees": trees} | {name: value} | fixed for value in values
+            }
             results = {
                 v: lab.measure(lab.recipe("vmd-gbdt", plant, [heard], **o)(unheard), plant.taps, start=0.25)
                 for v, o in options.items()
@@ -78,9 +85,9 @@ def learning_curves(lab: Lab) -> Findings:
     names = lab.by_size(TEN, TEN[::3], TEN[:1])
     lab.need(*names)
     findings = Findings(
-        "The damped room, where all six methods can have the same 512 taps. Learned methods train on the first half of each "
-        "noise; all run on the second half, and its last third is scored. Figures are means over the noises. The paper's "
-        "figures are the weaker ends of its ranges, and are absolute levels, where ours are reductions."
+        "The damped room, where all six methods can have the same 512 taps. Learned methods train on the first half "
+        "of each noise; all run on the second half, and its last third is scored. Figures are means over the noises. "
+        "The paper's figures are the weaker ends of its ranges, and are absolute levels, where ours are reductions."
     )
     halves = [np.array_split(lab.clip(name, FS, lab.by_size(20, 8, 1)), 2) for name in names]
     room, published = b.named_plant("damped-room"), (-25.6, -17.8, -17.5, -22.47, -22.05, -23.37)
@@ -114,10 +121,11 @@ def learning_curves(lab: Lab) -> Findings:
 def enclosures(lab: Lab) -> Findings:
     lab.need(*TEN)
     findings = Findings(
-        "The first 10 s of machinegun, before the file repeats itself, scored from 3 s. Learned methods train on the nine other "
-        "noises and never hear it. The two room models differ: ray tracing gives each path an independent random tail, and the "
-        "wave model, which holds from 40 to 800 Hz, gives them the same modes. Filters have 8,192 taps in the wave model and "
-        f"4,096 in the ray-traced one; RLS, whose cost grows as the square, has {LONGEST_RLS:,}."
+        "The first 10 s of machinegun, before the file repeats itself, scored from 3 s. Learned methods train on the "
+        "nine other noises and never hear it. The two room models differ: ray tracing gives each path an independent "
+        "random tail, and the wave model, which holds from 40 to 800 Hz, gives them the same modes. Filters have "
+        "8,192 taps in the wave model and 4,096 in the ray-traced one; RLS, whose cost grows as the square, has "
+        f"{LONGEST_RLS:,}."
     )
     published = {
         "box": (-23.27, -13.47, -14.93, -16.96, -17.86, -19.03),

@@ -21,7 +21,9 @@ SPECTRUM_FLOOR = 1e-4
 
 
 class LogSpectrum(Block):
-    """(ln(|FFT(Hann frame)|² / Σ Hann² + 1e-4) + 3) / 3, zero-padded twofold, with as many bins as the frame has samples."""
+    """(ln(|FFT(Hann frame)|² / Σ Hann² + 1e-4) + 3) / 3, zero-padded twofold, with as many bins as the frame has
+    samples.
+    """
 
     window: Array = derived()
     padded: Array = state()

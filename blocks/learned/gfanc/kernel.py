@@ -17,7 +17,8 @@ class KalmanSelector(Block):
     """Turns each band's score into on or off: z = [score ≥ threshold];  P += drift;  K = P / (P + 1);  b += K (z - b);
     P *= 1 - K. A band is on while b ≥ threshold.
 
-    The published code rounds b itself, and then a band that turns on never turns off. The first frame is empty, and skipped.
+    The published code rounds b itself, and then a band that turns on never turns off. The first frame is empty, and
+    skipped.
     """
 
     threshold: float = 0.3
@@ -42,7 +43,10 @@ class KalmanSelector(Block):
 
 
 class GFANC(Wiring):
-    """Once a second, a 1-D CNN scores the past second for each band of a fixed filter. The next plays those that are on."""
+    """Once a second, a 1-D CNN scores the past second for each band of a fixed filter.
+
+    The next plays those that are on.
+    """
 
     trained: TrainedModel
 

@@ -53,7 +53,10 @@ def train_gfanc(
     bands: int = 15,
     device: str | None = None,
 ) -> TrainedModel:
-    """The broadband filter is the Wiener filter for all the clips. Its ``bands`` equal slices in frequency add up to it."""
+    """The broadband filter is the Wiener filter for all the clips.
+
+    Its ``bands`` equal slices in frequency add up to it.
+    """
     require(1 <= bands <= taps // 2 + 1, "there must be at least one band, and no more than the filter has bins.")
     spectrum, frame = np.fft.rfft(clips.pooled_filter(plant, taps)[0]), round(plant.fs)
     members = np.arange(len(spectrum)) * bands // len(spectrum) == np.arange(bands)[:, None]

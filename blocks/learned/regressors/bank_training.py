@@ -76,7 +76,7 @@ def train_bank(
 
 
 def _cluster_filters(rehearsal: Rehearsal, x: Array, mix: Array, start: Array, pooled: Array) -> tuple[Array, Array]:
-    """A filter for each cluster's own spectrum, where that beats the shared one on validation sound; and their output."""
+    """A filter for each cluster's spectrum, where that beats the shared one on validation sound; and their output."""
     designer, labels = Designer(rehearsal.plant, len(start)), mix.argmax(axis=1)
     filters, y = np.tile(start, (mix.shape[1], 1)), causal_filter(start, x)
     shared, loss = y, rehearsal.validation_loss(rehearsal.error(y))

@@ -36,8 +36,8 @@ class Boosting:
     def run(self, stage: Stage, mix: Array, random: np.random.Generator) -> tuple[list[list[tuple[Any, float]]], Array]:
         """``mix`` holds each cluster's cross-fade weight at each sample. Returns each cluster's trees, and their sum.
 
-        Each round fits a tree per cluster to the loss's gradient, and one line search scales them all. A cluster fits on
-        its own samples and as many of the others', since a plant's nonlinearity is the same for every noise.
+        Each round fits a tree per cluster to the loss's gradient, and one line search scales them all. A cluster fits
+        on its own samples and as many of the others', since a plant's nonlinearity is the same for every noise.
         """
         from sklearn.tree import DecisionTreeRegressor
 

@@ -42,7 +42,7 @@ class Rehearsal:
 
 @dataclass
 class Stage:
-    """A place in the controller where a regressor acts: y = then * (signal + carrier prediction(lags of ``source``))."""
+    """A place where a regressor acts: y = then * (signal + carrier prediction(lags of ``source``))."""
 
     rehearsal: Rehearsal
     source: Array

@@ -9,12 +9,14 @@ import numpy as np
 
 from ....runtime import Array, Block, Context, Part, Sample, Vector, derived, require, state, unchecked
 
+MAGNITUDE = 0x7FFFFFFF  # the bits of a float32, less its sign
+
 
 class Trees(NamedTuple):
     """Groups of trees, whose leaves add up. Tree t starts at node ``roots[t]``; group k has trees ``bounds[k]`` on.
 
-    A node sends a sample to ``left``, or to the node after that if its feature is above the threshold. A leaf is its own
-    ``left``, with an infinite threshold.
+    A node sends a sample to ``left``, or to the node after that if its feature is above the threshold. A leaf is its
+    own ``left``, with an infinite threshold.
     """
 
     feature: Array
@@ -54,7 +56,7 @@ class Trees(NamedTuple):
 
 
 class Forest(Part):
-    """All trees step down one level together, with no branches, so that the processor overlaps their loads."""
+    """All trees step down a level together, with no branches. Nodes lie level by level, so memory is read in order."""
 
     at: Array = state()
     features: Array = state()
@@ -72,33 +74,41 @@ class Forest(Part):
         require(
             trees.feature.max(initial=0) < features, f"the trees read more than the {features} features they are given."
         )
-        self.depth, level = 0, trees.roots[~is_leaf[trees.roots]]
-        while len(level):
-            level = np.unique([trees.left[level], trees.left[level] + 1])
-            self.depth, level = self.depth + 1, level[~is_leaf[level]]
+        levels = [trees.roots]
+        while len(lefts := trees.left[levels[-1][~is_leaf[levels[-1]]]]):
+            levels.append(np.column_stack([lefts, lefts + 1]).ravel())
+            require(sum(map(len, levels)) <= len(nodes), "the trees are damaged.")
+        self.depth, order = len(levels) - 1, np.concatenate(levels)
+        inner = ~is_leaf[order]
+        left = np.where(inner, len(trees.roots) + 2 * (np.cumsum(inner) - 1), np.arange(len(order)))
         # scikit-learn compares float32 features with float64 thresholds. Rounded down, float32 ones split alike.
-        threshold = trees.threshold.astype(np.float32)
-        self.threshold = np.where(threshold > trees.threshold, np.nextafter(threshold, np.float32(-np.inf)), threshold)
-        self.feature, self.left, self.roots = (a.astype(np.uint32) for a in (trees.feature, trees.left, trees.roots))
-        self.value, self.bounds = trees.value.astype(float), trees.bounds.astype(np.int64)
-        self.at, self.features = np.zeros_like(self.roots), np.zeros(features, np.float32)
+        exact = trees.threshold[order]
+        threshold = exact.astype(np.float32)
+        bits = np.where(threshold > exact, np.nextafter(threshold, np.float32(-np.inf)), threshold).view(np.int32)
+        self.threshold = np.where(bits < 0, -(bits & MAGNITUDE), bits)
+        self.feature, self.left = trees.feature[order].astype(np.uint32), left.astype(np.uint32)
+        self.value, self.bounds = trees.value[order].astype(float), trees.bounds.astype(np.int64)
+        self.at, self.features = np.zeros(len(trees.roots), np.uint32), np.zeros(features, np.float32)
 
     def show(self, features: Array) -> None:
         for k in range(len(self.features)):
             self.features[k] = features[k]
+        keys = self.features.view(np.int32)  # integers in the same order, which compare faster
+        for k in range(len(keys)):
+            keys[k] = -(keys[k] & MAGNITUDE) if keys[k] < 0 else keys[k]
 
     @unchecked
     def total(self, group: int) -> float:
-        roots = self.roots[self.bounds[group] : self.bounds[group + 1]]
-        at, x, feature, threshold, left = self.at, self.features, self.feature, self.threshold, self.left
-        for tree in range(len(roots)):
-            at[tree] = roots[tree]
+        first, at = self.bounds[group], self.at[: self.bounds[group + 1] - self.bounds[group]]
+        x, feature, threshold, left = self.features.view(np.int32), self.feature, self.threshold, self.left
+        for tree in range(len(at)):
+            at[tree] = first + tree
         for _ in range(self.depth):
-            for tree in range(len(roots)):
+            for tree in range(len(at)):
                 node = at[tree]
                 at[tree] = left[node] + np.uint32(x[feature[node]] > threshold[node])
         total = 0.0
-        for tree in range(len(roots)):
+        for tree in range(len(at)):
             total += self.value[at[tree]]
         return total
 
