@@ -128,7 +128,7 @@ class _Figure:
                 "fontname": FONT,
                 "fontsize": "11",
                 "nodesep": "0.35",
-                "ranksep": "0.35",
+                "ranksep": "0.4",
                 "newrank": "true",
             },
             node_attr={"fontname": FONT, "fontsize": "12", "shape": "box", "style": "filled", "fillcolor": "white"},
@@ -171,12 +171,19 @@ class _Figure:
                 tooltip=_text(instance.name),
             )
         for index, (wire, readers) in enumerate(self.readers.items()):
-            if self.driver(wire) is instance and len(readers) != 1:  # a fork, or the end of a wire that nothing reads
+            if self.driver(wire) is instance and self.has_point(wire):
                 canvas.node(f"w{index}", "", shape="point", width="0.06" if readers else "0", fillcolor="black")
+
+    def has_point(self, wire: Wire) -> bool:
+        """A fork, the end of a wire that nothing reads, or the corner where a sum turns back, clear of its inputs."""
+        driver, readers = self.driver(wire), self.readers[wire]
+        is_sum = driver.block.signs_of_inputs() is not None
+        return len(readers) != 1 or (is_sum and (driver, readers[0][0]) in self.backward)
 
     def connect(self, dot: Any, wire: Wire, fork: str) -> None:
         start, readers, label = self.ids[self.driver(wire)], self.readers[wire], _text(self.labels.get(wire, ""))
-        if len(readers) != 1:
+        label = label and f"  {label}  "
+        if self.has_point(wire):
             dot.edge(start, fork, label, arrowhead="none" if readers else "normal", weight="8")
             start, label = fork, ""
         for box, port in readers:
@@ -186,7 +193,7 @@ class _Figure:
             if (signs := box.block.signs_of_inputs()) is not None:
                 position = list(box.inputs).index(port)
                 sign = signs.ljust(len(box.inputs), "+")[position].replace("-", "\N{MINUS SIGN}")
-                side = {"headport": "wsn"[position], "labelangle": "-40"} if position < 3 else {}
+                side = {"headport": "wsn"[position], "labelangle": "-40" if position else "40"} if position < 3 else {}
                 look |= {"headlabel": sign, "labeldistance": "1.6", **side}
             if (self.driver(wire), box) in self.backward:
                 look["constraint"] = "false"

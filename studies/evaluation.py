@@ -61,8 +61,9 @@ class Result:
 class _Bound:
     """The Wiener figure: the best fixed filter for the scored part, through the true secondary path at its start."""
 
-    def __init__(self, secondary: Array, taps: int) -> None:
-        self.secondary, self.taps = secondary, taps
+    def __init__(self, secondary: Array, taps: int, sensor_noise: float) -> None:
+        self.secondary, self.taps, self.sensor_noise = secondary, taps, sensor_noise
+        self.hiss = 0.0  # part of e, whatever the controller does
         self.past: Array | None = None
         self.fit: WienerFit | None = None
 
@@ -71,6 +72,7 @@ class _Bound:
         self.past = whole[-(self.secondary.shape[-1] + self.taps) :]
         if not scored:
             return
+        self.hiss += d.size * self.sensor_noise**2
         filtered = filtered_references(self.secondary, whole)
         if self.fit is None:
             self.fit = WienerFit(len(filtered), filtered.shape[1], self.taps)
@@ -79,7 +81,7 @@ class _Bound:
 
     def figure(self) -> float:
         assert self.fit
-        return 10 * math.log10(self.fit.solve()[1])
+        return 10 * math.log10(self.fit.solve()[1] + self.hiss / self.fit.energy)
 
 
 class _Meter:
@@ -110,12 +112,15 @@ class _Meter:
             result.after_db, result.before_db = 10 * np.log10(self.spectra / self.scored + 1e-300)
 
 
-def true_secondary(graph: Graph, seconds: float) -> Array | None:
-    """The graph's SecondaryPath at a time, if it has exactly one."""
-    paths = [i.block for i in flatten(graph).wirings.values() if isinstance(i.block, b.SecondaryPath)]
+def _bound_for(graph: Graph, taps: int, seconds: float) -> _Bound | None:
+    """Through the graph's SecondaryPath as it is at a time, if it has exactly one."""
+    wirings = {name: instance.block for name, instance in flatten(graph).wirings.items()}
+    paths, mic = [block for block in wirings.values() if isinstance(block, b.SecondaryPath)], wirings.get("e")
     if len(paths) != 1:
         return None
-    return paths[0].changed if paths[0].change_at is not None and paths[0].change_at <= seconds else paths[0].response
+    path = paths[0]
+    response = path.changed if path.changed is not None and (path.change_at or 0) <= seconds else path.response
+    return _Bound(response, taps, mic.noise if isinstance(mic, b.ErrorMic) else 0.0)
 
 
 def evaluate(
@@ -142,8 +147,7 @@ def evaluate(
     samples = max(round(seconds * fs), 1) if seconds else simulation.duration or 0
     first = scored_start(samples) if start is None else round(start * fs)
     require(0 <= first < samples, "the scored part must start within the run.")
-    secondary = true_secondary(graph, first / fs) if wiener else None
-    bound, meter = None if secondary is None else _Bound(secondary, taps), _Meter(fs, samples)
+    bound, meter = _bound_for(graph, taps, first / fs) if wiener else None, _Meter(fs, samples)
     result, spent, loudest = Result(fs, samples, taps), 0, 0.0
     with progress_bar("Simulating", samples) as report:
         while simulation.position < samples and not result.diverged:

@@ -61,7 +61,9 @@ def plot_anr(results: Mapping[str, Result]) -> Figure:
         axes.axhline(
             bound, color="black", linestyle=(0, (6, 2, *[1, 2] * index)), linewidth=0.9, label=f"Wiener, {taps} taps"
         )
-    axes.set_ylim(top=min(axes.get_ylim()[1], 25))
+    # The first samples of d are nearly silent, so a curve may start with a spike that means nothing.
+    loudest = max(result.anr_db[len(result.anr_db) // 200 :].max(initial=0) for result in results.values())
+    axes.set_ylim(top=min(loudest + 3, 25))
     axes.margins(x=0)
     return add_legend(figure)
 

@@ -29,6 +29,7 @@ from ..signal.design import check_response, effective_length, power_of_two
 from ..signal.frames import FrameBuffer
 from ..signal.parts import TINY, Average, Energy, Peak
 from ..sources.generated import WhiteNoise
+from .bursts import BurstGate
 
 RECOVERY_SECONDS = 2.5
 RESIDUE_STEP = 0.2
@@ -38,25 +39,33 @@ class ProbeNoise(Block):
     """Eq. 45: noise that follows the error's level, so that at the microphone it is ``ratio`` of the error's RMS.
 
     It stays 15 dB below the uncontrolled noise. While ``urgency`` is above 0, it is as loud as the rest of the error.
+    It does not follow a burst that only the error microphone hears.
     """
 
-    adaptation_inputs: ClassVar[tuple[str, ...]] = ("e", "d_hat", "urgency")
+    adaptation_inputs: ClassVar[tuple[str, ...]] = ("x", "e", "d_hat", "urgency")
     path_gain: float = 1.0
     ratio: float = 0.3
     error_power: Average = derived()
     noise_power: Average = derived()
+    reference_power: Average = derived()
+    usual_level: Average = derived()
+    bursts: BurstGate = derived()
     level: float = state(0.0)
 
     def setup(self, context: Context) -> None:
-        self.error_power, self.noise_power = Average(128), Average(256)
+        self.error_power, self.noise_power, self.reference_power = Average(128), Average(256), Average(256)
+        self.usual_level, self.bursts = Average(context.fs), BurstGate(context.fs, seconds=8.0)
 
     def output(self, noise: Sample) -> Sample:
         return self.level * noise
 
-    def update(self, e: Sample, d_hat: Sample, urgency: Sample) -> None:
+    def update(self, x: Sample, e: Sample, d_hat: Sample, urgency: Sample) -> None:
         error, noise = self.error_power.push(e * e), self.noise_power.push(d_hat * d_hat)
         power = min(0.7 * error, noise) if urgency > 0 else min(self.ratio**2 * error, 0.03 * noise)
         self.level = math.sqrt(power) / self.path_gain
+        if self.bursts.push(noise, self.reference_power.push(x * x)) < 1 and urgency == 0:
+            self.level = min(self.level, self.usual_level.value)
+        self.usual_level.push(self.level)
 
 
 class PathIdentifier(Block):
@@ -192,7 +201,7 @@ class OnlinePathModel(Wiring):
         frames = FrameBuffer(power_of_two(max(2 * length, 256)))
         seconds = max(RECOVERY_SECONDS, 39 * len(self.initial) / sample_rate(g))
         g.noise = WhiteNoise()
-        g.probe = ProbeNoise(float(np.linalg.norm(self.initial)), self.ratio)(g.noise, e, d_hat, g.urgency)
+        g.probe = ProbeNoise(float(np.linalg.norm(self.initial)), self.ratio)(g.noise, x, e, d_hat, g.urgency)
         g.model = PathIdentifier(self.initial, self.step, max(32, len(self.initial) // 4))(g.probe, x, e, g.urgency)
         g.urgency = PathWatchdog(seconds)(frames(g.probe), frames(e), g.model)
         return Modelled(g.model, g.probe, g.urgency)

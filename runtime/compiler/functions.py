@@ -86,7 +86,8 @@ class Functions:
             closure = tuple(CellType(cell.value) for cell in cells)
             twin = FunctionType(code, namespace, function.__name__, defaults.value, closure)
             twin.__qualname__ = f"{function.__name__}_{fingerprint}"  # symbols from different builds must not clash
-            _dispatchers[key] = numba.njit(twin, **OPTIONS | {"boundscheck": checked, "no_cpython_wrapper": True})
+            options: dict[str, Any] = OPTIONS | {"boundscheck": checked, "no_cpython_wrapper": True}
+            _dispatchers[key] = numba.njit(twin, **options)
         return Compilable(fingerprint, _dispatchers[key])
 
     def _resolve(self, value: Any, user: Any, modules: tuple[ModuleType, ...] = ()) -> Compilable:

@@ -38,7 +38,7 @@ class Image:
             if isinstance(value, Part | Block):
                 self.parts.append(Image(value, functions))
                 slots.append(self.parts[-1].address)
-                field_type = self.parts[-1].struct
+                field_type: Any = self.parts[-1].struct
             elif isinstance(value, np.ndarray) and value.ndim and value.dtype.kind in "biufc":
                 slots += [value.ctypes.data, *value.shape]
                 field_type = types.Array(from_dtype(value.dtype), value.ndim, "C", readonly=not value.flags.writeable)

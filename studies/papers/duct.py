@@ -31,7 +31,10 @@ def recipe(lab: Lab, system: str, **options: Any) -> Recipe:
     if system not in STEPS:
         return lab.recipe(system, b.named_plant("duct"), [])
     clips = [lab.clip(name, FS, 20, BAND) for name in TRAINING]
-    clips += [b.Harmonics(f0, 12, (3,), LEVEL, drift=0.02).process(samples=20000) for f0 in (61.0, 131.0)]
+    hiss = np.random.default_rng(1).normal(
+        0, LEVEL * 10 ** (-15 / 20), 20000
+    )  # the paper trains with Gaussian noise too
+    clips += [b.Harmonics(f0, 12, (3,), LEVEL, drift=0.02).process(samples=len(hiss)) + hiss for f0 in (61.0, 131.0)]
     return lab.recipe(system, b.named_plant("duct"), clips, steps=lab.by_size(*STEPS[system]), **options)
 
 

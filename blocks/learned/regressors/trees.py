@@ -90,6 +90,7 @@ class Forest(Part):
         self.value, self.bounds = trees.value[order].astype(float), trees.bounds.astype(np.int64)
         self.at, self.features = np.zeros(len(trees.roots), np.uint32), np.zeros(features, np.float32)
 
+    @unchecked
     def show(self, features: Array) -> None:
         for k in range(len(self.features)):
             self.features[k] = features[k]

@@ -1,0 +1,58 @@
+"""Plain NumPy loops to test against, and small things that several test files need."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import scipy
+
+from antiphase import blocks as b
+from antiphase.graphs import Graph
+
+ROOT = Path(__file__).parent.parent
+P = np.array([0, 0, 0, 0, 0.9, -0.5, 0.3, 0.1, -0.05])
+S = np.array([0, 0.8, 0.3, -0.1])
+TOY = b.Plant(P, S, 4000, "toy", taps=32)
+
+
+def noise(samples, seed=0, level=0.1):
+    return level * np.random.default_rng(seed).standard_normal(samples)
+
+
+def fir(taps, x):
+    return scipy.signal.lfilter(taps, 1, x)
+
+
+def db(e, d):
+    return 10 * np.log10(np.sum(np.square(e)) / np.sum(np.square(d)))
+
+
+def rows_of_taps(x, taps):
+    return scipy.linalg.toeplitz(x, np.zeros(taps))
+
+
+def fxlms_loop(x, p, s, taps, step, leak=1.0, normalised=False):
+    d, xs, us = fir(p, x), rows_of_taps(x, taps), rows_of_taps(fir(s, x), taps)
+    w, y, e = np.zeros(taps), np.zeros(len(x)), np.zeros(len(x))
+    for n in range(len(x)):
+        y[n] = w @ xs[n]
+        e[n] = d[n] - sum(s[k] * y[n - k] for k in range(min(len(s), n + 1)))
+        w = leak * w + step * e[n] * us[n] / (us[n] @ us[n] + 1e-200 if normalised else 1)
+    return e
+
+
+def loop_graph(controller, x, p=P, s=S):
+    g = Graph(fs=4000)
+    g.x = b.NoiseSource(x) if isinstance(x, np.ndarray) else x
+    g.d = b.PrimaryPath(p)(g.x)
+    g.y = controller(x=g.x, e=g.e)
+    g.e = b.ErrorMic()(g.d, b.SecondaryPath(s)(g.y))
+    return g
+
+
+def python(*arguments, **options):
+    """Run Python in a new process, and return what it prints."""
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout

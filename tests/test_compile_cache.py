@@ -1,0 +1,72 @@
+"""What is compiled again, and what is not. Each case is a new process with a cache of its own."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import python
+
+SCRIPT = """
+import sys
+import helper
+import numpy as np
+from antiphase.runtime import Array, Block, Sample, state
+from antiphase.runtime.compiler.cache import compilations
+
+class Scale(Block):
+    step: float
+    taps: int
+    w: Array = state()
+
+    def setup(self, context):
+        self.w = np.ones(self.taps)
+
+    def output(self, x: Sample) -> Sample:
+        return self.step * len(self.w) * helper.shape(x)
+
+print(Scale(float(sys.argv[1]), int(sys.argv[2])).process([1.0])[0], compilations())
+"""
+
+
+@pytest.fixture
+def start(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    (tmp_path / "helper.py").write_text("GAIN = 2.0\ndef shape(x):\n    return GAIN * x\n")
+
+    def run(step=1, taps=1):
+        environment = os.environ | {"ANTIPHASE_CACHE": str(tmp_path / "cache")}
+        value, count = python("-B", "script.py", step, taps, cwd=tmp_path, env=environment).split()
+        return float(value), int(count)
+
+    return run
+
+
+def edit(path, old, new):
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_a_second_process_and_new_parameters_compile_nothing(start, tmp_path):
+    assert start()[1] > 0
+    assert list(tmp_path.glob("cache/compiled/*/loop.py"))
+    assert start() == (2, 0)
+    assert start(step=0.5, taps=7) == (7, 0)
+
+
+def test_an_edit_to_a_block_a_helper_or_a_constant_recompiles(start, tmp_path):
+    start()
+    edit(tmp_path / "script.py", "return self.step", "return 10 * self.step")
+    assert start() == (20, 1)
+    edit(tmp_path / "helper.py", "GAIN * x", "GAIN + x")
+    assert start() == (30, 1)
+    edit(tmp_path / "helper.py", "2.0", "4.0")
+    assert start() == (50, 1)
+
+
+def test_racing_processes_and_damaged_entries_do_no_harm(start, tmp_path):
+    with ThreadPoolExecutor() as pool:
+        assert [value for value, _ in pool.map(start, [1, 2])] == [2, 4]
+    for pattern in ("*.nbc", "*.nbi"):
+        for path in tmp_path.rglob(pattern):
+            path.write_bytes(path.read_bytes()[:40])
+        assert start()[0] == 2
+    assert start() == (2, 0)
