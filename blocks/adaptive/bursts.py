@@ -12,7 +12,8 @@ LONGEST_BURST_SECONDS = 2.3
 class BurstGate(Part):
     """1 in steady sound, and near 0 while the error is far above its usual share of the reference's power.
 
-    The usual share rises slowly, by a factor of e in ``seconds``. A rise that outlasts any burst is taken for a change of the plant, and accepted.
+    The usual share rises slowly, by a factor of e in ``seconds``. A rise that outlasts any burst is taken for a change
+    of the plant, and accepted.
     """
 
     usual: float = state(0.0)
