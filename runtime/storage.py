@@ -36,15 +36,20 @@ def staging(folder: PathLike) -> Iterator[Path]:
     folder = Path(folder)
     if folder.exists() and not folder.is_dir():
         raise AntiphaseError(f"{folder} is a file, and a folder is needed.")
+    is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
-        yield Path(scratch)
-        written = sorted(Path(scratch).iterdir())
-        for path in written:
-            if (folder / path.name).is_dir():
-                raise AntiphaseError(f"{folder / path.name} is a folder, and is in the way of a result.")
-        for path in written:
-            path.replace(folder / path.name)
+    try:
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+            yield Path(scratch)
+            written = sorted(Path(scratch).iterdir())
+            for path in written:
+                if (folder / path.name).is_dir():
+                    raise AntiphaseError(f"{folder / path.name} is a folder, and is in the way of a result.")
+            for path in written:
+                path.replace(folder / path.name)
+    finally:
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()
 
 
 def write_whole(path: PathLike, content: bytes | str) -> None:

@@ -17,7 +17,7 @@ from ..graphs.systems.training import recordings_in
 from ..runtime import Element, require
 from ..runtime.progress import progress_bar
 from ..runtime.storage import PathLike
-from .evaluation import Result, evaluate
+from .evaluation import Result, check_seconds, evaluate
 from .output import results_folder
 from .plots import plot_anr, plot_spectra
 from .report import Report
@@ -111,6 +111,7 @@ def compare(
     Each of ``models`` goes to the named systems that it was trained for. A seed drives the generated sources, sensor
     noise and probe noise; a system with none of those has no spread on a recording.
     """
+    check_seconds(seconds)
     plant, sources, seeds = as_plant(plant), named_noises(noises), list(seeds)
     require(systems and sources and seeds, "a comparison needs at least one system, one noise and one seed.")
     loaded = [model if isinstance(model, b.TrainedModel) else b.TrainedModel.load(model) for model in models]

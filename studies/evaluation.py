@@ -55,7 +55,8 @@ class Result:
     def row(self) -> dict[str, float | str | None]:
         """The figures that do not depend on the machine."""
         figures = {name: getattr(self, name) for name in ("nmse_db", "wiener_db", "settling_seconds")}
-        return {name: value and round(value, 3) for name, value in figures.items()} | {"diverged": self.diverged or ""}
+        reason = "".join((self.diverged or "").partition("the run diverged")[1:])  # without the caller's line
+        return {name: value and round(value, 3) for name, value in figures.items()} | {"diverged": reason}
 
 
 class _Bound:
@@ -123,6 +124,12 @@ def _bound_for(graph: Graph, taps: int, seconds: float) -> _Bound | None:
     return _Bound(response, taps, mic.noise if isinstance(mic, b.ErrorMic) else 0.0)
 
 
+def check_seconds(seconds: float | None) -> None:
+    require(
+        seconds is None or 0 < seconds <= MAX_SECONDS, f"a run lasts more than 0 and at most {MAX_SECONDS} seconds."
+    )
+
+
 def evaluate(
     graph: Graph,
     taps: int = 256,
@@ -140,9 +147,7 @@ def evaluate(
     """
     simulation = Simulation(graph, seed=seed, record=SIGNALS, every=1)
     require(seconds is not None or simulation.duration, "say how long to run: the noise has no length of its own.")
-    require(
-        seconds is None or 0 < seconds <= MAX_SECONDS, f"a run lasts more than 0 and at most {MAX_SECONDS} seconds."
-    )
+    check_seconds(seconds)
     fs = simulation.fs
     samples = max(round(seconds * fs), 1) if seconds else simulation.duration or 0
     first = scored_start(samples) if start is None else round(start * fs)

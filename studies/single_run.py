@@ -17,7 +17,7 @@ from ..graphs.systems.feedforward import as_source
 from ..runtime import Element, require
 from ..runtime.storage import PathLike
 from .diagnosis import Diagnosis, diagnose
-from .evaluation import Result, evaluate
+from .evaluation import Result, check_seconds, evaluate
 from .output import results_folder
 from .plots import plot_anr, plot_lines, plot_maps, plot_spectra
 from .report import Report
@@ -42,6 +42,7 @@ def run(
     It writes report.html, before.wav, after.wav, metrics.json and signals.npz. If the run diverges, they hold what
     came before, and the result says so.
     """
+    check_seconds(seconds)
     source, plant = as_source(noise), as_plant(plant)
     excerpt = source.process(fs=plant.fs, seed=seed, samples=round(3 * EXCERPT_SECONDS * min(plant.fs, 16000)))
     notes = describe_noise(source)

@@ -23,7 +23,7 @@ from ..runtime.netlist import flatten
 from ..runtime.progress import progress_bar
 from ..runtime.storage import PathLike, fingerprint
 from .comparison import named_noises
-from .evaluation import SIGNALS, evaluate
+from .evaluation import SIGNALS, check_seconds, evaluate
 from .journal import Journal, identity, own_code
 from .output import results_folder
 from .plots import plot_lines, rendered
@@ -83,6 +83,7 @@ def sweep(
     controller's, ``y.step``; ``taps`` builds the system again. With ``out``, it writes sweep.csv and a plot there, and
     a second call runs only what is missing. ``options`` are those of ``graphs.system``.
     """
+    check_seconds(seconds)
     plant, sources, seeds = as_plant(plant), named_noises(noises), list(seeds)
     grid = {
         name: [v.item() if isinstance(v, np.generic) else v for v in values]

@@ -71,7 +71,7 @@ class Overflows(Block):
     big: int = 2**40
 
     def output(self, x: Sample) -> Sample:
-        return x + self.big * self.big
+        return x + self.big * self.big / 1e24
 
 
 @pytest.mark.parametrize(

@@ -112,12 +112,12 @@ class PathWatchdog(Block):
     """Notices that the model has gone wrong, and then gives an urgency that falls from 1 to 0 over ``seconds``.
 
     Over the last few frames it measures the path from the probe to e at each frequency, and compares it with the model.
-    What chance alone would give is taken off, so a burst, which owes nothing to the probe, raises no alarm.
+    The most that chance alone would give is taken off, so a burst, which owes nothing to the probe, raises no alarm.
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("model",)
     seconds: float = RECOVERY_SECONDS
-    threshold: float = 0.06
+    threshold: float = 0.03
     frames: int = 12
     window: Array = derived()
     fall: float = derived()
@@ -166,13 +166,14 @@ class PathWatchdog(Block):
             self.sums[1, k] += rate * (abs(misfit) ** 2 - self.sums[1, k])
 
     def relative_error(self, path_energy: float) -> float:
-        total, weights = 0.0, TINY
+        total, scatter, weights = 0.0, 0.0, TINY
         for k in range(len(self.cross)):
             chance = self.sums[1, k] / (self.sums[0, k] + TINY) / min(self.heard, 1.5 * self.frames) / path_energy
             weight = 1 / (chance + 0.5) ** 2
             total += weight * (abs(self.cross[k] / (self.sums[0, k] + TINY)) ** 2 / path_energy - chance)
+            scatter += (weight * chance) ** 2
             weights += weight
-        return total / (weights + 8.0)  # a few bins cannot decide alone
+        return (total - 2 * math.sqrt(scatter)) / (weights + 8.0)  # a few bins cannot decide alone
 
 
 class Modelled(NamedTuple):

@@ -43,7 +43,7 @@ class PhaseTracker(Block):
 
     ``predicted`` (R) is the anti-noise that the filter was designed to deliver, so R - E is what arrived. Each frame,
     the peak of c(t) = Re Σ (R - E) conj(R) e^(jωt) / Σ |R|² gives what is still uncompensated, and ``rate`` of it is
-    taken on. Frames that a delay and a gain do not explain, and sudden loud ones, are skipped.
+    taken on. Frames whose error a delay and a gain do not explain, and sudden loud ones, are skipped.
     """
 
     rate: float = 0.2
@@ -72,7 +72,8 @@ class PhaseTracker(Block):
                 self.cross[k] = delivered * wanted.conjugate() / power
                 arrived += abs(delivered) ** 2 / power
             lag, gain = self.peak(frequencies, self.peak(frequencies, 0.0, 0.25, 4 * SEARCH)[0], 0.01, 20)
-            if gain > 0 and gain**2 > 0.7 * arrived:
+            unexplained = arrived - gain**2
+            if gain > 0 and unexplained < min(0.3 * arrived, 0.7 * dot(error, error) / power):
                 self.delay = min(max(self.delay + self.rate * lag, -LONGEST_SHIFT), LONGEST_SHIFT)
                 self.gain = min(max(self.gain * min(max(gain, 0.6), 1.65) ** self.rate, 0.5), 2.0)
         return Correction(self.delay, self.gain)

@@ -12,7 +12,7 @@ from ...runtime import Array
 from .selection import Selection
 
 NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
-COMMENT_MARKS = ("#", "%", "*", "//")
+COMMENT = re.compile(r"\s*([%*]|//|#(?![A-Z/0]+[!?]|N/A|NV\b))")  # not a spreadsheet's #DIV/0!
 TIME_UNITS = {"ms": 1e-3, "msec": 1e-3, "us": 1e-6, "\N{MICRO SIGN}s": 1e-6}
 LOWEST_RATE = 100
 
@@ -24,7 +24,7 @@ def read_table(selection: Selection, fs: float | None) -> tuple[Array, float | N
         raise selection.error("it is not text, and not a kind of file that holds a path.")
     text = str(decoded).replace("\N{MINUS SIGN}", "-").replace("\N{NO-BREAK SPACE}", " ")
     lines = {number: line for number, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;"')}
-    body = {number: line for number, line in lines.items() if not line.lstrip().startswith(COMMENT_MARKS)}
+    body = {number: line for number, line in lines.items() if not COMMENT.match(line)}
     delimiter = _delimiter([line for line in body.values() if _looks_numeric(line)] or list(body.values())[-1:])
     rows = _numeric_rows(selection, {number: _cells(line, delimiter) for number, line in body.items()})
     header = " ".join([line for number, line in lines.items() if number < min(rows)][-1:])

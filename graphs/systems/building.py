@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ... import blocks as b
+from ...blocks.signal.design import check_taps
 from ...runtime import Element, require
 from ..graph import Graph, replace
 from ..user_code import load_named
@@ -54,7 +55,7 @@ def prepare(
     trained = (
         b.TrainedModel.load(trained) if trained is not None and not isinstance(trained, b.TrainedModel) else trained
     )
-    require(taps is None or taps >= 1, f"the number of taps must be at least 1, not {taps}.")
+    check_taps(plant.taps if taps is None else taps)
     if isinstance(which, str) and ".py:" not in which:
         entry = named_system(which, plant)
         require(entry.training or trained is None, f"{which} is not trained, so it takes no model.")

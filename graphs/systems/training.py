@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock
 
 from ... import blocks as b
@@ -69,12 +70,9 @@ def train(
     check_taps(taps)
     module, function = TRAINERS[kind]
     trainer = getattr(importlib.import_module(f"{b.__name__}.learned.{module}"), function)
-    known = [name for name, p in inspect.signature(trainer).parameters.items() if p.kind is p.KEYWORD_ONLY]
-    for name in options:
-        require(
-            name in known and name != "kind",
-            f"training {system} has no option '{name}'.{suggestion(name, set(known) - {'kind'})}",
-        )
+    _check_options(system, trainer, options)
+    if "kind" in inspect.signature(trainer).parameters:
+        options["kind"] = kind
     if noises is None:
         clips, names = (
             b.generated_noises(plant.fs, GENERATED_CLIPS, max(GENERATED_SECONDS, 8192 / plant.fs), seed),
@@ -83,11 +81,18 @@ def train(
     else:
         sources = [n if isinstance(n, b.NoiseSource) else b.NoiseSource(n) for n in recordings_in(noises)]
         clips, names = [source.load(plant.fs) for source in sources], [source.name for source in sources]
-    model = trainer(
-        Clips(clips, validation), plant, taps, seed, **options, **({"kind": kind} if "kind" in known else {})
-    )
+    model = trainer(Clips(clips, validation), plant, taps, seed, **options)
     model.sound = names
     return model
+
+
+def _check_options(system: str, trainer: Callable[..., Any], options: dict[str, Any]) -> None:
+    parameters = inspect.signature(trainer).parameters.values()
+    defaults = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is not p.empty}
+    for name, value in options.items():
+        require(name in defaults, f"training {system} has no option '{name}'.{suggestion(name, defaults)}")
+        fits = defaults[name] is None or np.asarray(value).dtype.kind == np.asarray(defaults[name]).dtype.kind
+        require(fits, f"the option {name} takes a value such as {defaults[name]!r}, not {value!r}.")
 
 
 def default_model(kind: str, plant: b.Plant, taps: int, announce: Callable[[str], None]) -> b.TrainedModel:

@@ -1,0 +1,159 @@
+"""Training, stored models, and compiled networks against torch."""
+
+import json
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from support import TOY, fir, noise
+
+from antiphase import blocks as b
+from antiphase.blocks.learned.cnn_gru import training as cnn_gru
+from antiphase.blocks.learned.danc import training as danc
+from antiphase.blocks.learned.gfanc import training as gfanc
+from antiphase.graphs import Graph, NetworkControl, system, train
+from antiphase.runtime import AntiphaseError, simulate
+from antiphase.studies import evaluate
+
+X = noise(12 * 256)
+CLIPS = [fir([1, slope], noise(12_000, seed)) for seed, slope in enumerate((0.9, -0.5, 0.0))]
+UNHEARD = fir([1, 0.5], noise(12_000, 9))
+
+
+def shaken(network):
+    """With no layer left at zero, so that every one shows in the output."""
+    torch.manual_seed(0)
+    with torch.no_grad():
+        for parameter in network.parameters():
+            parameter += 0.05 * torch.randn_like(parameter)
+        network(torch.tensor(X[None, :1280], dtype=torch.float32))  # moves the batch norms' statistics
+    return network.eval()
+
+
+def assert_same(ours, network, x=X):
+    with torch.no_grad():
+        theirs = network(torch.tensor(x[None], dtype=torch.float32))[0].numpy()
+    assert np.abs(ours - theirs).max() < 1e-4 * np.abs(theirs).max()
+
+
+@pytest.mark.parametrize(("head", "size"), [("taps", 32), ("waveform", 256)])
+def test_compiled_cnn_gru_equals_torch(head, size):
+    network = shaken(cnn_gru.Network(noise(size), noise((size, size), 1), head == "waveform"))
+    assert_same(
+        NetworkControl(b.TrainedModel("cnn-gru", TOY, size, network.export(), {"head": head})).process(X), network
+    )
+
+
+def test_compiled_danc_equals_torch():
+    network = shaken(danc.Network(40, 2, 0.5))
+    assert_same(
+        b.DANC(b.TrainedModel("danc", TOY, 32, network.export(), {"hop": 40})).process(X[:1200]), network, X[:1200]
+    )
+
+
+def test_compiled_gfanc_scores_equal_torch():
+    network, g = shaken(gfanc.Network(noise((5, 32)), 1000)), Graph(4000)
+    g.y = b.GFANC(b.TrainedModel("gfanc-kalman", TOY, 32, network.export(), {"frame": 1000}))(b.NoiseSource(X))
+    assert_same(simulate(g, record="y.scores")["y.scores"][1], network.scores, X[:1000])
+
+
+def test_kalman_selector_smooths_and_lets_a_band_turn_off():
+    scores = np.array([0, 1, 1, 1, 1, 0, 0, 0, 0.0])[:, None]
+    assert_array_equal(b.KalmanSelector().process(scores)[:, 0], [0, 1, 1, 1, 1, 1, 0, 0, 0])
+
+
+def test_training_a_network_is_seeded_and_goes_through_the_path():
+    one, again = (train("cnn-gru", CLIPS, TOY, steps=3, seed=4) for _ in range(2))
+    assert_array_equal(one.arrays["conv1.weight"], again.arrays["conv1.weight"])
+    assert evaluate(system("cnn-gru", UNHEARD, TOY, trained=one), wiener=False).nmse_db < -40
+
+
+def test_danc_learns_to_cancel_a_tone():
+    tones = [0.1 * np.sin(2 * np.pi * 300 / 4000 * np.arange(8000) + phase) for phase in (0, 1)]
+    model = train("danc", tones[:1], TOY, steps=120, width=2)
+    assert evaluate(system("danc", tones[1], TOY, trained=model), wiener=False).nmse_db < -6
+
+
+def score(name, plant, **options):
+    model = train(name, CLIPS, plant, taps=8, **options)
+    return evaluate(system(name, UNHEARD, plant, trained=model), wiener=False).nmse_db, model
+
+
+BANK = {"clusters": 2, "features": "bands", "trees": 40}
+NONLINEAR = {"loudspeaker": TOY.but(speaker_eta2=0.05), "primary": TOY.but(primary_limit=0.15)}
+
+
+def test_on_a_linear_plant_the_bank_keeps_up_with_one_wiener_filter():
+    figure, model = score("vmd-gbdt", TOY, **BANK)
+    assert figure < score("wiener", TOY)[0] + 0.5
+    assert model.notes[0] == f"Trees kept by each cluster: {', '.join(map(str, model.settings['trees']))}."
+
+
+@pytest.mark.parametrize("plant", NONLINEAR.values(), ids=NONLINEAR)
+def test_on_a_nonlinear_plant_the_trees_gain_4_db(plant):
+    figure, model = score("vmd-gbdt", plant, **BANK)
+    assert figure < score("wiener", plant)[0] - 4
+    assert 0 < max(model.settings["trees"]) <= 40
+
+
+def test_literal_trees_cancel_without_a_filter():
+    figure, model = score("vmd-gbdt", TOY, literal=True, **BANK)
+    assert "filters" not in model.arrays
+    assert figure < -2
+
+
+@pytest.mark.parametrize("name", ["random-forest", "svm", "ann"])
+def test_a_rival_regressor_gains_on_a_saturating_loudspeaker(name):
+    assert score(name, NONLINEAR["loudspeaker"])[0] < score("wiener", NONLINEAR["loudspeaker"])[0] - 2
+
+
+@pytest.fixture
+def saved(tmp_path):
+    (tmp_path / "sound").mkdir()
+    soundfile.write(tmp_path / "sound" / "a.WAV", CLIPS[0], 4000)
+    model = train("wiener", [tmp_path / "sound"], TOY.but(speaker_eta2=0.5))
+    model.save(tmp_path / "model")
+    return model, tmp_path / "model"
+
+
+def test_a_stored_model_opens_whole(saved):
+    model, folder = saved
+    found = b.TrainedModel.load(folder)
+    assert_allclose(found.arrays["weights"], model.arrays["weights"], rtol=0)
+    assert (found.kind, found.taps, found.sound, found.differences(model.plant)) == ("wiener", 32, ["a.WAV"], [])
+    assert sorted(path.suffix for path in folder.iterdir()) == [".json", ".safetensors"]
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "reason"),
+    [
+        ("wiener", {"fs": 8000}, "trained at 4000 Hz, and the plant runs at 8000"),
+        ("wiener", {"primary": [1.0, 2]}, "differs in its primary path"),
+        ("wiener", {"speaker_eta2": 0.1}, "differs in its loudspeaker curve"),
+        ("hybrid", {}, "for wiener, and hybrid needs one for cnn-gru"),
+    ],
+)
+def test_a_mismatch_is_named(saved, name, change, reason):
+    with pytest.raises(AntiphaseError, match=reason):
+        system(name, X, saved[0].plant.but(**change), trained=saved[1])
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"), [({"version": 2}, "Upgrade"), ({"plant": 3}, "damaged"), ({"sha256": "0"}, "damaged")]
+)
+def test_a_newer_or_damaged_model_is_refused(saved, change, reason):
+    index = saved[1] / "model.json"
+    index.write_text(json.dumps(json.loads(index.read_text()) | change))
+    with pytest.raises(AntiphaseError, match=reason):
+        b.TrainedModel.load(saved[1])
+
+
+def test_without_a_model_it_trains_once_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANTIPHASE_CACHE", str(tmp_path))
+    said = []
+    for _ in range(2):
+        system("wiener", X, TOY, announce=said.append)
+    assert "training wiener on generated noise" in said[0]
+    assert "using the cached" in said[1]

@@ -1,0 +1,82 @@
+"""Real recordings and measured paths. benchmarks/quality.py has the full tables."""
+
+import numpy as np
+import pytest
+import scipy
+import soundfile
+from numpy.testing import assert_allclose
+
+from antiphase import blocks as b
+from antiphase.graphs import system
+from antiphase.graphs.systems.building import prepare
+from antiphase.runtime import AntiphaseError
+from antiphase.studies import evaluate
+from antiphase.studies.noisex import TEN
+from antiphase.studies.papers.room_clustering import VARIANTS, cluster_scores
+
+
+def clip(data, name, fs, seconds=20, band=None):
+    return b.NoiseSource(data / "noisex" / f"{name}.wav", band).load(fs)[: seconds * fs]
+
+
+def test_every_sound_file_loads_as_soundfile_reads_it(data):
+    files = [file for file in data.rglob("*") if file.suffix in (".wav", ".flac", ".ogg")]
+    assert files
+    for file in files:
+        samples, rate = soundfile.read(file, always_2d=True)
+        for channel, expected in enumerate(samples.T, 1):
+            if expected.any():
+                assert np.array_equal(b.NoiseSource(file, channel=channel).load(rate), expected), file
+
+
+def test_every_path_file_loads_or_says_why_not(data):
+    for file in data.glob("paths/*/*.txt"):
+        assert_allclose(b.load_path(file), np.loadtxt(file))
+    for file in [*data.glob("paths/ntu_4x4/*"), *data.glob("paths/wavenet_vnn/*")]:
+        (expected,) = (value for name, value in scipy.io.loadmat(file).items() if name[0] != "_")
+        assert_allclose(b.load_path(file), expected.ravel())
+    assert_allclose(b.load_path(data / "formats" / "testhdf5_7.4_GLNX86.mat"), np.pi / 4 * np.arange(9))
+    with pytest.raises(AntiphaseError, match="several variables.*P_z"):
+        b.load_path(data / "paths" / "kuo_morgan" / "TF.mat")
+    with pytest.raises(AntiphaseError, match="README.md"):
+        b.load_path(data / "README.md")
+
+
+def test_iir_paths_give_their_known_wiener_figure(data):
+    file = data / "paths" / "kuo_morgan" / "TF.mat"
+    plant = b.Plant.from_files(f"{file}:P_z/P_p", f"{file}:S_z/S_p", 4000)
+    result = evaluate(system("fxnlms", clip(data, "factory1", 4000, band=(50, 1500)), plant, taps=256))
+    assert result.wiener_db == pytest.approx(-26, abs=2.5)
+    assert result.nmse_db < -15
+
+
+def test_fxnlms_averages_22_db_on_noisex_at_any_level(data):
+    clips = [clip(data, name, 4000, band=(50, 1500)) for name in TEN]
+    loud, quiet = ([evaluate(system("fxnlms", level * x), wiener=False).nmse_db for x in clips] for level in (1, 1e-3))
+    assert np.mean(loud) <= -22
+    assert_allclose(quiet, loud, atol=1)
+
+
+def test_multichannel_fxnlms_nears_the_wiener_figure_on_measured_paths(data):
+    folder = data / "paths" / "ntu_4x4"
+    plant = b.Plant.from_files(folder / "P{mic}.mat", folder / "S{speaker}{mic}.mat", 16000)
+    assert (plant.primary.shape, plant.secondary.shape) == ((4, 1, 256), (4, 4, 256))
+    result = evaluate(system("fxnlms", clip(data, "factory1", 16000, 10, (100, 2000)), plant, taps=256))
+    assert result.nmse_db < result.wiener_db + 2 < -5
+
+
+@pytest.mark.parametrize(("eta2", "published"), [(np.inf, (-42.2, -34.0, -48.6)), (0.1, (-36.0, -25.3, -21.0))])
+def test_the_default_system_beats_wavenet_vnn(data, eta2, published):
+    folder = data / "paths" / "wavenet_vnn"
+    made = prepare(
+        "self-tuning",
+        b.Plant.from_files(folder / "pri_channel.mat", folder / "sec_channel.mat", 16000).but(speaker_eta2=eta2),
+    )
+    for name, theirs in zip(("babble", "factory1", "factory2"), published, strict=True):
+        x = clip(data, name, 16000)
+        assert evaluate(made((x / np.abs(x).max())[-160_000:]), start=1, wiener=False).nmse_db < theirs
+
+
+@pytest.mark.parametrize(("variant", "least"), [("(d) VMD + PCA", 0.62), ("band energies + PCA, no VMD", 0.85)])
+def test_clustering_tells_the_noises_apart(data, variant, least):
+    assert cluster_scores([clip(data, name, 8000, 10) for name in TEN], *VARIANTS[variant])["V-measure"] >= least
