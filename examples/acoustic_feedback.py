@@ -8,6 +8,10 @@ duct = b.Duct()
 plant = duct.plant()
 to_reference, back_to_reference = duct.from_fan(0.5)[:512], duct.from_speaker(0.5)[:512]
 
+# The filter is designed with the control off, on other noise, so it knows nothing of the feedback.
+tuning = b.PinkNoise(0.1).process(samples=80_000)
+weights = b.wiener_filter(b.FIR(to_reference).process(tuning), plant.disturbance(tuning), plant.model, taps=512)
+
 
 def controller(neutralised):
     g = Graph(plant.fs)
@@ -16,7 +20,7 @@ def controller(neutralised):
     g.sent = b.Delay(1)(g.y)  # the sound is many samples on its way, so its path can give up the first
     g.heard = b.AcousticPath(to_reference)(g.fan) + b.AcousticPath(back_to_reference[1:])(g.sent)
     g.x = g.heard - b.FIR(back_to_reference[1:])(g.sent) if neutralised else g.heard
-    g.y = b.FxNLMS(plant.model, taps=512, step=0.02)(g.x, g.e)
+    g.y = b.FIR(weights)(g.x)
     g.e = b.ErrorMic()(g.d, b.SecondaryPath(plant.secondary)(g.y))
     return g
 

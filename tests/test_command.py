@@ -132,9 +132,8 @@ def test_train_then_run_and_compare_with_that_model(antiphase, tmp_path):
     name = '=<img src=x> "1" $_$.wav'
     soundfile.write(name, noise(8000, 1), 4000)
     antiphase(f"train fan.wav --system wiener {PLANT} --out model")
-    antiphase(
-        f"compare '{name}' --system wiener,fxnlms --system mine.py:slow --model model {PLANT} --sensor-noise 0.001 --figures pdf --out out"
-    )
+    systems = "--system wiener,fxnlms --system mine.py:slow --model model"
+    antiphase(f"compare '{name}' {systems} {PLANT} --sensor-noise 0.001 --figures pdf --out out")
     with open("out/comparison.csv", encoding="utf-8-sig") as file:
         rows = {row["system"]: row for row in csv.DictReader(file)}
     assert {row["noise"] for row in rows.values()} == {f"'{name}"}
@@ -196,7 +195,7 @@ def test_bad_input_gets_one_line_and_leaves_nothing(line, reason, antiphase, tmp
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, atexit; from antiphase.cli import main; atexit.register(lambda: print(*sys.modules)); main(['--help'])"
+    code = "import sys, atexit, antiphase.cli as c; atexit.register(lambda: print(*sys.modules)); c.main(['--help'])"
     words = set(python("-c", code).split())
     assert "typer" in words
     assert not words & {"numba", "torch", "sklearn", "pyroomacoustics", "numpy"}

@@ -37,6 +37,8 @@ TEXTS = {
     "quoted decimal commas": lines([f'"{cell}"' for cell in COMMAS]).encode(),
     "row with semicolons": ";".join(COMMAS).encode(),
     "byte-order mark and CRLF": lines(CELLS).replace("\n", "\r\n").encode("utf-8-sig"),
+    "a unit in each row": lines(TIMES, CELLS, ["Pa"] * 10).encode(),
+    "a labelled row": ",".join(["", "h", *CELLS]).encode(),
     "UTF-16": lines(TIMES, CELLS, between="\t").encode("utf-16"),
     "empty rows and columns": (",,\n" + lines(CELLS, [""] * 10, [""] * 10).replace("\n", "\n,,\n")).encode(),
 }
@@ -119,6 +121,9 @@ BAD_PATHS = [
     ("p.txt", b"0.1\nnan\n", "tap 2 is NaN"),
     ("p.txt", b"0.1\n#DIV/0!\n0.3\n", "line 2"),
     ("p.csv", b"0.1,0.5\n0.3,0.2\n-0.2,0.1\n", "2 column.*:1..2"),
+    ("p.csv", b"t,h\nn/a,0.5\n1,0.2\n2,0.1\n3,0.3\n", "line 2 has 'n/a'"),
+    ("p.csv", b"0.5,n/a,0.2,0.1,0.3,0.7", "line 1 has 'n/a'"),
+    ("p.csv", b"time,h\n0,\n0.001,\n0.002,\n", "no values"),
     ("p.csv", b"Freq (Hz),dB\n0,1.5\n10,2\n20,3\n", "frequency response"),
     ("p.mat", content(scipy.io.savemat, {"P": TAPS, "S": TAPS}), r"several variables: P \(10 values\), S"),
     ("p.mat", content(scipy.io.savemat, {"b": [1.0], "a": [1, -1.5]}), "unstable"),

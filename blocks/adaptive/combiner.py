@@ -50,15 +50,15 @@ class ConvexCombiner(Block):
 
 class _Throttle(Block):
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("heard", "d_hat")
-    seconds: float
+    memory: float
     match: Average = derived()
     power: Average = derived()
     smooth: Average = derived()
     gain: float = state(1.0)
 
     def setup(self, context: Context) -> None:
-        self.match, self.power = Average(self.seconds * context.fs), Average(self.seconds * context.fs)
-        self.smooth = Average(self.seconds * context.fs / 4)
+        self.match, self.power = Average(self.memory * context.fs), Average(self.memory * context.fs)
+        self.smooth = Average(self.memory * context.fs / 4)
 
     def output(self, y: Sample) -> Sample:
         return self.gain * y
@@ -74,13 +74,13 @@ class _Throttle(Block):
 class Guard(Wiring):
     """Turns a controller's output y down when it adds more noise than it removes, and otherwise leaves it alone.
 
-    The gain is clip(<d_hat yf> / <yf²> / 0.7, 0, 1), with yf = model * y, averaged over ``seconds``.
+    The gain is clip(<d_hat yf> / <yf²> / 0.7, 0, 1), with yf = model * y, averaged over ``memory`` seconds.
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("e",)
     model: Array
-    seconds: float = 0.25
+    memory: float = 0.25
 
     def wire(self, g: Scope, y: Signal, e: Signal) -> Signal:
-        g.sent = _Throttle(self.seconds)(y, FIR(self.model)(y), e + FIR(self.model)(g.sent))
+        g.sent = _Throttle(self.memory)(y, FIR(self.model)(y), e + FIR(self.model)(g.sent))
         return g.sent

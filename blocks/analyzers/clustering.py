@@ -125,11 +125,11 @@ class NoiseClassifier(Wiring):
     components: Array
     centres: Array
     features: str = "entropy"
-    window: int = 512
+    length: int = 512
     votes: int = 8
 
     def wire(self, g: Scope, x: Signal) -> Signal:
-        g.frame = FrameBuffer(self.window)(x)
+        g.frame = FrameBuffer(self.length)(x)
         g.description = NoiseFeatures(self.features)(g.frame)
         g.projected = PCA(self.mean, self.components)(g.description)
         g.nearest = NearestCentre(self.centres)(g.projected)

@@ -29,7 +29,7 @@ class Modes(NamedTuple):
 
 
 class VMD(Block):
-    """Splits a frame into ``count`` narrow-band modes, laid end to end in rising order of their centre frequencies
+    """Splits a frame into ``modes`` narrow bands, laid end to end in rising order of their centre frequencies
     (Hz).
 
     In turn, U[k] = (F - Σ other modes - λ/2) / (1 + alpha (f - f[k])²), with f in cycles per sample, and f[k] moves to
@@ -37,7 +37,7 @@ class VMD(Block):
     by less than ``tolerance`` of the frame's energy.
     """
 
-    count: int = 6
+    modes: int = 6
     alpha: float = 2000.0
     tau: float = 0.0
     tolerance: float = 1e-9
@@ -52,21 +52,21 @@ class VMD(Block):
     dual: Array = state()
     gains: Array = state()
     centres: Array = state()
-    modes: Array = state()
+    waveforms: Array = state()
     frequencies: Array = state()
 
     def check(self) -> None:
-        require(1 <= self.count <= 64 and self.alpha > 0, "VMD takes 1 to 64 modes, and an alpha above 0.")
+        require(1 <= self.modes <= 64 and self.alpha > 0, "VMD takes 1 to 64 modes, and an alpha above 0.")
 
     def setup(self, context: Context) -> None:
         length = context.length("frame")
         self.fs, self.grid, self.mirrored = context.fs, np.arange(length) / (2 * length), np.zeros(2 * length)
         self.spectrum, self.shaped = np.zeros((2, length + 1), complex)
         self.power, self.left, self.dual = np.zeros((3, length))
-        self.gains, self.modes = np.zeros((self.count, length)), np.zeros(self.count * length)
-        self.centres, self.frequencies = np.zeros((2, self.count))
-        context.produce(len(self.modes), "modes")
-        context.produce(self.count, "frequencies")
+        self.gains, self.waveforms = np.zeros((self.modes, length)), np.zeros(self.modes * length)
+        self.centres, self.frequencies = np.zeros((2, self.modes))
+        context.produce(len(self.waveforms), "modes")
+        context.produce(self.modes, "frequencies")
 
     def output(self, frame: Frame[Vector]) -> Modes:
         length, half = len(frame), len(frame) // 2
@@ -74,18 +74,18 @@ class VMD(Block):
             self.mirrored[n] = frame[half - 1 - n if n < half else min(n - half, 2 * length + half - 1 - n)]
         rfft_into(self.spectrum, self.mirrored)
         self.separate()
-        for mode in range(self.count):
+        for mode in range(self.modes):
             rank = 0
-            for other in range(self.count):
+            for other in range(self.modes):
                 rank += self.centres[other] < self.centres[mode] or (
                     self.centres[other] == self.centres[mode] and other < mode
                 )
             for k in range(length):
                 self.shaped[k] = self.gains[mode, k] * self.spectrum[k]
             irfft_into(self.mirrored, self.shaped)
-            copy_into(self.modes[rank * length : (rank + 1) * length], self.mirrored[half : half + length])
+            copy_into(self.waveforms[rank * length : (rank + 1) * length], self.mirrored[half : half + length])
             self.frequencies[rank] = self.fs * self.centres[mode]
-        return Modes(self.modes, self.frequencies)
+        return Modes(self.waveforms, self.frequencies)
 
     def separate(self) -> None:
         """Every mode is the frame's spectrum times a real gain, so only the gains are iterated."""
@@ -93,12 +93,12 @@ class VMD(Block):
         for k in range(len(self.power)):
             self.power[k], self.left[k], self.dual[k] = abs(self.spectrum[k]) ** 2, 1.0, 0.0
             energy += self.power[k]
-        for mode in range(self.count):
+        for mode in range(self.modes):
             self.gains[mode][:] = 0.0
-            self.centres[mode] = 0.5 * mode / self.count
+            self.centres[mode] = 0.5 * mode / self.modes
         for _ in range(self.iterations):
             change = 0.0
-            for mode in range(self.count):
+            for mode in range(self.modes):
                 change += self.refine(mode)
             if change <= self.tolerance * energy:
                 break

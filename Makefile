@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint docs
+
+demo: .venv/.torch
+	$(BIN)/antiphase demo
+
+test: .venv/.dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadfile
+
+# The source folders install as one package, so mypy sees them through a link of that name.
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && ln -s "$(CURDIR)" "$$scratch/antiphase" && cd "$$scratch" && \
+	antiphase/$(BIN)/mypy --config-file antiphase/pyproject.toml $(foreach part,runtime blocks graphs studies cli,-p antiphase.$(part))
+
+docs: .venv/.dev
+	$(BIN)/python -m antiphase.studies.reference > docs/blocks.md
+	$(BIN)/python docs/pictures.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.torch .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[$*]'
+	touch $@

@@ -1,0 +1,55 @@
+"""Every ``python`` and ``sh`` block in the docs runs, in order, in a folder that has the files they mention."""
+
+import re
+import shlex
+import sys
+import types
+
+import numpy as np
+import pytest
+import scipy
+import soundfile
+from support import ROOT
+
+from antiphase import blocks as b
+from antiphase.cli import main
+from antiphase.studies.reference import reference
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SNIPPET = re.compile(r"^```(python|sh)(?: title=(\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if SNIPPET.search(p.read_text("utf-8"))], ids=lambda page: page.name)
+def test_snippets_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    duct = b.named_plant("duct")
+    soundfile.write("fan.wav", b.AirConditioner().process(fs=16000, samples=64_000), 16000)
+    scipy.io.savemat("paths.mat", {"P": duct.primary, "S": duct.secondary})
+    np.savetxt("secondary.txt", duct.secondary)
+    module = types.ModuleType("snippets")
+    monkeypatch.setitem(sys.modules, "snippets", module)
+    for language, file, code in SNIPPET.findall(page.read_text("utf-8")):
+        if file:
+            (tmp_path / file).write_text(code, "utf-8")
+        if language == "python":
+            exec(compile(code, page.name, "exec"), vars(module))
+            for name in re.findall(r"^def (test_\w+)", code, re.MULTILINE):
+                vars(module)[name]()
+            continue
+        for line in code.replace("\\\n", "").splitlines():
+            program, *arguments = shlex.split(line, comments=True)
+            assert program == "antiphase"
+            with pytest.raises(SystemExit, match="0"):
+                main(arguments)
+
+
+def test_the_block_reference_is_current():
+    assert (ROOT / "docs" / "blocks.md").read_text("utf-8") == reference(), "run: make docs"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.DOTALL)
+    for target in re.findall(r"\]\(([\w./-]+\.\w{2,5}|[\w./-]+/)(?:#[\w-]+)?\)", prose):
+        assert (page.parent / target).exists(), target
