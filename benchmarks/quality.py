@@ -1,4 +1,4 @@
-"""How much each system removes, on real recordings. Prints the tables of docs/results.md.
+"""How much each system removes, on real recordings. Prints the tables in the docs.
 
 python benchmarks/quality.py DATA [SECTION ...]
 
@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import printed
 
 from antiphase import blocks as b
 from antiphase.graphs import SYSTEMS, feedforward, replace, train
@@ -81,23 +82,54 @@ def changes():
             }
 
 
-def parts():
-    """The hybrid with one part taken out or read otherwise, measured as in 'changes'."""
-    variants = {
-        "whole": {},
-        "no self-loading": {"y.self_loading": 0},
-        "no phase tracking": {"y.tracked.rate": 0},
-        "phase tracking on one tone": {"y.tracked.tones": 1},
-        "no fine-tune filter": {"y.fine_step": 0},
-        "no ASL-FxLMS branch": {"y.mixed.step": 0},
-        "no online path modelling": {"y.probe": 0},
-        "no burst protection": {"y.adaptive.protected": False, "y.tuned.correction.protected": False},
-        "waveform head": {"y.trained": train("cnn-gru", None, DUCT, head="waveform")},
-    }
+def during_burst(controller, changes):
+    """The duct paper's burst, 10 dB above the noise, at the error sensor alone."""
+    for file in NOISEX:
+        burst = b.Burst(8.6, 10.5)(b.Whistle(10**0.5 * clip(file).std()))
+        graph = replace(feedforward(clip(file), DUCT, controller, at_error=burst), changes)
+        yield evaluate(graph, seconds=10.5, start=8.6)
+
+
+def hybrid_variants(variants):
     for title, variant in variants.items():
-        results = {name: after_change(ready("hybrid").made, plant, variant, 256) for name, plant in CHANGES.items()}
+        hybrid = ready("hybrid").made
+        results = {name: after_change(hybrid, plant, variant, 256) for name, plant in CHANGES.items()}
+        results["during an error-sensor burst"] = list(during_burst(hybrid, variant))
         yield {"hybrid": title} | {name: mean(found) for name, found in results.items()}
-    yield {"hybrid": "Wiener"} | {name: mean(found, "wiener_db") for name, found in results.items()}
+        if not variant:
+            yield {"hybrid": "(Wiener)"} | {name: mean(found, "wiener_db") for name, found in results.items()}
+
+
+def parts():
+    """The hybrid with one part taken out, measured as in 'changes'."""
+    return hybrid_variants(
+        {
+            "whole": {},
+            "no self-loading": {"y.self_loading": 0},
+            "no phase tracking": {"y.tracked.rate": 0},
+            "no fine-tune filter": {"y.fine_step": 0},
+            "no ASL-FxLMS branch": {"y.mixed.step": 0},
+            "no online path modelling": {"y.probe": 0},
+            "attention to one frame, not eight": {"y.network.attention.frames": 1},
+        }
+    )
+
+
+def departures():
+    """The hybrid with one equation read as printed, measured as in 'changes'."""
+    return hybrid_variants(
+        {
+            "waveform head": {"y.trained": train("cnn-gru", None, DUCT, head="waveform")},
+            "training from zero": {"y.trained": printed.from_zero(DUCT)},
+            "kernel of 3": {"y.trained": printed.with_kernel_3(DUCT)},
+            "eq. 14": {"y.mixed": printed.Combiner()},
+            "eq. 21-28, one tone": {"y.tracked.tones": 1},
+            "eq. 33": {"y.xf": b.Gain(1.0)},
+            "eq. 44": {"y.adaptive": printed.LoadingSubtracted()},
+            "eq. 45": {"y.s_hat.probe": printed.Probe()},
+            "eq. 47, no burst protection": {"y.adaptive.protected": False, "y.tuned.correction.protected": False},
+        }
+    )
 
 
 def wavenet():
@@ -178,7 +210,7 @@ def multichannel():
 
 
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (duct, changes, parts, wavenet, trees, multichannel, safety)}
+    sections = {f.__name__: f for f in (duct, changes, parts, departures, wavenet, trees, multichannel, safety)}
     for section in map(sections.get, sys.argv[2:] or sections):
         rows = []
         for row in section():

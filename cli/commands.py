@@ -196,7 +196,7 @@ def reproduce(
     claims = studies.reproduce(
         paper, out, data=data, size="quick" if quick else "full", only=only or (), figures=figures and figures.value
     )
-    _show([{name: value for name, value in claim.row().items() if name != "reading"} for claim in claims])
+    _show([claim.row() for claim in claims])
     print(f"Open {out / 'report.html'}")
 
 

@@ -18,7 +18,9 @@ X = noise(20_000)
 
 def test_every_trap_names_a_test_that_exists():
     named = re.findall(r"`(test_\w+)`", (ROOT / "docs" / "pitfalls.md").read_text("utf-8"))
-    defined = {name for file in (ROOT / "tests").glob("*.py") for name in re.findall(r"def (\w+)", file.read_text("utf-8"))}
+    defined = {
+        name for file in (ROOT / "tests").glob("*.py") for name in re.findall(r"def (\w+)", file.read_text("utf-8"))
+    }
     assert named
     assert set(named) <= defined
 

@@ -20,4 +20,6 @@ def test_a_version_1_model_gives_the_output_that_it_gave():
 
 def test_a_version_1_checkpoint_goes_on_as_if_never_stopped():
     graph = loop_graph(b.FxNLMS(S, 16), X)
-    assert_allclose(Simulation.resume(graph, STORED / "checkpoint-1").advance()["e"], simulate(graph)["e"][1234:], atol=1e-9)
+    assert_allclose(
+        Simulation.resume(graph, STORED / "checkpoint-1").advance()["e"], simulate(graph)["e"][1234:], atol=1e-9
+    )

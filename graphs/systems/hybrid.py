@@ -63,7 +63,7 @@ class Hybrid(Wiring):
     trained: b.TrainedModel
     model: Array
     step: float = 0.3
-    fine_step: float = 0.03
+    fine_step: float = 0.06
     self_loading: float = 0.05
     probe: float = 0.3
     effort: float = EFFORT

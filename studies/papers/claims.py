@@ -62,4 +62,5 @@ class Findings:
 
 def lead(ours: float | None, rivals: list[float | None]) -> float | None:
     """By how many dB a figure is better than the best of the rivals that did not diverge."""
-    return None if ours is None else min((rival for rival in rivals if rival is not None), default=0.0) - ours
+    best = min((rival for rival in rivals if rival is not None), default=0.0)
+    return None if ours is None else round(best - ours, 2) + 0.0  # and never -0

@@ -125,7 +125,7 @@ def enclosures(lab: Lab) -> Findings:
         "nine other noises and never hear it. The two room models differ: ray tracing gives each path an independent "
         "random tail, and the wave model, which holds from 40 to 800 Hz, gives them the same modes. Filters have "
         "8,192 taps in the wave model and 4,096 in the ray-traced one; RLS, whose cost grows as the square, has "
-        f"{LONGEST_RLS:,}."
+        f"{LONGEST_RLS:,}. FxNLMS chooses its own step."
     )
     published = {
         "box": (-23.27, -13.47, -14.93, -16.96, -17.86, -19.03),

@@ -1,0 +1,26 @@
+"""Makes the pictures in docs/images. Run by ``make docs``."""
+
+import contextlib
+import runpy
+import shutil
+import tempfile
+from pathlib import Path
+
+from antiphase import blocks as b
+from antiphase.graphs import draw, system
+from antiphase.studies import evaluate, plot_anr
+
+IMAGES = Path(__file__).resolve().parent / "images"
+
+duct = b.named_plant("duct")
+noise = b.NoiseSource(b.AirConditioner().process(samples=64_000), band=(50, 1500))
+warming = duct.changing(6, b.Duct(sound_speed=350).plant())
+results = {name: evaluate(system(name, noise, warming), 256) for name in ("fxnlms", "cnn-gru", "hybrid")}
+plot_anr(results).savefig(IMAGES / "result.png", dpi=120)
+draw(system("fxnlms", noise), IMAGES / "fxnlms.svg")
+draw(system("hybrid", noise), IMAGES / "hybrid.svg", opened=["y"])
+
+with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+    for example in sorted((IMAGES.parent.parent / "examples").glob("*.py")):
+        runpy.run_path(str(example), run_name="__main__")
+    shutil.copytree("out/examples", IMAGES, dirs_exist_ok=True)
