@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 import soundfile
 
-from ..runtime import Array, Run
+from ..runtime import AntiphaseError, Array, Run
 
 PIECE = 2**15
 FORMAT_VERSION = 1
@@ -50,9 +50,12 @@ class Spool:
         """As 32-bit floats, so that a quiet run keeps its detail."""
         channels = int(np.prod(self.shapes[name]))
         kind = "WAV" if 4 * channels * self.samples < LARGEST_WAV_BYTES else "RF64"
-        with soundfile.SoundFile(path, "w", round(self.fs), channels, "FLOAT", format=kind) as file:
-            for piece in self.pieces(name):
-                file.write(gain * piece)
+        try:
+            with soundfile.SoundFile(path, "w", round(self.fs), channels, "FLOAT", format=kind) as file:
+                for piece in self.pieces(name):
+                    file.write(gain * piece)
+        except soundfile.LibsndfileError as error:
+            raise AntiphaseError(f"{path.name} could not be written: {error.error_string} Is the disk full?") from None
 
     def write_npz(self, path: Path) -> None:
         with zipfile.ZipFile(path, "w") as archive:

@@ -68,4 +68,6 @@ def _segments(clips: list[Array], random: np.random.Generator, count: int, lengt
 
 def train_wiener(clips: Clips, plant: Plant, taps: int, seed: int = 0) -> TrainedModel:
     """One fixed filter for all the clips. Nothing in it is random, so the seed has no effect."""
-    return TrainedModel("wiener", plant, taps, {"weights": clips.pooled_filter(plant, taps)[0]})
+    # To a linear filter, a saturating primary path is the linear one with less gain.
+    gain = np.mean([plant.radiated(clip) @ clip / (clip @ clip) for clip in clips.training])
+    return TrainedModel("wiener", plant, taps, {"weights": gain * clips.pooled_filter(plant, taps)[0]})
