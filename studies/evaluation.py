@@ -50,7 +50,13 @@ class Result:
         figure = self.diverged or f"{self.nmse_db:.1f} dB"
         if self.wiener_db is None:
             return figure
-        return f"{figure}  (best fixed causal filter of {self.taps} taps: {self.wiener_db:.1f} dB)"
+        caveat = ", flattered by so short a sound" * self.is_short
+        return f"{figure}  (best fixed causal filter of {self.taps} taps: {self.wiener_db:.1f} dB{caveat})"
+
+    @property
+    def is_short(self) -> bool:
+        """So short against the filter that fitting it to the scored sound gains half a dB or more."""
+        return self.samples < 30 * self.taps
 
     def row(self) -> dict[str, float | str | None]:
         """The figures that do not depend on the machine."""

@@ -101,7 +101,7 @@ def add_result(report: Report, recipe: Recipe, result: Result, notes: list[str])
             f"Both figures are for the last third of {result.samples / result.fs:.1f} s at {result.fs:g} Hz. Lower is "
             "better. The fixed filter is fitted to that very sound, with a linear loudspeaker."
             + " The sound is short against the filter, so its figure flatters it."
-            * (result.samples < 30 * result.taps)
+            * result.is_short
         )
     if recipe.trained:
         report.text(f"Trained on: {', '.join(recipe.trained.sound)}.", *recipe.trained.notes)
