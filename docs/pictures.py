@@ -23,4 +23,4 @@ draw(system("hybrid", noise), IMAGES / "hybrid.svg", opened=["y"])
 with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
     for example in sorted((IMAGES.parent.parent / "examples").glob("*.py")):
         runpy.run_path(str(example), run_name="__main__")
-    shutil.copytree("out/examples", IMAGES, dirs_exist_ok=True)
+    shutil.copytree("out/examples", IMAGES, dirs_exist_ok=True, ignore=shutil.ignore_patterns("own_block.svg"))

@@ -12,6 +12,7 @@ from typing import Any
 import graphviz
 import networkx as nx
 
+from ..blocks import Stack
 from ..runtime import GraphError, require
 from ..runtime.arithmetic import Constant, Gain, Product
 from ..runtime.errors import suggestion
@@ -58,10 +59,29 @@ def draw(graph: System, path: PathLike | None = None, *, opened: bool | Iterable
     names = set(netlist.wirings) if opened is True else {opened} if isinstance(opened, str) else set(opened or ())
     for name in sorted(names - netlist.wirings.keys()):
         raise GraphError(f"there is no wiring '{name}' to open.{suggestion(name, netlist.wirings)}")
-    diagram = Diagram(_Figure(netlist, names).dot())
+    figure = _Figure(netlist, names)
+    figure.sides = _sides(figure.dot())
+    diagram = Diagram(figure.dot())
     if path is not None:
         diagram.save(path)
     return diagram
+
+
+def _sides(dot: str) -> dict[str, dict[str, str]]:
+    """Lead each input of a sum to the top, left or bottom of its circle, in the order of a trial layout."""
+    import pygraphviz
+
+    figure, found = pygraphviz.AGraph(string=dot), {}
+    with _muted():
+        figure.layout("dot")
+    for node in figure:
+        centre = float(node.attr["pos"].split(",")[1])
+        edges = [edge for edge in figure.in_edges(node) if edge.attr["headlabel"]]
+        rises = sorted((centre - float(e.attr["pos"].split()[-3].split(",")[1]), e.attr["id"]) for e in edges)
+        sides = "nws" if len(rises) == 3 or sum(rise for rise, _ in rises) < -4 else "ws"
+        for (_, name), side in zip(rises, sides, strict=False):
+            found[name] = {"headport": side, "labelangle": "35" if (sides, side) == ("ws", "w") else "-35"}
+    return found
 
 
 @contextlib.contextmanager
@@ -105,6 +125,7 @@ class _Figure:
                 self.labels.setdefault(wire, label)
                 self.readers.setdefault(wire, [])
         self.backward = self.backward_edges()
+        self.sides: dict[str, dict[str, str]] = {}
 
     def box_of(self, instance: Instance) -> Instance:
         return next(outer for outer in _lineage(instance) if outer.name not in self.opened)
@@ -116,7 +137,9 @@ class _Figure:
         """Paths and transducers; sources; and arithmetic on those alone."""
         if top.block.acoustic or not top.inputs:
             return True
-        if top in passed or not (isinstance(top.block, Gain | Product) or top.block.signs_of_inputs() is not None):
+        if top in passed or not (
+            isinstance(top.block, Gain | Product | Stack) or top.block.signs_of_inputs() is not None
+        ):
             return False
         drivers = (_lineage(self.netlist.primitives[wire.instance])[0] for wire in top.inputs.values())
         return all(self.is_acoustic(driver, passed | {top}) for driver in drivers)
@@ -193,8 +216,8 @@ class _Figure:
             if (signs := box.block.signs_of_inputs()) is not None:
                 position = list(box.inputs).index(port)
                 sign = signs.ljust(len(box.inputs), "+")[position].replace("-", "\N{MINUS SIGN}")
-                side = {"headport": "wsn"[position], "labelangle": "-40" if position else "40"} if position < 3 else {}
-                look |= {"headlabel": sign, "labeldistance": "1.6", **side}
+                name = f"{self.ids[box]}_{position}"
+                look |= {"headlabel": sign, "labeldistance": "1.6", "id": name, **self.sides.get(name, {})}
             if (self.driver(wire), box) in self.backward:
                 look["constraint"] = "false"
             dot.edge(start, self.ids[box], label, **look)

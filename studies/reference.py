@@ -47,7 +47,9 @@ def _entry(cls: type[Element]) -> str:
     outputs = f" -> {', '.join(interface.outputs)}" if interface.bundle else ""
     text = inspect.cleandoc(ast.get_docstring(ast.parse(inspect.getsource(cls)).body[0], clean=False) + ".")[:-1]  # type: ignore[arg-type, operator]
     prose = "\n".join(
-        f"    {line.strip()}" if line.strip().startswith("g.") else line.replace("``", "`").replace("*", r"\*").replace("<", r"\<")
+        f"    {line.strip()}"
+        if line.strip().startswith("g.")
+        else line.replace("``", "`").replace("*", r"\*").replace("<", r"\<")
         for line in text.splitlines()
     )
     return f"### {cls.__name__}\n\n`{cls.__name__}({parameters}){call}{outputs}`\n\n{prose.rstrip()}\n"
