@@ -103,8 +103,9 @@ class Forest(Part):
         first, at = self.bounds[group], self.at[: self.bounds[group + 1] - self.bounds[group]]
         x, feature, threshold, left = self.features.view(np.int32), self.feature, self.threshold, self.left
         for tree in range(len(at)):
-            at[tree] = first + tree
-        for _ in range(self.depth):
+            root = np.uint32(first + tree)
+            at[tree] = left[root] + np.uint32(x[feature[root]] > threshold[root])
+        for _ in range(self.depth - 1):
             for tree in range(len(at)):
                 node = at[tree]
                 at[tree] = left[node] + np.uint32(x[feature[node]] > threshold[node])
