@@ -22,6 +22,10 @@ from .state import Stateful
 if TYPE_CHECKING:
     from .context import Context
 
+# An annotation is text where a module has ``from __future__ import annotations``, and a type where it has not.
+HINTS: dict[Any, str] = {float: "float", int: "int", Array: "Array"}
+HINTS |= {kind | None: f"{text} | None" for kind, text in HINTS.items()}
+
 
 @dataclasses.dataclass(frozen=True)
 class Interface:
@@ -127,9 +131,7 @@ class Element(Stateful, Operand):
 
 def _coerce(value: Any, field: dataclasses.Field[Any], owner: str) -> Any:
     """Give a parameter its annotated type, so that ``step=1`` and ``step=1.0`` share compiled code."""
-    hint = (
-        field.type if isinstance(field.type, str) else {float: "float", int: "int", Array: "Array"}.get(field.type, "")
-    )
+    hint = field.type if isinstance(field.type, str) else HINTS.get(field.type, "")
     if value is None and hint.endswith("| None"):
         return None
     hint, name = hint.removesuffix(" | None"), f"{owner}'s {field.name}"

@@ -63,7 +63,7 @@ class Stage:
     def run(self, start: int, count: int) -> Fault | None:
         try:
             done = self.loop(start, count)
-        except IndexError as error:
+        except (IndexError, ValueError) as error:
             if self.image is None:
                 raise
             names = ", ".join(sorted({type(unit.running).__name__ for unit in self.units}))
@@ -160,7 +160,10 @@ class Machine:
             if (values[path].shape, values[path].dtype) != (current.shape, current.dtype):
                 raise GraphError(f"'{path}' has shape {values[path].shape} in the run so far, and {current.shape} now.")
         for path, holder, name in self._variables():
-            setattr(holder, name, values[path] if values[path].ndim else values[path].item())
+            if values[path].ndim:
+                getattr(holder, name)[...] = values[path]  # in place, because compiled code knows its address
+            else:
+                setattr(holder, name, values[path].item())
         for wire in self.held:
             self.buffers[wire][0] = values[f"{wire.instance}>{wire.port}"]
         for stage in self.stages:

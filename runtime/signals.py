@@ -55,6 +55,9 @@ def _arithmetic() -> Any:
 class Signal(Operand):
     """A wire in a graph. It has no value until the graph runs."""
 
+    def __repr__(self) -> str:
+        return f"<the signal '{self.name}'>" if isinstance(self, Reference) else "<a signal>"
+
     def __bool__(self) -> bool:
         message = "a signal has no value while the graph is being wired, so it cannot decide an 'if'. "
         raise GraphError(located(caller(), message + "Put the decision inside a block."))
@@ -80,13 +83,13 @@ class Node:
     where: Location | None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Output(Signal):
     node: Node
     port: str
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Reference(Signal):
     """A name, which may be defined on a later line."""
 
@@ -95,7 +98,7 @@ class Reference(Signal):
     where: Location | None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Probe(Signal):
     signal: Signal
     variable: str

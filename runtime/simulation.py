@@ -70,7 +70,8 @@ class Simulation:
         """Run on, by default to the end of the shortest recording."""
         require(seconds is None or samples is None, "give seconds or samples, not both.")
         if seconds is not None:
-            require(0 <= seconds <= MAX_SECONDS, f"a run lasts from 0 to {MAX_SECONDS} seconds, not {seconds}.")
+            fits = isinstance(seconds, Real) and 0 <= float(seconds) <= MAX_SECONDS
+            require(fits, f"a run lasts from 0 to {MAX_SECONDS} seconds, not {seconds}.")
             samples = round(seconds * self.fs)
         if samples is None:
             require(self.duration, "say how long to run, with seconds=: the graph has no recording to take it from.")

@@ -25,6 +25,15 @@ def derived(*, init: bool = False) -> Any:
     return dataclasses.field(init=init, repr=False, metadata={"role": "derived"})
 
 
+def misfit(held: np.dtype, given: np.dtype) -> str | None:
+    """Why a variable cannot take a value without losing part of it."""
+    if given.kind == "c" and held.kind != "c":
+        return "is real, and is assigned a complex value. Make its first value complex"
+    if given.kind == "f" and held.kind in "iu":
+        return "holds integers, and is assigned a float. Make its first value a float"
+    return None
+
+
 class Stateful:
     """Holds state variables. While it runs, assignment behaves as it does in compiled code."""
 
@@ -46,12 +55,13 @@ class Stateful:
         if name not in self._initial_state:
             require(False, f"{type(self).__name__} assigns to '{name}' as it runs. Declare it with state().")
         current = vars(self)[name]
-        if isinstance(current, np.ndarray):
-            current[...] = value  # a copy, so that keeping an input does not alias its wire
-        else:
-            if type(current) is int and isinstance(value, float):
-                require(False, f"{type(self).__name__}.{name} is an int, and is assigned a float.")
+        if problem := misfit(np.asarray(current).dtype, np.asarray(value).dtype):
+            require(False, f"{type(self).__name__}.{name} {problem}.")
+        if not isinstance(current, np.ndarray):
             vars(self)[name] = type(current)(value)
+        elif value is not current:
+            vars(self)[name] = np.empty_like(current)  # a copy, so that keeping an input does not alias its wire
+            vars(self)[name][...] = value
 
     def _reset(self) -> None:
         for name, initial in self._initial_state.items():

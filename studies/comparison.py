@@ -13,6 +13,7 @@ from .. import blocks as b
 from ..graphs.systems.building import as_plant, prepare
 from ..graphs.systems.catalogue import SYSTEMS
 from ..graphs.systems.feedforward import as_source
+from ..graphs.systems.own_graphs import has_plant
 from ..graphs.systems.training import recordings_in
 from ..runtime import Element, require
 from ..runtime.progress import progress_bar
@@ -21,7 +22,7 @@ from .evaluation import Result, check_seconds, evaluate
 from .output import results_folder
 from .plots import plot_anr, plot_spectra
 from .report import Report
-from .single_run import describe_noise, noise_name
+from .single_run import check_noise, describe_noise, noise_name
 from .tables import to_csv
 
 
@@ -124,7 +125,7 @@ def compare(
     )
     notes = [note for source in sources.values() for note in describe_noise(source)]
     for source in sources.values():
-        source.process(fs=plant.fs, samples=1)  # a bad file fails before any training
+        check_noise(source, chosen, plant)
     for note in notes:
         announce(note)
     recipes = [
@@ -133,6 +134,9 @@ def compare(
     ]
     names = list(systems) if isinstance(systems, Mapping) else _distinct(recipe.name for recipe in recipes)
     for name, recipe in zip(names, recipes, strict=True):
+        if not (isinstance(recipe.made, Element) or has_plant(recipe(next(iter(sources.values()))), plant)):
+            notes.append(f"{name} is a whole graph, and runs on its own paths, not on the {plant.name} plant.")
+            announce(notes[-1])
         if recipe.trained:
             notes.append(f"{name} was trained on: {', '.join(recipe.trained.sound)}. {' '.join(recipe.trained.notes)}")
     results: dict[str, dict[str, list[Result]]] = {noise: {name: [] for name in names} for noise in sources}

@@ -13,6 +13,7 @@ import scipy
 from .. import blocks as b
 from ..blocks.adaptive.wiener import WienerFit, filtered_references
 from ..graphs import Graph
+from ..graphs.systems.own_graphs import controller_taps
 from ..runtime import Array, DivergenceError, Run, Simulation, require
 from ..runtime.limits import MAX_SECONDS
 from ..runtime.netlist import flatten
@@ -138,7 +139,7 @@ def check_seconds(seconds: float | None) -> None:
 
 def evaluate(
     graph: Graph,
-    taps: int = 256,
+    taps: int | None = None,
     *,
     seconds: float | None = None,
     seed: int = 0,
@@ -150,8 +151,10 @@ def evaluate(
 
     ``wiener_db`` is for the best causal fixed filter of ``taps`` taps, fitted to the scored part itself with a linear
     loudspeaker. An error 40 dB above the noise counts as divergence. ``keep`` is given each piece of the run.
+    ``taps`` defaults to that of the block behind y, or else to 256.
     """
     simulation = Simulation(graph, seed=seed, record=SIGNALS, every=1)
+    taps = taps or controller_taps(graph) or 256
     require(seconds is not None or simulation.duration, "say how long to run: the noise has no length of its own.")
     check_seconds(seconds)
     fs = simulation.fs

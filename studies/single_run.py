@@ -12,7 +12,7 @@ from ..blocks.files.selection import Selection
 from ..blocks.files.sound import decode
 from ..graphs import draw
 from ..graphs.systems.building import Recipe, as_plant, prepare
-from ..graphs.systems.catalogue import DEFAULT_SYSTEM
+from ..graphs.systems.catalogue import DEFAULT_SYSTEM, SYSTEMS
 from ..graphs.systems.feedforward import as_source
 from ..runtime import Element, require
 from ..runtime.storage import PathLike
@@ -44,12 +44,15 @@ def run(
     """
     check_seconds(seconds)
     source, plant = as_source(noise), as_plant(plant)
-    excerpt = source.process(fs=plant.fs, seed=seed, samples=round(3 * EXCERPT_SECONDS * min(plant.fs, 16000)))
+    check_noise(source, [system], plant)
     notes = describe_noise(source)
     with results_folder(out) as folder, contextlib.closing(Spool(folder)) as spool:
         recipe = prepare(system, plant, announce=announce, **options)
         graph = recipe(source)
-        diagnosis = diagnose(plant, excerpt, recipe.taps) if isinstance(recipe.made, Element) else None
+        diagnosis = None
+        if isinstance(recipe.made, Element):
+            samples = round(3 * EXCERPT_SECONDS * min(plant.fs, 16000))
+            diagnosis = diagnose(plant, source.process(fs=plant.fs, seed=seed, samples=samples), recipe.taps)
         for line in [*notes, *(diagnosis.lines() if diagnosis else ())]:
             announce(line)
         result = evaluate(graph, recipe.taps, seconds=seconds, seed=seed, keep=spool.add)
@@ -72,6 +75,12 @@ def run(
             _add_limits(report, diagnosis)
         report.write(folder)
     return result
+
+
+def check_noise(source: Element, systems: list[Any], plant: b.Plant) -> None:
+    """So that a bad file fails before any training. A user's own graph may have another rate, and trains nothing."""
+    if any(isinstance(which, str) and which in SYSTEMS for which in systems):
+        source.process(fs=plant.fs, samples=1)
 
 
 def noise_name(source: Element) -> str:
@@ -149,7 +158,7 @@ def _metrics(recipe: Recipe, source: Element, result: Result, seed: int, gain: f
         "diverged": result.diverged,
         "settling_seconds": result.settling_seconds,
         "system": recipe.name,
-        "plant": recipe.plant.name,
+        "plant": recipe.plant.name if isinstance(recipe.made, Element) else "the graph's own",
         "noise": noise_name(source),
         "taps": result.taps,
         "fs": result.fs,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import sys
 import sysconfig
@@ -17,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from .. import blocks as b
 from ..graphs import Graph, replace
-from ..graphs.systems.building import as_plant, prepare
+from ..graphs.systems.building import Recipe, as_plant, prepare
 from ..runtime import AntiphaseError, Simulation, require
 from ..runtime.netlist import flatten
 from ..runtime.progress import progress_bar
@@ -79,40 +80,45 @@ def sweep(
 ) -> Sweep:
     """Run every combination, on all cores or on the Dask cluster whose ``scheduler`` address is given.
 
-    ``parameters`` maps a path, as ``replace`` takes it, to its values. A bare name such as ``step`` is the
-    controller's, ``y.step``; ``taps`` builds the system again. With ``out``, it writes sweep.csv and a plot there, and
+    ``parameters`` maps a path, as ``replace`` takes it, to its values. A bare name is an argument of the
+    function that makes the system, or else the controller's, as ``y.step``. ``taps`` builds the system again.
+
+    With ``out``, it writes sweep.csv and a plot there, and
     a second call runs only what is missing. ``options`` are those of ``graphs.system``.
     """
     check_seconds(seconds)
     plant, sources, seeds = as_plant(plant), named_noises(noises), list(seeds)
-    grid = {
-        name: [v.item() if isinstance(v, np.generic) else v for v in values]
+    grid: dict[str, list[Any]] = {
+        name: [v.item() if isinstance(v, np.generic) else v for v in ([values] if np.isscalar(values) else values)]
         for name, values in (parameters or {}).items()
     }
     total = np.prod([*map(len, grid.values()), len(sources), len(seeds)], dtype=float)
     require(0 < total <= MOST_RUNS, f"a sweep has from 1 to {MOST_RUNS} runs, and this has {total:.0f}.")
     require(workers is None or workers >= 1, "a sweep needs at least one worker.")
-    if scheduler:  # its workers may not see these files
-        sources = {
-            name: b.NoiseSource(s.load(plant.fs)) if isinstance(s, b.NoiseSource) else s for name, s in sources.items()
-        }
     default_taps = options.pop("taps", None)
-    recipes = {
-        taps: prepare(system, plant, taps=taps, announce=announce, **options)
-        for taps in grid.get("taps", [default_taps])
-    }
+
+    @functools.cache
+    def recipe_for(taps: int | None, **arguments: Any) -> Recipe:
+        return prepare(system, plant, taps=taps, announce=announce, arguments=arguments, **options)
+
+    own = grid.keys() & recipe_for(grid.get("taps", [default_taps])[0]).arguments.keys()
     journal, jobs = Journal(out), {}
     rows: list[tuple[str, dict[str, Any]]] = []
     for values, noise in itertools.product(itertools.product(*grid.values()), sources):
         point = dict(zip(grid, values, strict=True))
-        recipe = recipes[point.get("taps", default_taps)]
-        changes = {name if "." in name else f"y.{name}": value for name, value in point.items() if name != "taps"}
+        recipe = recipe_for(point.get("taps", default_taps), **{name: point[name] for name in own})
+        changes = {n if "." in n else f"y.{n}": value for n, value in point.items() if n not in {"taps", *own}}
         graph, taps = replace(recipe(sources[noise]), changes), changes.get("y.taps", recipe.taps)
         described = identity(graph) if out else len(rows)
         for seed in seeds:
             key = fingerprint(own_code(), described, taps, seconds, seed)
             rows.append((key, {**point, "noise": noise, "seed": seed}))
             jobs[key] = (graph, taps, seconds, seed)
+    if len(set(grid.get("taps", ()))) > 1:
+        shortest, longest = (identity(recipe_for(pick(grid["taps"]))(b.Input())) for pick in (min, max))
+        require(
+            shortest != longest, "this system does not change with taps. Name the parameter by its path, as y.NAME."
+        )
     done = {key: found for key in jobs if (found := journal.get(key))}
     waiting = {key: job for key, job in jobs.items() if key not in done}
     if done:
@@ -137,6 +143,14 @@ def _score(key: str, job: Job | bytes) -> tuple[str, dict[str, Any]]:
     graph, taps, seconds, seed = cloudpickle.loads(job) if isinstance(job, bytes) else job
     with threadpool_limits(1):  # the same sums in the same order, wherever it runs
         return key, evaluate(graph, taps, seconds=seconds, seed=seed).row()
+
+
+def _loaded(job: Job) -> Job:
+    """With its recordings in it, because a cluster's workers may not see these files."""
+    netlist = flatten(job[0])
+    blocks = {name: instance.block for name, instance in netlist.primitives.items()}
+    files = {name: block for name, block in blocks.items() if isinstance(block, b.NoiseSource) and block.is_file}
+    return replace(job[0], {name: b.NoiseSource(block.load(netlist.fs)) for name, block in files.items()}), *job[1:]
 
 
 def _packed(job: Job) -> bytes:
@@ -180,7 +194,8 @@ def _on_dask(jobs: dict[str, Job], scheduler: str) -> Iterator[tuple[str, dict[s
 
         def submit(count: int) -> Sequence[Any]:
             return [
-                client.submit(_score, key, _packed(job), pure=False) for key, job in itertools.islice(pending, count)
+                client.submit(_score, key, _packed(_loaded(job)), pure=False)
+                for key, job in itertools.islice(pending, count)
             ]
 
         running = as_completed(submit(ahead), loop=client.loop)

@@ -70,7 +70,7 @@ def test_the_gate_protects_the_weights_from_a_burst():
 
 def test_disturbance_estimator_and_fine_tune_filter():
     x, g = noise(12_000), Graph(4000)
-    g.x, g.model = b.NoiseSource(x), b.Hold(64)(b.NoiseSource(S[None]))
+    g.x, g.model = b.NoiseSource(x), b.Hold(64)(b.NoiseSource([S, S]))
     g.d = b.PrimaryPath(P)(g.x)
     g.d_hat = b.DisturbanceEstimator()(g.e, g.y, g.model)
     fixed = b.FIR(0.5 * b.wiener_filter(x, fir(P, x), S, 16))(g.x)
@@ -109,7 +109,7 @@ class Tracked(Wiring):
 
     def wire(self, g, x, e):
         g.filter = b.PhaseTrackingFilter(self.path, rate=self.rate)(
-            x, b.Hold(256)(b.NoiseSource(self.weights[None])), e
+            x, b.Hold(256)(b.NoiseSource([self.weights] * 2)), e
         )
         return g.filter
 

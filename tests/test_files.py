@@ -50,6 +50,35 @@ def test_a_path_in_text(form, tmp_path):
     assert_allclose(b.load_path(tmp_path / "chemin mesuré.CSV", 4000), TAPS)
 
 
+def test_columns_count_as_in_the_file_or_go_by_name_and_may_differ_in_length(tmp_path):
+    (tmp_path / "c.csv").write_text("t,P,S\n" + lines(TIMES, CELLS, ["0.7", "-0.1", *[""] * 8]))
+    for choice, expected in (("2", TAPS), ("P", TAPS), ("3", [0.7, -0.1, *[0] * 8]), ("S", [0.7, -0.1, *[0] * 8])):
+        assert_allclose(b.load_path(f"{tmp_path}/c.csv:{choice}"), expected)
+    with pytest.raises(AntiphaseError, match=r":2 \(P\), :3 \(S\)"):
+        b.load_path(f"{tmp_path}/c.csv:1")
+
+
+@pytest.mark.parametrize(
+    ("title", "time"),
+    [
+        ("", "{:.2E},"),
+        ("", "{:.4f},"),
+        ("Sample rate,16000\n", ""),
+        ("% fs = 16 kHz\n", ""),
+        ("Sampling frequency (Hz): 16,000\nh\n", ""),
+    ],
+)
+def test_a_rate_from_rounded_times_or_a_title_line(title, time, tmp_path):
+    taps = noise(512)
+    (tmp_path / "p.csv").write_text(title + "".join(f"{time.format(n / 16000)}{tap}\n" for n, tap in enumerate(taps)))
+    assert_allclose(b.load_path(tmp_path / "p.csv", 16000), taps)
+    assert b.Plant.from_files(tmp_path / "p.csv", tmp_path / "p.csv").fs == pytest.approx(16000, rel=1e-3)
+
+
+def test_integer_arrays_and_matlab_rows_are_sound_like_any_other():
+    assert_allclose(b.NoiseSource(np.array([[16384, -32768]], np.int16)).load(4000), [0.5, -1])
+
+
 def save_v73(path, **variables):
     with h5py.File(path, "w", userblock_size=512) as file:
         for name, value in variables.items():
@@ -64,6 +93,7 @@ BINARY = {
     "column.mat": lambda file: scipy.io.savemat(file, {"h": TAPS[:, None], "Fs": 4000}),
     "matrix.mat:2": lambda file: scipy.io.savemat(file, {"h": np.column_stack([2 * TAPS, TAPS])}),
     "struct.mat:paths.S": lambda file: scipy.io.savemat(file, {"paths": {"P": 2 * TAPS, "S": TAPS}}),
+    "cells.mat:S.2": lambda file: scipy.io.savemat(file, {"S": np.array([TAPS[:3], TAPS], object)}),
     "new.mat:S": lambda file: save_v73(file, P=2 * TAPS, S=TAPS),
     "p.WAV": lambda file: soundfile.write(file, TAPS, 4000, "DOUBLE", format="WAV"),
     "stereo.wav:2": lambda file: soundfile.write(file, np.column_stack([0 * TAPS, TAPS]), 4000, "DOUBLE", format="WAV"),
@@ -120,7 +150,7 @@ BAD_PATHS = [
     ("p.txt", b"0\n0\n", "all zeros"),
     ("p.txt", b"0.1\nnan\n", "tap 2 is NaN"),
     ("p.txt", b"0.1\n#DIV/0!\n0.3\n", "line 2"),
-    ("p.csv", b"0.1,0.5\n0.3,0.2\n-0.2,0.1\n", "2 column.*:1..2"),
+    ("p.csv", b"0.1,0.5\n0.3,0.2\n-0.2,0.1\n", "choose a column.*:1, :2"),
     ("p.csv", b"t,h\nn/a,0.5\n1,0.2\n2,0.1\n3,0.3\n", "line 2 has 'n/a'"),
     ("p.csv", b"0.5,n/a,0.2,0.1,0.3,0.7", "line 1 has 'n/a'"),
     ("p.csv", b"time,h\n0,\n0.001,\n0.002,\n", "no values"),

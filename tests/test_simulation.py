@@ -73,12 +73,14 @@ def test_a_wrong_newer_or_damaged_checkpoint_is_refused(tmp_path):
         Simulation.resume(graph, tmp_path)
 
 
-def test_ctrl_c_stops_a_long_run():
+def test_ctrl_c_stops_a_long_run(request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     simulation = Simulation(loop_graph(b.FxLMS(S, 2**17, 0.0), X), record="e")
     threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
-        simulation.advance(3600)
-    assert simulation.position < 3600 * 4000
+        simulation.advance(300)
+    assert simulation.position < 300 * 4000
 
 
 class Explodes(Block):

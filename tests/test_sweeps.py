@@ -3,11 +3,13 @@ import threading
 import time
 
 import pytest
+import soundfile
 from distributed import Client, LocalCluster
-from support import TOY, S, noise
+from support import TOY, S, loop_graph, noise
 
 from antiphase import blocks as b
 from antiphase.graphs import feedforward
+from antiphase.runtime import GraphError
 from antiphase.studies import evaluate, sweep, sweeping
 
 X = noise(3000)
@@ -38,6 +40,31 @@ def test_a_sweep_is_a_tidy_table_in_which_divergence_is_a_row(tmp_path):
     assert (tmp_path / "sweep.svg").stat().st_size
 
 
+def test_a_users_graph_keeps_its_band_follows_taps_and_refuses_another_plant():
+    def graph(taps):
+        return loop_graph(b.FxNLMS(S, taps, 0.1), b.NoiseSource(X, band=(50, 500)))
+
+    rows = sweep(graph(16), X, {"taps": [2, 8]}, workers=1).rows
+    assert [{key: row[key] for key in evaluate(graph(2)).row()} for row in rows] == [
+        evaluate(graph(n)).row() for n in (2, 8)
+    ]
+    assert sweep(graph(16), X, {"step": 0.1}, TOY, workers=1).rows[0]["nmse_db"] < -20
+    with pytest.raises(GraphError, match="paths of its own"):
+        sweep(graph(16), X, {}, TOY.with_latency(1))
+    with pytest.raises(GraphError, match="does not change with taps"):
+        sweep(b.Gain(0.5), X, {"taps": [2, 8]}, TOY)
+
+
+def test_a_name_that_the_users_function_takes_goes_to_it():
+    def tenth(model, step=1.0):
+        return b.FxNLMS(model, 32, step / 10)
+
+    assert (
+        sweep(tenth, X, {"step": [0.1]}, TOY).rows[0]["nmse_db"]
+        == sweep("fxnlms", X, STEPS, TOY, workers=1).rows[0]["nmse_db"]
+    )
+
+
 def test_an_interrupted_sweep_resumes_and_a_changed_one_does_not(tmp_path, monkeypatch):
     runs = []
 
@@ -66,7 +93,13 @@ def test_an_edit_to_a_users_block_is_not_answered_from_the_journal(tmp_path):
 
 def test_dask_gives_the_same_table_for_a_users_block_when_a_worker_stops(tmp_path):
     (tmp_path / "mine.py").write_text(OWN_BLOCK)
-    job = f"{tmp_path}/mine.py:Scale", b.PinkNoise(), {"gain": [0.1 * k for k in range(8)]}, TOY
+    soundfile.write(tmp_path / "fan.wav", X, 8000)
+    job = (
+        f"{tmp_path}/mine.py:Scale",
+        b.NoiseSource(tmp_path / "fan.wav", level=0.2),
+        {"gain": [0.1 * k for k in range(8)]},
+        TOY,
+    )
     options = {"seeds": range(4), "seconds": 30}
     expected = sweep(*job, workers=1, **options).rows
     with (

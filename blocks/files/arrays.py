@@ -47,7 +47,7 @@ class ArrayFile:
             name = candidates[0]
         if name not in self.variables:
             raise self.selection.error(
-                f"it has no variable '{name}'. It has: {', '.join(self.variables)}.", AbsentError
+                f"it has no variable '{name}'. It has: {', '.join(self.variables) or 'no numbers'}.", AbsentError
             )
         if self.variables[name].dtype.kind == "c":
             raise self.selection.error(f"'{name}' is complex, as a spectrum is. Samples in time are needed.")
@@ -68,6 +68,13 @@ def choose_column(selection: Selection, array: Array, numbers: tuple[int, ...]) 
             f"it holds {held} column(s). Choose one by adding {choices} to the file's name.", AbsentError
         )
     return array[tuple(number - 1 for number in numbers)]
+
+
+def full_scale(array: Array) -> Array:
+    """Integer samples as floats, with full scale 1. NumPy's default integers are left as they are."""
+    if array.dtype.name not in ("uint8", "int8", "int16", "int32"):
+        return np.asarray(array, float)
+    return (array.astype(float) - 128 * (array.dtype.kind == "u")) / 2 ** (8 * array.dtype.itemsize - 1)
 
 
 def _read(selection: Selection) -> dict[str, Any]:
@@ -94,16 +101,20 @@ def _read_group(group: Any) -> dict[str, Any]:
         if isinstance(item, h5py.Group):
             found[name] = _read_group(item)
         elif item.attrs.get("MATLAB_class") != b"char" and not (item.attrs.get("MATLAB_empty") or item.external):
-            found[name] = np.asarray(item).T  # MATLAB stores columns first
+            is_cell = item.attrs.get("MATLAB_class") == b"cell"
+            found[name] = [np.asarray(group[cell]).T for cell in item[()].ravel()] if is_cell else np.asarray(item).T
     return found
 
 
 def _flatten(values: dict[str, Any], prefix: str = "") -> list[tuple[str, Array]]:
-    """Numeric arrays by name. A struct's fields become ``struct.field``."""
+    """Numeric arrays by name. A struct's fields become ``struct.field``, and cells ``cell.1`` and so on."""
     found = []
     for name, value in values.items():
         if isinstance(value, dict):
             found += _flatten(value, f"{prefix}{name}.")
-        elif not name.startswith("__") and not isinstance(value, list) and np.asarray(value).dtype.kind in "iufc":
+        elif isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object):
+            cells = value if isinstance(value, list) else value.ravel("F")
+            found += _flatten({str(number): cell for number, cell in enumerate(cells, 1)}, f"{prefix}{name}.")
+        elif not name.startswith("__") and np.asarray(value).dtype.kind in "iufc":
             found.append((prefix + name, np.asarray(value)))
     return found

@@ -16,7 +16,7 @@ from ..signal.design import impulse_response
 from .arrays import ARRAY_SUFFIXES, ArrayFile, choose_column
 from .selection import AbsentError, Selection
 from .sound import SOUND_SUFFIXES, decode
-from .text import read_table
+from .text import read_column
 
 FRACTION_NAMES = ({"b", "a"}, {"num", "den"}, {"numerator", "denominator"})
 MAX_CHANNELS = 64
@@ -51,11 +51,8 @@ def read_path(name: PathLike, expected_fs: float | None = None) -> StoredPath:
             raise selection.error(f"it has {decoder.channels} channels. Choose one by adding :1..{decoder.channels}.")
         pieces = list(itertools.islice(decoder.pieces, 32))
         stored = StoredPath(np.concatenate([np.zeros(0), *pieces]), decoder.fs)
-    elif selection.variable:
-        raise selection.error("a text file has no variables. Only a column can follow its name, as in :2.")
     else:
-        table, rate = read_table(selection, expected_fs)
-        stored = StoredPath(choose_column(selection, table, selection.numbers), rate)
+        stored = StoredPath(*read_column(selection, expected_fs))
     if not np.isfinite(stored.taps).all():
         raise selection.error(f"tap {np.flatnonzero(~np.isfinite(stored.taps))[0] + 1} is NaN or infinity.")
     if not stored.taps.any():

@@ -18,7 +18,7 @@ import soxr
 from ...runtime import Array, require
 from ...runtime.limits import MAX_RATE, MAX_SECONDS
 from ...runtime.storage import PathLike
-from .arrays import ARRAY_SUFFIXES, ArrayFile, choose_column
+from .arrays import ARRAY_SUFFIXES, ArrayFile, choose_column, full_scale
 from .selection import AbsentError, Selection
 
 PIECE = 2**16
@@ -78,9 +78,7 @@ def _decode_array(selection: Selection, numbers: tuple[int, ...], fs: float | No
     rate = file.fs or fs
     if rate is None:
         raise selection.error("it stores no sample rate. Give one (--noise-fs), or save a variable called fs in it.")
-    samples = choose_column(selection, array, numbers).astype(float)
-    if array.dtype.name in ("uint8", "int8", "int16", "int32"):
-        samples = (samples - 128 * (array.dtype.kind == "u")) / 2 ** (8 * array.dtype.itemsize - 1)
+    samples = full_scale(choose_column(selection, array, numbers))
     return Decoder(rate, numbers[0], array.size // len(samples), iter([samples]))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...runtime import Array, Context, Source, derived, require
+from ..files.arrays import full_scale
 from ..files.selection import Selection
 from ..files.sound import Sound, conditioned, open_sound
 
@@ -40,13 +41,14 @@ class NoiseSource(Source):
             Selection.parse(self.sound)
             return
         array = np.asarray(self.sound)
+        array = array[0] if array.ndim == 2 and len(array) == 1 else array  # a row, as MATLAB saves one
         require(
             array.dtype.kind in "iuf" and array.ndim in (1, 2) and array.size, "expected a file or an array of samples."
         )
         require(np.isfinite(array).all(), "the array holds NaN or infinity.")
         if array.ndim == 2 and self.channel is not None:
             require(1 <= self.channel <= array.shape[1], f"the array's channels are 1 to {array.shape[1]}.")
-        self.sound = np.asarray(array, float)
+        self.sound = full_scale(array)
 
     @property
     def is_file(self) -> bool:

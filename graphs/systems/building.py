@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ... import blocks as b
@@ -14,31 +14,34 @@ from ..graph import Graph, replace
 from ..user_code import load_named
 from .catalogue import named_system
 from .feedforward import as_source, feedforward
+from .own_graphs import controller_taps, has_plant, same_plant, with_noise
 from .self_tuning import self_tuning, suitable_taps
 from .training import check_model, default_model
 
 
 @dataclass
 class Recipe:
-    """A system made ready for a plant: trained and sized. Calling it on a noise gives the graph."""
+    """A system made ready for a plant: trained and sized. Calling it on a noise gives the graph.
+
+    ``arguments`` holds the optional arguments of the function that makes it, if it is one.
+    """
 
     name: str
     plant: b.Plant
     taps: int
     trained: b.TrainedModel | None
     made: Any
+    arguments: dict[str, Any] = field(default_factory=dict)
 
     def __call__(self, noise: Any, **interference: Any) -> Graph:
-        made = self.made
-        if not isinstance(made, Element | Graph):
-            made = _call(made, noise=as_source(noise), **_offered(self.plant, self.taps, self.trained))
-            require(isinstance(made, Graph), f"{self.name} takes a noise, so it must return a Graph.")
-            return made
-        return (
-            replace(made, {"x": as_source(noise)})
-            if isinstance(made, Graph)
-            else feedforward(noise, self.plant, made, **interference)
-        )
+        made, source = self.made, as_source(noise)
+        if isinstance(made, Element):
+            return feedforward(source, self.plant, made, **interference)
+        if isinstance(made, Graph):
+            return with_noise(made, source)
+        made = _call(made, noise=source, **_offered(self.plant, self.taps, self.trained), **self.arguments)
+        require(isinstance(made, Graph), f"{self.name} takes a noise, so it must return a Graph.")
+        return made
 
 
 def prepare(
@@ -49,8 +52,9 @@ def prepare(
     trained: Any = None,
     other_plant: bool = False,
     announce: Callable[[str], None] = print,
+    arguments: dict[str, Any] | None = None,
 ) -> Recipe:
-    """See ``system``. ``announce`` hears of any training."""
+    """See ``system``. ``announce`` hears of any training, and ``arguments`` go to a function that makes the system."""
     name = which if isinstance(which, str) else getattr(which, "__name__", type(which).__name__)
     trained = (
         b.TrainedModel.load(trained) if trained is not None and not isinstance(trained, b.TrainedModel) else trained
@@ -66,14 +70,25 @@ def prepare(
         which = entry.controller
     elif isinstance(which, str):
         which = load_named(which)
-    taps = taps or (trained.taps if trained else suitable_taps(plant) if which is self_tuning else 0)
-    if not isinstance(which, Element | Graph):
-        require(callable(which), f"{name} is not a controller block, a graph, or a function that makes one.")
-        if "noise" not in inspect.signature(which).parameters:
-            which = _call(which, **_offered(plant, taps or plant.taps, trained))
-            require(isinstance(which, Element | Graph), f"{name} must return a controller block or a graph.")
-    own = getattr(which, "taps", None) if isinstance(which, Element) else None
-    return Recipe(name, plant, own if isinstance(own, int) else taps or plant.taps, trained, which)
+    require(callable(which) or isinstance(which, Graph), f"{name} is not a controller, a graph, or a function.")
+    length = taps or (trained.taps if trained else suitable_taps(plant) if which is self_tuning else plant.taps)
+    offered = _offered(plant, length, trained)
+    wanted = {} if isinstance(which, Element | Graph) else inspect.signature(which).parameters
+    own = {n: p.default for n, p in wanted.items() if p.default is not p.empty and n not in {*offered, "noise"}}
+    own = own | (arguments or {}) if inspect.isfunction(which) else {}
+    if not isinstance(which, Element | Graph) and "noise" not in wanted:
+        which = _call(which, **offered, **own)
+        require(isinstance(which, Element | Graph), f"{name} must return a controller block or a graph.")
+    if not isinstance(which, Element) and not wanted.keys() & {"plant", "model"}:
+        graph = which if isinstance(which, Graph) else _call(which, noise=b.NoiseSource([0.0]), **offered, **own)
+        require(
+            same_plant(plant, b.named_plant("duct")) or (isinstance(graph, Graph) and has_plant(graph, plant)),
+            f"{name} is a whole graph with paths of its own, so the plant given would have no effect. "
+            "Name a controller, or a function that takes the plant.",
+        )
+    if taps and "taps" not in wanted and controller_taps(which):
+        which = which.but(taps=taps) if isinstance(which, Element) else replace(which, {"y.taps": taps})
+    return Recipe(name, plant, controller_taps(which) or length, trained, which, own)
 
 
 def system(which: Any, noise: Any, plant: b.Plant | str = "duct", **options: Any) -> Graph:

@@ -45,9 +45,9 @@ def names_in(code: CodeType) -> set[str]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _globals_in(code: CodeType) -> set[str]:
-    own = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
-    return own.union(*(_globals_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+def names_used(code: CodeType, operation: str) -> set[str]:
+    own = {step.argval for step in dis.get_instructions(code) if step.opname == operation}
+    return own.union(*(names_used(inner, operation) for inner in code.co_consts if isinstance(inner, CodeType)))
 
 
 def _code_key(code: CodeType) -> tuple[Any, ...]:
@@ -72,7 +72,7 @@ class Functions:
 
     def _copy(self, function: Any) -> Compilable:
         code = function.__code__
-        used = sorted(_globals_in(code) & function.__globals__.keys())
+        used = sorted(names_used(code, "LOAD_GLOBAL") & function.__globals__.keys())
         scope = {name: self._resolve(function.__globals__[name], function) for name in used}
         cells = [self._resolve(cell.cell_contents, function) for cell in function.__closure__ or ()]
         defaults = self._resolve(function.__defaults__, function)

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+import ctypes
+import weakref
 from types import FunctionType
 from typing import Any
 
 import numpy as np
-from numba import from_dtype, types
+from numba import from_dtype, typeof, types
+from numba.core.runtime import _nrt_python  # type: ignore[attr-defined]
 
 from ..block import Block
 from ..state import Part, Stateful
-from .functions import Functions, digest, names_in
+from . import assignment  # noqa: F401 (it registers itself with numba)
+from .functions import Functions, digest, names_in, names_used
 from .structs import Field, Struct
 
 BLOCK_METHODS = {"output", "update", "chunk"}
 NUMBERS: dict[type, Any] = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
+_release = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(_nrt_python.c_helpers["MemInfo_release"])
 
 
 class Image:
     """The slot table of one block or part.
 
-    Arrays are shared with Python; numbers are copied by ``push`` and ``pull``.
+    Arrays are shared with Python. Numbers and rebound arrays are copied by ``push`` and ``pull``.
     """
 
     struct: Struct
@@ -30,30 +35,34 @@ class Image:
         self.parts: list[Image] = []
         methods, names = _reachable(owner)
         prepared = {name: functions.prepare(method) for name, method in methods.items()}
+        assigned = set().union(*(names_used(method.__code__, "STORE_ATTR") for method in methods.values()))
         slots: list[int] = []
         fields: dict[str, Field] = {}
         self._numbers: dict[str, tuple[int, Any]] = {}
         for name in sorted(names):
-            value, offset = _plain_attribute(owner, name), len(slots)
+            value, offset, is_state = _plain_attribute(owner, name), len(slots), name in owner._initial_state
             if isinstance(value, Part | Block):
                 self.parts.append(Image(value, functions))
                 slots.append(self.parts[-1].address)
-                field_type: Any = self.parts[-1].struct
+                fields[name] = Field(offset, self.parts[-1].struct, False)
             elif isinstance(value, np.ndarray) and value.ndim and value.dtype.kind in "biufc":
-                slots += [value.ctypes.data, *value.shape]
-                field_type = types.Array(from_dtype(value.dtype), value.ndim, "C", readonly=not value.flags.writeable)
+                slots += [value.ctypes.data, *value.shape, 0]
+                array = types.Array(from_dtype(value.dtype), value.ndim, "C", readonly=not value.flags.writeable)
+                fields[name] = Field(offset, array, is_state, is_state and name in assigned)
             elif type(value) in NUMBERS:
                 slots += [0, 0] if isinstance(value, complex) else [0]
                 self._numbers[name] = (offset, NUMBERS[type(value)])
-                field_type = from_dtype(np.dtype(NUMBERS[type(value)]))
-            else:
-                continue
-            fields[name] = Field(offset, field_type, name in owner._initial_state)
-        layout = [(name, str(field.type), field.mutable) for name, field in fields.items()]
+                fields[name] = Field(offset, from_dtype(np.dtype(NUMBERS[type(value)])), is_state)
+            elif not is_state and (constant := _constant_type(owner, name, value)):
+                fields[name] = Field(offset, constant, False, constant=value)
+        layout = [(name, str(field.type), field.mutable, field.constant) for name, field in fields.items()]
         fingerprint = digest(layout, [(name, item.fingerprint) for name, item in prepared.items()])
         self.struct = Struct(type(owner).__name__, fingerprint, fields, {n: m.value for n, m in prepared.items()})
         self.table = np.array([*slots, 0], np.int64)
         self.address: int = self.table.ctypes.data
+        self._rebound = {name: field.offset for name, field in fields.items() if field.rebound}
+        for name, offset in self._rebound.items():
+            weakref.finalize(self, _free, self.table, offset + 1 + fields[name].type.ndim).atexit = False
         for name in self._numbers:
             self._cell(name)[0] = getattr(owner, name)
 
@@ -64,14 +73,36 @@ class Image:
     def push(self) -> None:
         for name in self._numbers.keys() & self.owner._initial_state.keys():
             self._cell(name)[0] = getattr(self.owner, name)
+        for name, offset in self._rebound.items():
+            array = getattr(self.owner, name)
+            ctypes.memmove(int(self.table[offset]), array.ctypes.data, array.nbytes)
         for part in self.parts:
             part.push()
 
     def pull(self) -> None:
         for name in self._numbers.keys() & self.owner._initial_state.keys():
             vars(self.owner)[name] = self._cell(name)[0].item()
+        for name, offset in self._rebound.items():
+            array = getattr(self.owner, name)
+            ctypes.memmove(array.ctypes.data, int(self.table[offset]), array.nbytes)
         for part in self.parts:
             part.pull()
+
+
+def _free(table: np.ndarray, slot: int) -> None:
+    if table[slot]:
+        _release(int(table[slot]))
+
+
+def _constant_type(owner: Stateful, name: str, value: Any) -> Any:
+    """The numba type of text, a tuple of numbers or None. A None stands for the number or array that it is not."""
+    if isinstance(value, str) or (isinstance(value, tuple) and all(type(item) in NUMBERS for item in value)):
+        return typeof(value)
+    if value is not None or name not in vars(owner):
+        return None
+    declared = getattr(owner, "__dataclass_fields__", {}).get(name)
+    hint = str(declared and declared.type).lower()
+    return types.Optional(types.float64[::1] if "array" in hint else types.int64 if "int" in hint else types.float64)
 
 
 def _plain_attribute(owner: Stateful, name: str) -> Any:

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.imputils import impl_ret_borrowed
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 from rocket_fft import c2r, r2c
 
 from .. import kernels
@@ -98,6 +98,12 @@ def _irfft_into(signal: Any, spectrum: Any) -> None:
     if len(spectrum) != len(signal) // 2 + 1:
         raise IndexError("irfft_into: the spectrum has the wrong length")
     c2r(spectrum, signal, FIRST_AXIS, False, 1.0 / len(signal), 1)
+
+
+@overload(np.clip, strict=False)
+def _clip(a: Any, a_min: Any, a_max: Any) -> Any:
+    """numba clips only arrays, and a limiter on one sample is among the first blocks that anyone writes."""
+    return (lambda a, a_min, a_max: min(max(a, a_min), a_max)) if isinstance(a, types.Number) else None
 
 
 COMPILED_FORMS: dict[Callable[..., Any], Any] = {
