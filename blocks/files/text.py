@@ -14,7 +14,7 @@ from .time_axis import STATED_RATE, leading_times, stated_rate, time_step
 
 NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 COMMENT = re.compile(r"\s*([%*]|//|#(?![A-Z/0]+[!?]|N/A|NV\b))")  # not a spreadsheet's #DIV/0!
-DAMAGED = re.compile(r"[-+]?\d*[.,]\d|#[A-Z]|[Nn]/?[Aa]$")
+DAMAGED = re.compile(r"[-+]?\d*[.,]\d(?!\d*\.\d)|#[A-Z]|[Nn]/?[Aa]$")  # not a date
 SETTING = re.compile(r"fs|samp|rate|len|points", re.IGNORECASE)
 
 
@@ -28,6 +28,8 @@ def read_column(selection: Selection, fs: float | None) -> tuple[Array, float | 
     body = {number: line for number, line in lines.items() if not COMMENT.match(line)}
     delimiter = _delimiter([line for line in body.values() if _looks_numeric(line)] or list(body.values())[-1:])
     cells = {number: _cells(line, delimiter) for number, line in body.items() if not STATED_RATE.match(line)}
+    if delimiter == " " and cells and _looks_numeric(body[max(cells)]):  # so a line such as "256 taps" is a title
+        cells = {number: row if _looks_numeric(body[number]) else [" ".join(row)] for number, row in cells.items()}
     places = _numeric_places(cells)
     cells = {number: [row[k] if k < len(row) else "" for k in places] for number, row in cells.items()}
     rows = _numeric_rows(selection, cells)
