@@ -48,11 +48,15 @@ class Result:
     after_db: Array = field(default_factory=lambda: np.zeros(0), repr=False)
 
     def __str__(self) -> str:
-        figure = self.diverged or f"{self.nmse_db:.1f} dB"
+        figure = self.diverged or f"{self.nmse_db:.1f} dB" + ", LOUDER than no control" * self.is_louder
         if self.wiener_db is None:
             return figure
         caveat = ", flattered by so short a sound" * self.is_short
         return f"{figure}  (best fixed causal filter of {self.taps} taps: {self.wiener_db:.1f} dB{caveat})"
+
+    @property
+    def is_louder(self) -> bool:
+        return (self.nmse_db or 0) > 0.5
 
     @property
     def is_short(self) -> bool:
@@ -193,5 +197,5 @@ def evaluate(
         )
         result.nmse_db = float(decibels(*meter.energies))
         result.wiener_db = bound.figure() if bound else None
-        result.settling_seconds = settling_time(result.times, result.anr_db)
+        result.settling_seconds = None if result.is_louder else settling_time(result.times, result.anr_db)
     return result

@@ -112,6 +112,8 @@ def add_result(report: Report, recipe: Recipe, result: Result, notes: list[str])
             + " The sound is short against the filter, so its figure flatters it."
             * result.is_short
         )
+    if result.is_louder:
+        report.warning("The controller makes the noise louder. It may be diverging slowly.")
     if recipe.trained:
         report.text(f"Trained on: {', '.join(recipe.trained.sound)}.", *recipe.trained.notes)
     report.text(*notes)

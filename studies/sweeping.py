@@ -51,7 +51,8 @@ class Sweep:
         groups: dict[str, dict[Any, list[float]]] = {}
         for row in self.rows:
             label = ", ".join(row[name] if name == "noise" else f"{name}={row[name]}" for name in others) or "mean"
-            for line, figure in ((label, row["nmse_db"]), ("Wiener (mean)", row["wiener_db"])):
+            bound = "Wiener" + "".join(f", {row[name]} taps" for name in others if name in ("taps", "y.taps"))
+            for line, figure in ((label, row["nmse_db"]), (f"{bound} (mean)", row["wiener_db"])):
                 if figure is not None or line == label:
                     groups.setdefault(line, {}).setdefault(row[across], []).append(np.nan if figure is None else figure)
         lines = {name: (list(points), [np.mean(v) for v in points.values()]) for name, points in groups.items()}

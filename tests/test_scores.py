@@ -52,6 +52,12 @@ def test_a_slow_runaway_counts_as_divergence():
     assert (result.nmse_db, "40 dB above the noise" in result.diverged) == (None, True)
 
 
+def test_a_run_that_ends_louder_says_so_and_has_not_settled():
+    result = evaluate(feedforward(X, TOY, b.Gain(3)))
+    assert "LOUDER" in str(result)
+    assert result.settling_seconds is None
+
+
 def test_diagnosis_gives_lead_taps_and_the_band_of_wrong_phase():
     found = diagnose(TOY.with_model_error(delay=2), X)
     assert found.lead == 3

@@ -104,6 +104,6 @@ def _write_up(report: Report, findings: Findings) -> list[str]:
         report.table(table)
         markdown += [f"{title}:\n", to_markdown(table)]
     for name, figure in findings.figures.items():
-        report.text(name.replace("-", " ").capitalize())
+        report.text(name.replace("-", " ").capitalize().replace("Snr", "SNR"))
         report.plot(name, figure)
     return markdown
