@@ -89,7 +89,8 @@ class Design:
         self.units: dict[str, Unit] = {}
         self._types: dict[Wire, WireType] = {}
         self._contexts: dict[str, Context] = {}
-        for name in evaluation_order(netlist):
+        self.order = evaluation_order(netlist)
+        for name in self.order:
             if name not in self.units:
                 self._set_up(netlist.primitives[name])
         for unit in self.units.values():

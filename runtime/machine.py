@@ -81,7 +81,8 @@ class Machine:
             raise GraphError(f"the engine is 'numba' or 'python', not {engine!r}.")
         self.design, self.limit = design, float(limit)
         self.kept = set(wanted)
-        groups = [[design.units[name] for name in group] for group in stages(design.netlist, self.kept, staged=staged)]
+        names = stages(design.netlist, design.order, self.kept, staged=staged)
+        groups = [[design.units[name] for name in group] for group in names]
         self.units = [unit for group in groups for unit in group]
         self.used = set(self.kept)
         for group in groups:

@@ -40,13 +40,12 @@ def _describe_loop(netlist: Netlist, graph: nx.DiGraph) -> str:
     return "\n".join(lines)
 
 
-def stages(netlist: Netlist, wanted: Iterable[Wire], *, staged: bool = True) -> list[list[str]]:
+def stages(netlist: Netlist, order: list[str], wanted: Iterable[Wire], *, staged: bool = True) -> list[list[str]]:
     """Groups of blocks, each of which can run over a whole chunk before the next starts.
 
     A group is one feedback loop, or one block outside every loop. Blocks that nothing wanted depends on are left
     out. Without ``staged``, all blocks but the sources form one group.
     """
-    order = evaluation_order(netlist)
     graph = dependencies(netlist, direct_only=False)
     roots = {wire.instance for wire in wanted}
     needed = roots.union(*(nx.ancestors(graph, root) for root in roots))

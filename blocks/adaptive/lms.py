@@ -48,7 +48,8 @@ class LMSFilter(Block):
         self.reference.push(0.0)
         scale, leak, total = self.step * e, self.leak, 0.0
         w, u, x = self.w, self.filtered.recent(), self.reference.recent()
-        for k in range(len(w)):
+        for age in range(len(w) - 1, -1, -1):  # oldest first: loading a sample that was just stored stalls
+            k = np.uint64(age)  # spares the test for a negative index
             weight = leak * w[k] + scale * u[k]
             w[k] = weight
             total += weight * x[k]

@@ -41,13 +41,13 @@ def _environment() -> str:
     return digest(own_code, versions, sys.version, processor)
 
 
-def load(source: str, fingerprint: str, namespace: dict[str, Any]) -> Callable[..., int]:
+def load(source: str, fingerprint: str, namespace: Callable[[], dict[str, Any]]) -> Callable[..., int]:
     """Compile ``loop``, a function of three integers that ``source`` defines, or find it compiled."""
     key = digest(source, fingerprint, _environment())
     if key not in _loaded:
         folder = cache_folder("compiled") / key
         with FileLock(folder.with_suffix(".lock")):
-            _loaded[key] = _load_entry(folder, source, namespace)
+            _loaded[key] = _load_entry(folder, source, namespace())
     return _loaded[key]
 
 

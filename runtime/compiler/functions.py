@@ -40,6 +40,7 @@ class Compilable:
     value: Any
 
 
+@functools.lru_cache(maxsize=4096)
 def names_in(code: CodeType) -> set[str]:
     return set(code.co_names).union(*(names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
 
@@ -86,7 +87,11 @@ class Functions:
             closure = tuple(CellType(cell.value) for cell in cells)
             twin = FunctionType(code, namespace, function.__name__, defaults.value, closure)
             twin.__qualname__ = f"{function.__name__}_{fingerprint}"  # symbols from different builds must not clash
-            options: dict[str, Any] = OPTIONS | {"boundscheck": checked, "no_cpython_wrapper": True}
+            options: dict[str, Any] = OPTIONS | {
+                "boundscheck": checked,
+                "forceinline": not checked,
+                "no_cpython_wrapper": True,
+            }
             _dispatchers[key] = numba.njit(twin, **options)
         return Compilable(fingerprint, _dispatchers[key])
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import weakref
 from types import FunctionType
 from typing import Any
@@ -47,7 +48,7 @@ class Image:
                 fields[name] = Field(offset, self.parts[-1].struct, False)
             elif isinstance(value, np.ndarray) and value.ndim and value.dtype.kind in "biufc":
                 slots += [value.ctypes.data, *value.shape, 0]
-                array = types.Array(from_dtype(value.dtype), value.ndim, "C", readonly=not value.flags.writeable)
+                array = _array_type(value.dtype, value.ndim, value.flags.writeable)
                 fields[name] = Field(offset, array, is_state, is_state and name in assigned)
             elif type(value) in NUMBERS:
                 slots += [0, 0] if isinstance(value, complex) else [0]
@@ -87,6 +88,11 @@ class Image:
             ctypes.memmove(array.ctypes.data, int(self.table[offset]), array.nbytes)
         for part in self.parts:
             part.pull()
+
+
+@functools.cache
+def _array_type(dtype: np.dtype, dimensions: int, writeable: bool) -> Any:
+    return types.Array(from_dtype(dtype), dimensions, "C", readonly=not writeable)
 
 
 def _free(table: np.ndarray, slot: int) -> None:

@@ -18,14 +18,15 @@ from .structs import viewer
 def compile_stage(source: str, members: Part, functions: Functions) -> tuple[Callable[[int, int], int], Image]:
     image, copy = Image(members, functions), functions.prepare(COMPILED_FORMS[copy_within_limit])
     source = source.replace("def loop(s, start, count):", "def loop(address, start, count):\n    s = view(address)")
-    namespace = {"view": viewer(image.struct), "copy_within_limit": copy.value, "read_only": COMPILED_FORMS[read_only]}
-    loop = cache.load(source, digest(image.struct.name, copy.fingerprint), namespace)
+    helpers = {"copy_within_limit": copy.value, "read_only": COMPILED_FORMS[read_only]}
+    fingerprint = digest(image.struct.name, copy.fingerprint)
+    loop = cache.load(source, fingerprint, lambda: helpers | {"view": viewer(image.struct)})
     return functools.partial(loop, image.address), image
 
 
 @functools.cache
 def _mode_switch() -> Callable[..., int]:
-    return cache.load("def loop(keep, add, _):\n    return swap(keep, add)\n", "", {"swap": swap_float_mode})
+    return cache.load("def loop(keep, add, _):\n    return swap(keep, add)\n", "", lambda: {"swap": swap_float_mode})
 
 
 @contextlib.contextmanager
