@@ -13,7 +13,7 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     # Entries are named by their content, so keeping them between runs is safe, and spares compiling.
-    os.environ["ANTIPHASE_CACHE"] = str(config.cache.mkdir("antiphase"))
+    os.environ["ANTIPHASE_CACHE"] = str(config.rootpath / ".pytest_cache" / "antiphase")
 
 
 @pytest.fixture
