@@ -23,7 +23,7 @@ from .output import results_folder
 from .plots import plot_anr, plot_spectra
 from .report import Report
 from .single_run import check_noise, describe_noise, noise_name
-from .tables import to_csv
+from .tables import write_csv
 
 
 @dataclass
@@ -70,7 +70,7 @@ class Comparison:
             report.plot(f"spectra-{number}", plot_spectra(first))
         with results_folder(out) as folder:
             report.write(folder, figures)
-            (folder / "comparison.csv").write_text(to_csv(self.rows()), "utf-8-sig", "replace", newline="")
+            write_csv(folder / "comparison.csv", self.rows())
 
 
 def _over(runs: list[Result], figure: str, summary: Callable[..., Any]) -> float | None:

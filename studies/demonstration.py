@@ -48,9 +48,7 @@ def _duct(report: Report, folder: Path, announce: Callable[[str], None]) -> dict
         with contextlib.closing(Spool(folder)) as spool:
             results[name] = evaluate(graph, plant.taps, keep=spool.add)
             heard |= {"No control": spool.tail("d", SECONDS), name: spool.tail("e", SECONDS)}
-            gain = min(1.0, 0.999 / max(spool.peaks["d"], spool.peaks["e"]))
-            spool.write_wav("d", folder / "before.wav", gain)
-            spool.write_wav("e", folder / "after.wav", gain)
+            spool.write_before_and_after()
     report.table(
         [
             {"System": n, "Reduction (NMSE, dB)": r.nmse_db, "Best fixed causal filter (dB)": r.wiener_db}

@@ -57,12 +57,10 @@ def run(
             announce(line)
         result = evaluate(graph, recipe.taps, seconds=seconds, seed=seed, keep=spool.add)
         require(spool.samples, str(result.diverged))
-        gain = min(1.0, 0.999 / max(spool.peaks["d"], spool.peaks["e"], 1e-30))
+        gain = spool.write_before_and_after()
         if gain < 1:
             notes.append(f"before.wav and after.wav are both scaled by {gain:.4g}, so that they do not clip.")
             announce(notes[-1])
-        spool.write_wav("d", folder / "before.wav", gain)
-        spool.write_wav("e", folder / "after.wav", gain)
         spool.write_npz(folder / "signals.npz")
         (folder / "metrics.json").write_text(
             json.dumps(_metrics(recipe, source, result, seed, gain), indent=2) + "\n", "utf-8"

@@ -46,7 +46,14 @@ class Spool:
     def tail(self, name: str, seconds: float) -> Array:
         return np.concatenate(list(self.pieces(name, max(self.samples - round(seconds * self.fs), 0))))
 
-    def write_wav(self, name: str, path: Path, gain: float) -> None:
+    def write_before_and_after(self) -> float:
+        """d and e as WAV files at one gain, which is 1 unless either would clip. Returns the gain."""
+        gain = min(1.0, 0.999 / max(self.peaks["d"], self.peaks["e"], 1e-30))
+        self._write_wav("d", self.folder / "before.wav", gain)
+        self._write_wav("e", self.folder / "after.wav", gain)
+        return gain
+
+    def _write_wav(self, name: str, path: Path, gain: float) -> None:
         """As 32-bit floats, so that a quiet run keeps its detail."""
         channels = int(np.prod(self.shapes[name]))
         kind = "WAV" if 4 * channels * self.samples < LARGEST_WAV_BYTES else "RF64"

@@ -28,7 +28,7 @@ from .evaluation import SIGNALS, check_seconds, evaluate
 from .journal import Journal, identity, own_code
 from .output import results_folder
 from .plots import plot_lines, rendered
-from .tables import to_csv
+from .tables import write_csv
 
 MOST_RUNS = 1_000_000
 
@@ -60,7 +60,7 @@ class Sweep:
 
     def save(self, out: PathLike, figures: str = "svg") -> None:
         with results_folder(out) as folder:
-            (folder / "sweep.csv").write_text(to_csv(self.rows), "utf-8-sig", "replace", newline="")
+            write_csv(folder / "sweep.csv", self.rows)
             (folder / f"sweep.{figures}").write_bytes(rendered(self.plot(), figures))
 
 
@@ -84,8 +84,8 @@ def sweep(
     ``parameters`` maps a path, as ``replace`` takes it, to its values. A bare name is an argument of the
     function that makes the system, or else the controller's, as ``y.step``. ``taps`` builds the system again.
 
-    With ``out``, it writes sweep.csv and a plot there, and
-    a second call runs only what is missing. ``options`` are those of ``graphs.system``.
+    With ``out``, it writes sweep.csv and a plot there, and a second call runs only what is missing. ``options`` are
+    those of ``graphs.system``.
     """
     check_seconds(seconds)
     plant, sources, seeds = as_plant(plant), named_noises(noises), list(seeds)

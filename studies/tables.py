@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import csv
-import io
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 Rows = Sequence[Mapping[str, Any]]
 FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def to_csv(rows: Rows) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    text = io.StringIO()
+def write_csv(path: Path, rows: Rows) -> None:
+    """With the byte-order mark that Excel needs. Text that it would run as a formula gets a leading apostrophe."""
     lines = [list(rows[0]), *(row.values() for row in rows)]
-    csv.writer(text).writerows(
-        [f"'{c}" if isinstance(c, str) and c.lstrip(" ").startswith(FORMULA_MARKS) else c for c in line]
-        for line in lines
-    )
-    return text.getvalue()
+    with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+        csv.writer(file).writerows(
+            [f"'{c}" if isinstance(c, str) and c.lstrip(" ").startswith(FORMULA_MARKS) else c for c in line]
+            for line in lines
+        )
 
 
 def cell(value: Any) -> str:

@@ -70,12 +70,19 @@ def prepare(
         which = entry.controller
     elif isinstance(which, str):
         which = load_named(which)
+    return _recipe(name, which, plant, taps, trained, arguments or {})
+
+
+def _recipe(
+    name: str, which: Any, plant: b.Plant, taps: int | None, trained: b.TrainedModel | None, arguments: dict[str, Any]
+) -> Recipe:
+    """From a controller, a graph, or a class or function that makes one."""
     require(callable(which) or isinstance(which, Graph), f"{name} is not a controller, a graph, or a function.")
     length = taps or (trained.taps if trained else suitable_taps(plant) if which is self_tuning else plant.taps)
     offered = _offered(plant, length, trained)
     wanted = {} if isinstance(which, Element | Graph) else inspect.signature(which).parameters
     own = {n: p.default for n, p in wanted.items() if p.default is not p.empty and n not in {*offered, "noise"}}
-    own = own | (arguments or {}) if inspect.isfunction(which) else {}
+    own = own | arguments if inspect.isfunction(which) else {}
     if not isinstance(which, Element | Graph) and "noise" not in wanted:
         which = _call(which, **offered, **own)
         require(isinstance(which, Element | Graph), f"{name} must return a controller block or a graph.")

@@ -10,7 +10,7 @@ from ...runtime.storage import PathLike
 from ..noisex import data_folder
 from ..output import results_folder
 from ..report import Report
-from ..tables import to_csv, to_markdown
+from ..tables import to_markdown, write_csv
 from . import duct, duct_limits, room_clustering, rooms
 from .claims import Claim, Findings
 from .lab import Lab, MissingRecordingsError
@@ -87,9 +87,7 @@ def reproduce(
         raise AntiphaseError(missing[0])
     with results_folder(out) as folder:
         report.write(folder, figures)
-        (folder / "claims.csv").write_text(
-            to_csv([claim.row() for claim in claims]), "utf-8-sig", "replace", newline=""
-        )
+        write_csv(folder / "claims.csv", [claim.row() for claim in claims])
         (folder / "claims.md").write_text("\n".join(markdown), "utf-8", "replace")
     return claims
 
