@@ -145,6 +145,17 @@ def test_phase_tracking_costs_under_1_db(plant, source):
     assert on < off + 1
 
 
+def test_phase_tracking_stays_out_of_a_plant_that_has_not_changed():
+    # An exact fit to band-limited noise has huge weights outside the band, which any shift lets through.
+    plant = b.named_plant("short-duct")
+    x, controller = tracked_graph(plant, b.AirConditioner())
+    white = b.NoiseSource(noise(40_000), band=(50, 1500)).load(4000)
+    exact = controller.but(weights=b.wiener_filter(white, plant.disturbance(white), plant.model, 256))
+    run = simulate(feedforward(x, plant, exact), seconds=10, record=["y.filter.delay", "d", "e"])
+    assert not run["y.filter.delay"].any()
+    assert nmse_db(run["e"], run["d"]) < -20
+
+
 def test_log_spectrum_is_its_formula():
     frames, window = noise((2, 256), level=1), scipy.signal.get_window("hann", 256)
     expected = (np.log(np.abs(np.fft.rfft(frames * window, 512)[:, :256]) ** 2 / 96 + 1e-4) + 3) / 3

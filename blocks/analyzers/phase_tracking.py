@@ -31,6 +31,7 @@ from .fourier import ErrorFourierAnalyzer, PreFourierAnalyzer
 SEARCH = 8  # samples either way, in one frame
 LONGEST_SHIFT = 12
 SINC_HALF = 8
+ENGAGING_ERROR = 0.05  # of the noise's power. On a voiced sound, any small error looks like a delay and a gain
 
 
 class Correction(NamedTuple):
@@ -43,7 +44,8 @@ class PhaseTracker(Block):
 
     ``predicted`` (R) is the anti-noise that the filter was designed to deliver, so R - E is what arrived. Each frame,
     the peak of c(t) = Re Σ (R - E) conj(R) e^(jωt) / Σ |R|² gives what is still uncompensated, and ``rate`` of it is
-    taken on. Frames whose error a delay and a gain do not explain, and sudden loud ones, are skipped.
+    taken on. Frames whose error a delay and a gain do not explain, and sudden loud ones, are skipped. It does
+    nothing until one that they do explain is within 13 dB of the noise.
     """
 
     rate: float = 0.2
@@ -51,6 +53,7 @@ class PhaseTracker(Block):
     cross: Array = state()
     phasors: Array = state()
     usual: float = state(0.0)
+    engaged: bool = state(False)
     delay: float = state(0.0)
     gain: float = state(1.0)
 
@@ -72,8 +75,9 @@ class PhaseTracker(Block):
                 self.cross[k] = delivered * wanted.conjugate() / power
                 arrived += abs(delivered) ** 2 / power
             lag, gain = self.peak(frequencies, self.peak(frequencies, 0.0, 0.25, 4 * SEARCH)[0], 0.01, 20)
-            unexplained = arrived - gain**2
-            if gain > 0 and unexplained < min(0.3 * arrived, 0.7 * dot(error, error) / power):
+            unexplained, left = arrived - gain**2, dot(error, error) / power
+            if gain > 0 and unexplained < min(0.3 * arrived, 0.7 * left) and (self.engaged or left > ENGAGING_ERROR):
+                self.engaged = True
                 self.delay = min(max(self.delay + self.rate * lag, -LONGEST_SHIFT), LONGEST_SHIFT)
                 self.gain = min(max(self.gain * min(max(gain, 0.6), 1.65) ** self.rate, 0.5), 2.0)
         return Correction(self.delay, self.gain)
