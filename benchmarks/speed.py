@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from antiphase import blocks as b
 from antiphase.graphs import Graph, system, train
-from antiphase.runtime import Simulation, simulate
+from antiphase.runtime import Block, Frame, PythonBlock, Sample, Simulation, Vector, simulate
 from antiphase.studies import sweep
 from antiphase.studies.tables import to_markdown
 
@@ -88,6 +88,31 @@ def fxlms():
     ]
     for title, make, samples in [("Faust", peers.faust_program, 100_000)] * bool(shutil.which("faust")) + others:
         yield against_c(title, make(p, s, TAPS, STEP, FOLDER), X[:samples], c, 2)
+
+
+class FrameGain(Block):
+    def output(self, frame: Frame[Vector]) -> Sample:
+        return 1 / (1 + np.mean(frame**2))
+
+
+class PythonFrameGain(FrameGain, PythonBlock):
+    pass
+
+
+def python_block():
+    """The FxLMS loop with its error scaled by a block that runs every 256 samples, compiled or in plain Python."""
+    p, s = path(256), path(128)
+
+    def loop(gain):
+        g = Graph(fs=4000)
+        g.x = b.NoiseSource(X)
+        g.d = b.PrimaryPath(p)(g.x)
+        g.y = b.FxLMS(taps=TAPS, step=STEP, model=s)(x=g.x, e=gain(b.FrameBuffer(256)(g.e)) * g.e)
+        g.e = b.ErrorMic()(g.d, b.SecondaryPath(s)(g.y))
+        return lambda: simulate(g)
+
+    compiled, plain = best_times(loop(FrameGain()), loop(PythonFrameGain()))
+    yield {"compiled, ns a sample": round(compiled / len(X) * 1e9), "with a PythonBlock": f"{plain / compiled:.2f}"}
 
 
 def long_paths():
@@ -178,7 +203,7 @@ import numpy as np
 from antiphase import blocks as b
 from antiphase.graphs import Graph
 from antiphase.runtime import Simulation
-from antiphase.runtime.compiler.cache import compilations
+from antiphase.runtime.compiler.entries import compilations
 g = Graph(4000)
 g.x, signal = b.WhiteNoise(), b.Delay(1)(g.e)
 for k in range({units}):  # five blocks each, all in one feedback loop
@@ -259,7 +284,7 @@ def sweeps():
 
 
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (fxlms, long_paths, systems, kernels, compiling, scaling, sweeps)}
+    sections = {f.__name__: f for f in (fxlms, python_block, long_paths, systems, kernels, compiling, scaling, sweeps)}
     for section in map(sections.get, sys.argv[1:] or sections):
         with threadpool_limits(1):
             print(f"{section.__doc__}\n\n{to_markdown(list(section()))}", flush=True)

@@ -1,23 +1,19 @@
 """The catalogue of blocks, and the plants that they work in."""
 
-from ..runtime.arithmetic import Add, Constant, Gain, Input, Product, Select
-from .acoustics.catalogue import DAMPED_ROOM, PLANTS, ROOMS, named_plant
-from .acoustics.duct import Duct
+from ..runtime.language.arithmetic import Add, Constant, Gain, Product, Select
+from ..runtime.language.rates import Downsample, Input, Upsample
+from . import migration  # noqa: F401 (it registers itself with the runtime)
 from .acoustics.elements import AcousticPath, ErrorMic, Loudspeaker, PrimaryPath, Saturation, SecondaryPath
-from .acoustics.plant import Plant
-from .acoustics.room import Material, Obstacle, Room
 from .adaptive.clipping import ClipShaper, InverseLoudspeaker
 from .adaptive.combiner import ConvexCombiner, Guard
-from .adaptive.design import Designer, noise_spectrum
-from .adaptive.lms import FLANN, FxGMN, FxLMS, FxNLMS, LMSFilter, MixedNorm, Trigonometric
-from .adaptive.multichannel import MultichannelFxLMS
+from .adaptive.lms import FxLMS, FxNLMS, LMSFilter, MultichannelFxLMS
+from .adaptive.nonlinear import FLANN, FxGMN, MixedNorm, Trigonometric
 from .adaptive.online_path import OnlinePathModel, PathIdentifier, PathWatchdog, ProbeNoise
 from .adaptive.plant_tracker import PlantTracker
 from .adaptive.redesign import WienerDesigner
 from .adaptive.rls import FxRLS, FxRMC, RecentLevel, RLSFilter
 from .adaptive.robust import DisturbanceEstimator, FineTuneFilter, RobustLMS
 from .adaptive.step import Normaliser, StableStep
-from .adaptive.wiener import identify_path, wiener_filter
 from .analyzers.clustering import PCA, MajorityVote, NearestCentre, NoiseClassifier, fit_clusters, window_features
 from .analyzers.features import ApproximateEntropy, BandEnergies, ModeEnergies, NoiseFeatures, Normalise, random_windows
 from .analyzers.fourier import (
@@ -32,6 +28,8 @@ from .analyzers.fourier import (
 )
 from .analyzers.phase_tracking import PhaseTracker, PhaseTrackingFilter, TapShifter
 from .analyzers.vmd import VMD
+from .design.spectral import Designer, noise_spectrum
+from .design.wiener import identify_path, wiener_filter
 from .files.paths import load_path
 from .learned.cnn_gru.kernel import CNNGRU, LogSpectrum
 from .learned.danc.kernel import DANC
@@ -41,9 +39,16 @@ from .learned.model import TrainedModel
 from .learned.regressors.estimators import KernelMachine, Perceptron, regressor
 from .learned.regressors.kernel import FilterBank, GBDTBank, RegressorControl
 from .learned.regressors.trees import TreeBank, TreeEnsemble, Trees
-from .signal.filters import FIR, IIR, Delay, MatrixFIR, TapLine, VariableFIR
+from .plants.catalogue import DAMPED_ROOM, PLANTS, ROOMS, named_plant
+from .plants.duct import Duct
+from .plants.plant import Plant
+from .plants.room import Material, Obstacle, Room
+from .signal.delays import Delay, TapLine
+from .signal.filters import FIR, MatrixFIR, VariableFIR
 from .signal.frames import CrossFade, FrameBuffer, FramePlayer, Hold
 from .signal.parts import Average, DelayLine
+from .signal.rates import AtRate, path_at_rate
+from .signal.recursive import IIR, Biquads
 from .signal.vectors import Dot, PerChannel, Pick, Stack, Sum
 from .sources.corpus import generated_noises
 from .sources.generated import AirConditioner, Burst, Harmonics, PinkNoise, Tone, Whistle, WhiteNoise
@@ -67,8 +72,10 @@ __all__ = [
     "Add",
     "AirConditioner",
     "ApproximateEntropy",
+    "AtRate",
     "Average",
     "BandEnergies",
+    "Biquads",
     "Burst",
     "CausalAttention",
     "ClipShaper",
@@ -82,6 +89,7 @@ __all__ = [
     "Designer",
     "DisturbanceEstimator",
     "Dot",
+    "Downsample",
     "Duct",
     "ErrorFourierAnalyzer",
     "ErrorMic",
@@ -160,6 +168,7 @@ __all__ = [
     "Trees",
     "Trigonometric",
     "UnitLevel",
+    "Upsample",
     "VariableFIR",
     "Whistle",
     "WhiteNoise",
@@ -170,6 +179,7 @@ __all__ = [
     "load_path",
     "named_plant",
     "noise_spectrum",
+    "path_at_rate",
     "random_windows",
     "regressor",
     "wiener_filter",

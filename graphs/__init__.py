@@ -1,7 +1,7 @@
 """The wiring language, diagrams, and the ready-made systems."""
 
 from .diagram import Diagram, draw
-from .graph import Graph, replace
+from .graph import Graph, replace, signals
 from .systems.building import system
 from .systems.catalogue import SYSTEMS
 from .systems.feedforward import feedforward
@@ -12,5 +12,5 @@ from .systems.vmd_gbdt import VMDGBDT
 
 __all__ = [
     "SYSTEMS", "VMDGBDT", "ASLFxLMS", "Diagram", "Graph", "Hybrid", "NetworkControl", "SelfTuning", "draw",
-    "feedforward", "replace", "system", "train",
+    "feedforward", "replace", "signals", "system", "train",
 ]  # fmt: skip

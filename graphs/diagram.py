@@ -14,11 +14,12 @@ import networkx as nx
 
 from ..blocks import Stack
 from ..runtime import GraphError, require
-from ..runtime.arithmetic import Constant, Gain, Product
 from ..runtime.errors import suggestion
-from ..runtime.netlist import Instance, Netlist, Wire, flatten
-from ..runtime.signals import System
-from ..runtime.storage import PathLike, write_whole
+from ..runtime.language.arithmetic import Constant, Gain, Product
+from ..runtime.language.flatten import flatten
+from ..runtime.language.netlist import Instance, Netlist, Wire
+from ..runtime.language.scope import Runnable
+from ..runtime.storage.files import PathLike, write_whole
 
 FORMATS = ("svg", "png", "pdf", "dot")
 FONT = "Helvetica,Arial,sans-serif"
@@ -50,7 +51,7 @@ class Diagram:
     _repr_svg_ = svg
 
 
-def draw(graph: System, path: PathLike | None = None, *, opened: bool | Iterable[str] = ()) -> Diagram:
+def draw(graph: Runnable, path: PathLike | None = None, *, opened: bool | Iterable[str] = ()) -> Diagram:
     """Draw a graph, and save it if a .svg, .png, .pdf or .dot ``path`` is given.
 
     Nested wiring is one box, unless it is named in ``opened``, as in ``["y"]``. ``opened=True`` opens all of it.

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..runtime import GraphError
-from ..runtime.netlist import flatten
-from ..runtime.signals import System
+from ..runtime.language.design import Design
+from ..runtime.language.flatten import flatten
+from ..runtime.language.scope import Runnable
 from .diagram import draw
 
 
-class Graph(System):
+class Graph(Runnable):
     """Every public attribute is a signal. Lines come in any order, and using a name before its line makes feedback."""
 
     def _repr_svg_(self) -> str | None:
@@ -27,6 +28,26 @@ class Graph(System):
         except GraphError as error:
             return f"{text}, incomplete: {error}"
         return text
+
+
+def signals(graph: Graph, inside: str = "") -> dict[str, str]:
+    """The signals of a graph, or those inside the wiring behind one of them, each with what it carries.
+
+    Any of these names can be recorded, or wired from: ``"y.xf"`` is ``g.y.xf``.
+    """
+    design = Design(graph)
+    netlist, found = design.netlist, {}
+    prefix = f"{netlist.canonical(inside)}." if inside else ""
+    if inside:
+        netlist.wire(inside)  # says so if there is no such signal
+    for name, wire in sorted(netlist.signals.items()):
+        if name.startswith(prefix) and "." not in (leaf := name.removeprefix(prefix)):
+            kind = design.type_of(wire)
+            rate = f"at {netlist.fs / kind.period:g} Hz" if kind.period else "that never changes"
+            found[f"{inside}.{leaf}".removeprefix(".")] = f"{kind} {rate}" + f", in frames of {kind.hop}" * bool(
+                kind.hop
+            )
+    return found
 
 
 def replace(graph: Graph, changes: Mapping[str, Any]) -> Graph:

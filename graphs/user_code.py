@@ -11,7 +11,7 @@ from typing import Any
 
 from ..runtime import AntiphaseError
 from ..runtime.errors import suggestion
-from ..runtime.storage import fingerprint
+from ..runtime.storage.fingerprint import fingerprint
 
 
 def load_named(reference: str) -> Any:

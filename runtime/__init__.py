@@ -1,20 +1,35 @@
 """What a block is, and how a graph of blocks is checked, scheduled, compiled and run. It knows no acoustics."""
 
-from .bench import check_block
-from .block import Block, Element, Source, Wiring
-from .context import Context
+from .engine.bench import check_block
+from .engine.profiling import Profile, profile
+from .engine.recording import Run
+from .engine.simulation import Simulation, simulate
 from .errors import AntiphaseError, CompileError, DivergenceError, GraphError, require
-from .kernels import add_scaled, copy_into, dot, irfft_into, rfft_into, unchecked
-from .ports import Array, Frame, Label, Sample, Value, Vector
-from .profiling import Profile, profile
-from .recording import Run
-from .signals import Scope, Signal, sample_rate
-from .simulation import Simulation, simulate
-from .state import Part, derived, state
+from .language.block import Block, Element, PythonBlock, Source, Wiring
+from .language.context import Context
+from .language.kernels import (
+    add_scaled,
+    copy_into,
+    dot,
+    element,
+    flat,
+    irfft_into,
+    like,
+    rfft_into,
+    squared_norm,
+    unchecked,
+)
+from .language.parameters import Count, Finite, Fraction, NonNegative, Paths, Positive, Reals, Rows, Within
+from .language.ports import Array, Complex, Frame, Integer, Label, Matrix, Real, Sample, Value, Vector
+from .language.scope import Scope, sample_rate
+from .language.signals import Signal
+from .language.state import Part, derived, scratch, state
 
 __all__ = [
-    "AntiphaseError", "Array", "Block", "CompileError", "Context", "DivergenceError", "Element", "Frame", "GraphError",
-    "Label", "Part", "Profile", "Run", "Sample", "Scope", "Signal", "Simulation", "Source", "Value", "Vector", "Wiring",
-    "add_scaled", "check_block", "copy_into", "derived", "dot", "irfft_into", "profile", "require", "rfft_into",
-    "sample_rate", "simulate", "state", "unchecked",
+    "AntiphaseError", "Array", "Block", "CompileError", "Complex", "Context", "Count", "DivergenceError", "Element",
+    "Finite", "Fraction", "Frame", "GraphError", "Integer", "Label", "Matrix", "NonNegative", "Part", "Paths",
+    "Positive", "Profile", "PythonBlock", "Real", "Reals", "Rows", "Run", "Sample", "Scope", "Signal", "Simulation",
+    "Source", "Value", "Vector", "Wiring", "Within", "add_scaled", "check_block", "copy_into", "derived", "dot",
+    "element", "flat", "irfft_into", "like", "profile", "require", "rfft_into", "sample_rate", "scratch", "simulate",
+    "squared_norm", "state", "unchecked",
 ]  # fmt: skip

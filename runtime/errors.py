@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import difflib
 import sys
-from collections.abc import Iterable
+import traceback
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import FrameType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from .recording import Run
+    from .engine.recording import Run
 
 
 class AntiphaseError(Exception):
@@ -22,7 +23,7 @@ class GraphError(AntiphaseError):
 
 
 class CompileError(AntiphaseError):
-    """A block body that numba cannot compile."""
+    """A block body that cannot be compiled, or exported, with the meaning that it has in Python."""
 
 
 class DivergenceError(AntiphaseError):
@@ -40,7 +41,7 @@ class Location(NamedTuple):
     line: int
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
+        return f"{Path(self.file).name}:{self.line}"
 
 
 def is_ours(module: str) -> bool:
@@ -55,13 +56,28 @@ def caller() -> Location | None:
         if is_ours(module) and (frame.f_code.co_name == "wire" or module.startswith("antiphase.cli")):
             return None
         if not is_ours(module) and module != "dataclasses" and not _is_generated_init(frame):
-            return Location(Path(frame.f_code.co_filename).name, frame.f_lineno)
+            return Location(frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
     return None
 
 
 def _is_generated_init(frame: FrameType) -> bool:
     return frame.f_code.co_name == "__init__" and frame.f_code.co_filename == "<string>"
+
+
+def definition_site(function: Callable[..., Any], offset: int = 0) -> Location | None:
+    """The line ``offset`` lines into a user's function. One of Antiphase's own has no place to show."""
+    code = function.__code__
+    return None if is_ours(function.__module__ or "") else Location(code.co_filename, code.co_firstlineno + offset)
+
+
+def raised_at(error: BaseException) -> Location | None:
+    """The innermost line of the user's own on an exception's way out."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        module = frame.f_globals.get("__name__", "")
+        if not is_ours(module) and module.partition(".")[0] not in ("numpy", "scipy", "torch"):
+            return Location(frame.f_code.co_filename, line)
+    return None
 
 
 def located(where: Location | None, message: str) -> str:

@@ -17,7 +17,7 @@ from ..graphs.systems.own_graphs import has_plant
 from ..graphs.systems.training import recordings_in
 from ..runtime import Element, require
 from ..runtime.progress import progress_bar
-from ..runtime.storage import PathLike
+from ..runtime.storage.files import PathLike
 from .evaluation import Result, check_seconds, evaluate
 from .output import results_folder
 from .plots import plot_anr, plot_spectra

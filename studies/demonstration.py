@@ -11,7 +11,7 @@ from .. import blocks as b
 from ..graphs import draw, train
 from ..graphs.systems.building import prepare
 from ..runtime import Array
-from ..runtime.storage import PathLike
+from ..runtime.storage.files import PathLike
 from .evaluation import Result, evaluate
 from .output import results_folder
 from .plots import plot_anr, plot_spectra

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import blocks as b
-from ..blocks.adaptive.design import LARGEST_MULTICHANNEL
-from ..blocks.signal.design import power_of_two
+from ..blocks.design.responses import power_of_two
+from ..blocks.design.spectral import LARGEST_MULTICHANNEL
 from ..runtime import Array
 
 ONSET = 0.25  # of a path's peak

@@ -11,12 +11,12 @@ import numpy as np
 import scipy
 
 from .. import blocks as b
-from ..blocks.adaptive.wiener import WienerFit, filtered_references
+from ..blocks.design.wiener import WienerFit, filtered_references
 from ..graphs import Graph
 from ..graphs.systems.own_graphs import controller_taps
 from ..runtime import Array, DivergenceError, Run, Simulation, require
+from ..runtime.language.flatten import flatten
 from ..runtime.limits import MAX_SECONDS
-from ..runtime.netlist import flatten
 from ..runtime.progress import progress_bar
 from .scores import ANR_MEMORY, decibels, magnitude, scored_start, settling_time, spectrum_db
 
@@ -130,9 +130,7 @@ def _bound_for(graph: Graph, taps: int, seconds: float) -> _Bound | None:
     paths, mic = [block for block in wirings.values() if isinstance(block, b.SecondaryPath)], wirings.get("e")
     if len(paths) != 1:
         return None
-    path = paths[0]
-    response = path.changed if path.changed is not None and (path.change_at or 0) <= seconds else path.response
-    return _Bound(response, taps, mic.noise if isinstance(mic, b.ErrorMic) else 0.0)
+    return _Bound(paths[0].response_at(seconds), taps, mic.noise if isinstance(mic, b.ErrorMic) else 0.0)
 
 
 def check_seconds(seconds: float | None) -> None:

@@ -11,7 +11,7 @@ import platformdirs
 from ..runtime import AntiphaseError
 from ..runtime.errors import suggestion
 from ..runtime.progress import progress_bar
-from ..runtime.storage import PathLike, staging
+from ..runtime.storage.files import PathLike, staging
 
 TERMS = (
     "NOISEX-92 was recorded by TNO (1990). No open licence is known for it, and its mirror offers it for research and "

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import itertools
 import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..runtime.storage import PathLike, staging
+from ..runtime.storage.cache import Cache
+from ..runtime.storage.files import PathLike, staging
+from ..runtime.storage.folders import set_aside
 
 MANIFEST = ".antiphase.json"
+PROGRESS = ".antiphase-progress"
+
+
+def progress_in(folder: PathLike | None) -> Cache:
+    """Where a long job keeps its finished pieces, so that it can resume. With no folder, it keeps none."""
+    return Cache(None if folder is None else Path(folder) / PROGRESS)
 
 
 @contextlib.contextmanager
@@ -30,8 +37,7 @@ def results_folder(folder: PathLike) -> Iterator[Path]:
         (scratch / MANIFEST).write_text(json.dumps({"version": 1, "files": earlier | written}, indent=2), "utf-8")
         for path in (folder / name for name in written):
             if path.is_file() and _checksum(path) not in (earlier.get(path.name), written[path.name]):
-                spares = (path.with_stem(f"{path.stem}.kept{number}") for number in itertools.count(1))
-                spare = path.rename(next(spare for spare in spares if not spare.exists()))
+                spare = set_aside(path)
                 print(
                     f"{path} was not written by Antiphase, or has been edited. It is kept as {spare.name}.",
                     file=sys.stderr,

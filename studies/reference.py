@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-import ast
 import dataclasses
-import inspect
+import re
 
 from .. import blocks
 from ..runtime import Block, Element
-from ..runtime.ports import Kind
+from ..runtime.language.manual import entry
+from ..runtime.language.ports import SINGLE_OUTPUT, Port
 
 FAMILIES = {
     "sources": "Sources",
-    "arithmetic": "Arithmetic",
+    "language": "Arithmetic and rates",
     "signal": "Signal processing",
     "acoustics": "Acoustics",
-    "adaptive": "Adaptive",
+    "adaptive": "Adaptive filters",
     "analyzers": "Analyzers",
-    "learned": "Learned",
+    "learned": "Learned blocks",
 }
+INTRODUCTION = """# Block reference
+
+Every block here is in `antiphase.blocks`, which the examples import as `b`. `make docs` builds this page from the
+docstrings, and the tests run each usage line. In those lines, `g.x` and `g.e` are samples, `g.v` is a vector of three,
+`g.frame` is a frame of 64 samples, `g.label` is a label, and `model` is an impulse response. `trained` holds a model
+for each [learned system](systems.md).
+"""
 
 
 def catalogue() -> dict[str, list[type[Element]]]:
@@ -26,41 +33,39 @@ def catalogue() -> dict[str, list[type[Element]]]:
         item for item in map(vars(blocks).get, blocks.__all__) if isinstance(item, type) and issubclass(item, Element)
     ]
     return {
-        title: [cls for cls in found if cls.__module__.split(".")[2] == folder] for folder, title in FAMILIES.items()
+        title: sorted(
+            (cls for cls in found if cls.__module__.split(".")[2] == folder), key=lambda c: c.__name__.lower()
+        )
+        for folder, title in FAMILIES.items()
     }
 
 
+def _markdown(text: str) -> str:
+    return text.replace("``", "`").replace("*", r"\*").replace("<", r"\<")
+
+
+def _ports(ports: dict[str, Port], typed: bool) -> str:
+    def kind(port: Port) -> str:
+        return f" ({re.sub('^an? ', '', str(port))}{', each frame' * port.framed})" if typed else ""
+
+    return ", ".join(f"`{'y' if name == SINGLE_OUTPUT else name}`{kind(port)}" for name, port in ports.items())
+
+
 def _entry(cls: type[Element]) -> str:
-    fields = [field for field in dataclasses.fields(cls) if field.init]  # type: ignore[arg-type]
-    parameters = ", ".join(f.name if f.default is dataclasses.MISSING else f"{f.name}={f.default!r}" for f in fields)
-    interface, typed = cls.interface(), issubclass(cls, Block)
-    inputs = [
-        name
-        + (
-            ": " + ("Frame[{}]" if port.framed else "{}").format(port.kind.name.title())
-            if typed and port.kind is not Kind.SAMPLE
-            else ""
-        )
-        for name, port in interface.inputs.items()
-    ]
-    call = f"({', '.join(inputs) or '*inputs'})" if inputs or interface.variadic else ""
-    outputs = f" -> {', '.join(interface.outputs)}" if interface.bundle else ""
-    text = inspect.cleandoc(ast.get_docstring(ast.parse(inspect.getsource(cls)).body[0], clean=False) + ".")[:-1]  # type: ignore[arg-type, operator]
-    prose = "\n".join(
-        f"    {line.strip()}"
-        if line.strip().startswith("g.")
-        else line.replace("``", "`").replace("*", r"\*").replace("<", r"\<")
-        for line in text.splitlines()
-    )
-    return f"### {cls.__name__}\n\n`{cls.__name__}({parameters}){call}{outputs}`\n\n{prose.rstrip()}\n"
+    fields = {field.name: field.default for field in dataclasses.fields(cls) if field.init}  # type: ignore[arg-type]
+    described, interface, typed = entry(cls), cls._declared_interface(), issubclass(cls, Block)  # type: ignore[arg-type]
+    inputs = "any number" if interface.variadic else _ports(interface.inputs, typed) or "none"
+    items = [f"- **Inputs:** {inputs}. **Output{'s' * bool(interface.bundle)}:** {_ports(interface.outputs, typed)}."]
+    for name, default in fields.items():
+        shown = name if default is dataclasses.MISSING else f"{name}={default!r}"
+        items.append(f"- `{shown}`: {_markdown(described.parameters[name])}")
+    paragraphs = [f"### {cls.__name__}", *map(_markdown, [described.equation, *described.details]), "\n".join(items)]
+    paragraphs.append("\n".join(f"    {line}" for line in described.usage.splitlines()))
+    return "\n\n".join([*paragraphs, *[f"Source: {described.source}"] * bool(described.source)]) + "\n"
 
 
 def reference() -> str:
-    parts = [
-        "# Block reference\n",
-        "Built from the docstrings by `make docs`. Each entry shows the parameters, then the inputs, then the outputs "
-        "if there\nare several. All are in `antiphase.blocks`.\n",
-    ]
+    parts = [INTRODUCTION]
     for family, classes in catalogue().items():
         parts += [f"## {family}\n", *map(_entry, classes)]
     return "\n".join(parts)

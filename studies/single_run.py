@@ -15,7 +15,7 @@ from ..graphs.systems.building import Recipe, as_plant, prepare
 from ..graphs.systems.catalogue import DEFAULT_SYSTEM, SYSTEMS
 from ..graphs.systems.feedforward import as_source
 from ..runtime import Element, require
-from ..runtime.storage import PathLike
+from ..runtime.storage.files import PathLike
 from .diagnosis import Diagnosis, diagnose
 from .evaluation import Result, check_seconds, evaluate
 from .output import results_folder

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import itertools
 import sys
-import sysconfig
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,13 +19,18 @@ from .. import blocks as b
 from ..graphs import Graph, replace
 from ..graphs.systems.building import Recipe, as_plant, prepare
 from ..runtime import AntiphaseError, Simulation, require
-from ..runtime.netlist import flatten
+from ..runtime.errors import is_ours
+from ..runtime.language.block import summary
+from ..runtime.language.design import Design
+from ..runtime.language.flatten import flatten
 from ..runtime.progress import progress_bar
-from ..runtime.storage import PathLike, fingerprint
+from ..runtime.storage.code import is_library
+from ..runtime.storage.files import PathLike
+from ..runtime.storage.fingerprint import fingerprint, own_code
+from ..runtime.storage.folders import Stored
 from .comparison import named_noises
 from .evaluation import SIGNALS, check_seconds, evaluate
-from .journal import Journal, identity, own_code
-from .output import results_folder
+from .output import progress_in, results_folder
 from .plots import plot_lines, rendered
 from .tables import write_csv
 
@@ -103,24 +107,26 @@ def sweep(
         return prepare(system, plant, taps=taps, announce=announce, arguments=arguments, **options)
 
     own = grid.keys() & recipe_for(grid.get("taps", [default_taps])[0]).arguments.keys()
-    journal, jobs = Journal(out), {}
-    rows: list[tuple[str, dict[str, Any]]] = []
+    finished, jobs, keys = progress_in(out), dict[int, Job](), list[str | None]()
+    rows: list[dict[str, Any]] = []
     for values, noise in itertools.product(itertools.product(*grid.values()), sources):
         point = dict(zip(grid, values, strict=True))
         recipe = recipe_for(point.get("taps", default_taps), **{name: point[name] for name in own})
         changes = {n if "." in n else f"y.{n}": value for n, value in point.items() if n not in {"taps", *own}}
         graph, taps = replace(recipe(sources[noise]), changes), changes.get("y.taps", recipe.taps)
-        described = identity(graph) if out else len(rows)
+        described = fingerprint(own_code(), Design(graph)) if out else None
         for seed in seeds:
-            key = fingerprint(own_code(), described, taps, seconds, seed)
-            rows.append((key, {**point, "noise": noise, "seed": seed}))
-            jobs[key] = (graph, taps, seconds, seed)
+            jobs[len(rows)] = (graph, taps, seconds, seed)
+            keys.append(described and fingerprint(described, taps, seconds, seed))
+            rows.append({name: _shown(value) for name, value in point.items()} | {"noise": noise, "seed": seed})
     if len(set(grid.get("taps", ()))) > 1:
-        shortest, longest = (identity(recipe_for(pick(grid["taps"]))(b.Input())) for pick in (min, max))
+        source = next(iter(sources.values()))
+        shortest, longest = (fingerprint(Design(recipe_for(pick(grid["taps"]))(source))) for pick in (min, max))
         require(
-            shortest != longest, "this system does not change with taps. Name the parameter by its path, as y.NAME."
+            shortest is None or shortest != longest,
+            "this system does not change with taps. Name the parameter by its path, as y.NAME.",
         )
-    done = {key: found for key in jobs if (found := journal.get(key))}
+    done = {number: found.description for number, key in enumerate(keys) if (found := finished.get(key))}
     waiting = {key: job for key, job in jobs.items() if key not in done}
     if done:
         announce(f"Resuming: {len(done)} of {len(jobs)} runs are done.")
@@ -128,19 +134,26 @@ def sweep(
         Simulation(next(iter(waiting.values()))[0], record=SIGNALS, every=1)  # compiles once, for all workers
         with progress_bar("Sweeping", len(jobs)) as report:
             for key, row in _on_dask(waiting, scheduler) if scheduler else _on_cores(waiting, workers):
-                journal.put(key, row)
+                finished.put(keys[key], Stored(row, {}))
                 done[key] = row
                 report(len(done))
-    table = Sweep(list(grid), [row | done[key] for key, row in rows])
+    table = Sweep(list(grid), [row | done[number] for number, row in enumerate(rows)])
     if out is not None:
         table.save(out, figures)
     return table
 
 
+def _shown(value: Any) -> Any:
+    """A parameter as a table can hold it."""
+    if value is None or isinstance(value, int | float | str):
+        return value
+    return getattr(value, "__name__", None) or summary(value)
+
+
 Job = tuple[Graph, int, float | None, int]
 
 
-def _score(key: str, job: Job | bytes) -> tuple[str, dict[str, Any]]:
+def _score(key: int, job: Job | bytes) -> tuple[int, dict[str, Any]]:
     graph, taps, seconds, seed = cloudpickle.loads(job) if isinstance(job, bytes) else job
     with threadpool_limits(1):  # the same sums in the same order, wherever it runs
         return key, evaluate(graph, taps, seconds=seconds, seed=seed).row()
@@ -173,18 +186,16 @@ def _packed(job: Job) -> bytes:
 
 
 def _is_users(name: str) -> bool:
-    file = getattr(sys.modules.get(name), "__file__", None)
-    installed = tuple(sysconfig.get_path(place) for place in ("stdlib", "purelib", "platlib"))
-    return bool(file) and not name.startswith("antiphase.") and not str(file).startswith(installed)
+    return hasattr(sys.modules.get(name), "__file__") and not is_ours(name) and not is_library(name)
 
 
-def _on_cores(jobs: dict[str, Job], workers: int | None) -> Iterator[tuple[str, dict[str, Any]]]:
+def _on_cores(jobs: dict[int, Job], workers: int | None) -> Iterator[tuple[int, dict[str, Any]]]:
     workers = min(workers or joblib.cpu_count(), len(jobs))
     calls = (joblib.delayed(_score)(key, job if workers == 1 else _packed(job)) for key, job in jobs.items())
     return joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)(calls)
 
 
-def _on_dask(jobs: dict[str, Job], scheduler: str) -> Iterator[tuple[str, dict[str, Any]]]:
+def _on_dask(jobs: dict[int, Job], scheduler: str) -> Iterator[tuple[int, dict[str, Any]]]:
     try:
         from distributed import Client, as_completed
     except ImportError:

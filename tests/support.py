@@ -1,5 +1,6 @@
 """Plain NumPy loops to test against, and small things that several test files need."""
 
+import functools
 import subprocess
 import sys
 from pathlib import Path
@@ -8,12 +9,19 @@ import numpy as np
 import scipy
 
 from antiphase import blocks as b
-from antiphase.graphs import Graph
+from antiphase.graphs import Graph, train
 
 ROOT = Path(__file__).parent.parent
 P = np.array([0, 0, 0, 0, 0.9, -0.5, 0.3, 0.1, -0.05])
 S = np.array([0, 0.8, 0.3, -0.1])
 TOY = b.Plant(P, S, 4000, "toy", taps=32)
+BENT = TOY.but(speaker_eta2=0.05)  # so that the regressors have work to do
+BRIEFLY = {
+    "cnn-gru": {"steps": 2},
+    "danc": {"steps": 2, "width": 2},
+    "gfanc-kalman": {"steps": 2},
+    "vmd-gbdt": {"clusters": 2, "trees": 3},
+}
 
 
 def noise(samples, seed=0, level=0.1):
@@ -22,6 +30,11 @@ def noise(samples, seed=0, level=0.1):
 
 def fir(taps, x):
     return scipy.signal.lfilter(taps, 1, x)
+
+
+@functools.cache
+def trained_toy(kind):
+    return train(kind, [noise(4000, 1), fir([1, 1], noise(4000, 2))], BENT, **BRIEFLY.get(kind, {}))
 
 
 def db(e, d):

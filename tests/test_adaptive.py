@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from support import TOY, P, S, db, fir, fxlms_loop, loop_graph, noise, rows_of_taps
 
 from antiphase import blocks as b
-from antiphase.blocks.adaptive import wiener
+from antiphase.blocks.design import wiener
 from antiphase.graphs import feedforward
 from antiphase.graphs.systems.catalogue import Guarded
 from antiphase.runtime import check_block, simulate

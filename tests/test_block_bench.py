@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from support import noise
 
-from antiphase.runtime import Block, CompileError, GraphError, Sample, check_block, derived, state
+from antiphase.runtime import Block, CompileError, GraphError, Sample, check_block, derived, state, unchecked
 
 
 class LeakyGain(Block):
@@ -67,11 +67,10 @@ class Drifts(Block):
         return x + self.offset
 
 
-class Overflows(Block):
-    big: int = 2**40
-
+class Reorders(Block):
+    @unchecked
     def output(self, x: Sample) -> Sample:
-        return x + self.big * self.big / 1e24
+        return (x + 1e16) - 1e16
 
 
 @pytest.mark.parametrize(
@@ -81,7 +80,7 @@ class Overflows(Block):
         (Forgets(), "cut into chunks"),
         (Disagrees(), r"chunk\(\) and output"),
         (Drifts(), "not repeatable"),
-        (Overflows(), "compiled code and Python"),
+        (Reorders(), "compiled code and Python"),
     ],
 )
 def test_check_block_catches(block, fault):

@@ -1,6 +1,7 @@
 """What is compiled again, and what is not. Each case is a new process with a cache of its own."""
 
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,7 +12,7 @@ import sys
 import helper
 import numpy as np
 from antiphase.runtime import Array, Block, Sample, state
-from antiphase.runtime.compiler.cache import compilations
+from antiphase.runtime.compiler.entries import compilations
 
 class Scale(Block):
     step: float
@@ -47,7 +48,7 @@ def edit(path, old, new):
 
 def test_a_second_process_and_new_parameters_compile_nothing(start, tmp_path):
     assert start()[1] > 0
-    assert list(tmp_path.glob("cache/compiled/*/loop.py"))
+    assert list(tmp_path.glob("cache/compiled/*/entry.json"))
     assert start() == (2, 0)
     assert start(step=0.5, taps=7) == (7, 0)
 
@@ -62,10 +63,38 @@ def test_an_edit_to_a_block_a_helper_or_a_constant_recompiles(start, tmp_path):
     assert start() == (50, 1)
 
 
+@pytest.mark.parametrize(
+    ("helper", "old", "new"),
+    [
+        ("import numba\n@numba.vectorize\ndef shape(x):\n    return 2.0 * x\n", "2.0", "4.0"),
+        ("import enum\nclass K(enum.IntEnum):\n    A = 2\ndef shape(x):\n    return K.A.value * x\n", "= 2", "= 4"),
+        ("class K:\n    A = 2\ndef shape(x):\n    return K.A * x\n", "= 2", "= 4"),
+    ],
+    ids=["vectorize", "enum", "class"],
+)
+def test_an_edit_behind_a_decorator_or_in_a_class_recompiles(start, tmp_path, helper, old, new):
+    (tmp_path / "helper.py").write_text(helper)
+    assert start()[0] == 2
+    edit(tmp_path / "helper.py", old, new)
+    assert start() == (4, 1)
+
+
+def test_a_cache_that_cannot_be_written_is_no_obstacle(start, tmp_path):
+    start()
+    for lock in tmp_path.glob("cache/compiled/*.lock"):  # permissions would not stop root
+        lock.unlink()
+    for entry in tmp_path.glob("cache/compiled/*"):
+        entry.with_suffix(".lock").mkdir()
+    assert start() == (2, 0)
+    shutil.rmtree(tmp_path / "cache")
+    (tmp_path / "cache").write_text("a file, so that no folder can be made")
+    assert start()[0] == 2
+
+
 def test_racing_processes_and_damaged_entries_do_no_harm(start, tmp_path):
     with ThreadPoolExecutor() as pool:
         assert [value for value, _ in pool.map(start, [1, 2])] == [2, 4]
-    for pattern in ("*.nbc", "*.nbi"):
+    for pattern in ("*.safetensors", "entry.json"):
         for path in tmp_path.rglob(pattern):
             path.write_bytes(path.read_bytes()[:40])
         assert start()[0] == 2

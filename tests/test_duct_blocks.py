@@ -38,7 +38,7 @@ def test_fourier_analyzer_finds_the_amplitudes_of_several_tones():
 def test_pre_fourier_analyzer_takes_every_bin_or_the_strongest_tone():
     x = tone(250, 0.3, 0.4)
     amplitudes, frequencies = b.PreFourierAnalyzer().process(x)
-    assert_allclose([frequencies[-1, 16], *amplitudes[-1, 32:34]], [250, 0.3, 0.4], atol=1e-9)
+    assert_allclose([frequencies[-1, 16], amplitudes[-1, 16]], [250, 0.3 - 0.4j], atol=1e-9)
     amplitudes, frequencies = b.PreFourierAnalyzer(tones=1).process(x)
     assert_allclose([frequencies[-1, 0], np.linalg.norm(amplitudes[-1])], [250, 0.5], rtol=0.01)
 

@@ -1,4 +1,4 @@
-"""Properties of every graph, tried on random ones with feedback, vectors and frame rates."""
+"""Properties of every graph, tried on random ones with feedback, shapes, complex values, frames and clocks."""
 
 import numpy as np
 from hypothesis import given, settings
@@ -27,6 +27,15 @@ KINDS = [
     lambda a, c, anywhere, n: 0.5 * (a + b.FramePlayer()(b.FrameBuffer(n)(anywhere))),
     lambda a, c, anywhere, n: b.Hold(n)(a),
     lambda a, c, anywhere, n: b.TapLine(n)(a)[-1],
+    lambda a, c, anywhere, n: (
+        b.FIR(taps(n))(b.Delay(1)(np.exp(1j * np.arange(3)) * anywhere) * b.Saturation(1)(a))[1].imag
+    ),
+    lambda a, c, anywhere, n: (b.TapLine(2)(b.Stack()(a, c, a)).T @ [0.5, -0.5j]).real.mean(),
+    lambda a, c, anywhere, n: (
+        b.Upsample(n)(b.FIR(taps(4))(b.Downsample(n)(a) - b.Delay(1)(b.Downsample(n)(anywhere)))) / 2
+    ),
+    lambda a, c, anywhere, n: b.Upsample(2 * n)(b.Downsample(2)(b.Hold(3)(b.Downsample(n)(b.Stack()(a, c)))))[n % 2],
+    lambda a, c, anywhere, n: 0.3 * b.AtRate(b.LMSFilter(3, 0.001, 0.99), 500)(a, c, b.Delay(1)(anywhere)),
 ]
 LINES = st.lists(
     st.tuples(st.integers(0, len(KINDS) - 1), *[st.integers(0, 99)] * 3, st.integers(1, 9)), min_size=2, max_size=6
@@ -66,7 +75,7 @@ def in_python(g, **options):
     return simulate(g, samples=SAMPLES, engine="python", **options)
 
 
-@settings(max_examples=12)
+@settings(max_examples=25)
 @given(LINES)
 def test_compiled_equals_python_and_staged_equals_unstaged(lines):
     expected = table(in_python(graph(lines), staged=False))

@@ -30,7 +30,7 @@ def test_every_sound_file_loads_as_soundfile_reads_it(data):
 
 
 def test_every_path_file_loads_or_says_why_not(data):
-    for file in data.glob("paths/*/*.txt"):
+    for file in data.glob("paths/duct_reference/*.txt"):
         assert_allclose(b.load_path(file), np.loadtxt(file))
     for file in [*data.glob("paths/ntu_4x4/*"), *data.glob("paths/wavenet_vnn/*")]:
         (expected,) = (value for name, value in scipy.io.loadmat(file).items() if name[0] != "_")

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import db, noise
 
 from antiphase import blocks as b
-from antiphase.blocks.acoustics import ray_tracing
+from antiphase.blocks.plants import ray_tracing
 from antiphase.runtime import GraphError
 
 BOX = b.ROOMS["box"]

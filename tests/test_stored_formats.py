@@ -1,12 +1,17 @@
 """Files written by a release must open in every later one. tests/stored is only ever added to."""
 
+import json
+
 import numpy as np
-from numpy.testing import assert_allclose
-from support import ROOT, S, loop_graph
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from stored import systems
+from support import ROOT, S, db, loop_graph
 
 from antiphase import blocks as b
 from antiphase.graphs import system
 from antiphase.runtime import Simulation, simulate
+from antiphase.studies import nmse_db
 
 STORED = ROOT / "tests" / "stored"
 X = 0.2 * np.sin(0.0002 * np.arange(3000) ** 2)
@@ -23,3 +28,22 @@ def test_a_version_1_checkpoint_goes_on_as_if_never_stopped():
     assert_allclose(
         Simulation.resume(graph, STORED / "checkpoint-1").advance()["e"], simulate(graph)["e"][1234:], atol=1e-9
     )
+
+
+@pytest.mark.parametrize("folder", sorted(STORED.glob("*-checkpoint-*")), ids=lambda folder: folder.name)
+def test_a_systems_checkpoint_goes_on_from_what_it_had_learned(folder):
+    graph = systems.graph(folder.name.partition("-checkpoint")[0])
+    run, then = Simulation.resume(graph, folder).advance(samples=3000), np.loadtxt(folder / "next-errors.txt")
+    assert db(then, run["d"][: len(then)]) < -25
+    for start in range(0, 3000, len(then)):
+        assert db(run["e"][start : start + len(then)], then) < 3
+
+
+def test_a_version_1_run_opens_and_its_figure_follows_from_its_signals():
+    metrics, signals = (
+        json.loads((STORED / "run-1" / "metrics.json").read_text()),
+        np.load(STORED / "run-1" / "signals.npz"),
+    )
+    assert nmse_db(signals["e"], signals["d"]) == pytest.approx(metrics["nmse_db"])
+    assert_allclose(b.NoiseSource(STORED / "run-1" / "after.wav").load(metrics["fs"]), signals["e"], atol=1e-7)
+    assert_array_equal(b.NoiseSource(f"{STORED / 'run-1' / 'signals.npz'}:e").load(metrics["fs"]), signals["e"])

@@ -109,7 +109,7 @@ def test_dask_gives_the_same_table_for_a_users_block_when_a_worker_stops(tmp_pat
         done_then = []
 
         def stop_a_worker():
-            while not (done := list(tmp_path.glob("out/.*/*.json"))):
+            while not (done := list(tmp_path.glob("out/.*/*/entry.json"))):
                 time.sleep(0.01)
             done_then.append(len(done))
             client.sync(next(iter(cluster.workers.values())).kill)

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import TOY, fir, noise
+from support import BENT, TOY, fir, noise, trained_toy
 
 from antiphase import blocks as b
 from antiphase.graphs import SYSTEMS, feedforward, system, train
@@ -14,22 +14,13 @@ from antiphase.runtime import GraphError, Simulation, Wiring, simulate
 from antiphase.studies import evaluate
 
 DUCT = b.named_plant("duct")
-BENT = TOY.but(speaker_eta2=0.05)  # so that the regressors have work to do
-BRIEFLY = {
-    "cnn-gru": {"steps": 2},
-    "danc": {"steps": 2, "width": 2},
-    "gfanc-kalman": {"steps": 2},
-    "vmd-gbdt": {"clusters": 2, "trees": 3},
-}
 X = noise(10_000)
 RECORD = ["d", "y", "e"]
 
 
 @functools.cache
 def ready(name):
-    kind = SYSTEMS[name].training
-    trained = kind and train(name, [noise(4000, 1), fir([1, 1], noise(4000, 2))], BENT, **BRIEFLY.get(kind, {}))
-    return prepare(name, BENT, trained=trained)
+    return prepare(name, BENT, trained=SYSTEMS[name].training and trained_toy(SYSTEMS[name].training))
 
 
 @pytest.mark.parametrize("name", SYSTEMS)
@@ -63,7 +54,7 @@ def test_the_papers_systems_run_the_same_unstaged_and_in_python(name):
 @pytest.mark.parametrize("name", [name for name, entry in SYSTEMS.items() if not entry.training])
 def test_a_controller_is_built_from_the_model_and_never_the_true_path(name):
     graphs = [system(name, X[:2000], plant) for plant in (TOY, TOY.with_secondary_shift(gain=2))]
-    first, second = (graph._names.signals["y"].node.block.parameters() for graph in graphs)
+    first, second = (graph._names.signals["y"]._node.block.parameters() for graph in graphs)
     for key, value in first.items():
         assert_array_equal(value, second[key])
 

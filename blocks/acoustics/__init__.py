@@ -1,1 +1,1 @@
-"""The physical side: paths, transducers, ducts and rooms."""
+"""The blocks of the acoustic side: paths, microphones and loudspeakers."""

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
-from typing import ClassVar
+import operator
+from typing import Any, ClassVar
 
-from ...runtime import Array, Block, Sample, Scope, Signal, Wiring, require, sample_rate
-from ..signal.design import check_response
+import numpy as np
+
+from ...runtime import Count, NonNegative, Paths, Positive, Real, Scope, Signal, Value, Wiring, require, sample_rate
+from ...runtime.language.parameters import coerced
+from ..signal.curves import Curve
 from ..signal.filters import FIR, MatrixFIR
 from ..sources.generated import Burst, WhiteNoise
 
@@ -14,39 +20,53 @@ from ..sources.generated import Burst, WhiteNoise
 class AcousticPath(Wiring):
     """Any acoustic path, such as that from the loudspeaker back to a reference microphone.
 
-    ``response`` is an impulse response, or for several channels an array shaped (microphones, sources, taps). From
-    ``change_at`` seconds on, ``changed`` takes its place. Give ``fs`` to have a graph at another rate refuse the path.
+    response: Its impulse response. For several channels it is shaped (microphones, sources, taps).
+    changed: The response that takes its place at ``change_at``, or a list of them.
+    change_at: When that happens, in seconds, or a rising list of times.
+    fs: The rate in Hz that the response is for. If it is given, a graph at another rate refuses the path.
+
+        g.y = b.AcousticPath(model)(g.x)
     """
 
     acoustic: ClassVar[bool] = True
-    response: Array
-    changed: Array | None = None
-    change_at: float | None = None
-    fs: float | None = None
+    response: Paths
+    changed: Any = None
+    change_at: Any = None
+    fs: Positive | None = None
 
     def check(self) -> None:
         require((self.changed is None) == (self.change_at is None), "give both changed and change_at, or neither.")
-        for response in (self.response, self.changed):
-            if response is not None:
-                check_response(response, 3 if self.response.ndim == 3 else 1)
+        if self.changed is None:
+            return
+        times, later = (self.change_at, self.changed) if np.ndim(self.change_at) else ([self.change_at], [self.changed])
+        require(
+            np.iterable(later) and len([*later]) == len(times), "changed needs a response for each time in change_at."
+        )
+        self.change_at = tuple(coerced(time, NonNegative, "change_at") for time in times)
+        self.changed = tuple(coerced(response, Paths, "a changed path") for response in later)
+        require(sorted(self.change_at) == list(self.change_at), "the times in change_at must rise.")
+        channels = {response.shape[:-1] for response in (self.response, *self.changed)}
+        require(len(channels) == 1, "a path cannot change its number of channels.")
+
+    def response_at(self, seconds: float) -> Any:
+        return (self.response, *(self.changed or ()))[np.searchsorted(self.change_at or (), seconds, "right")]
 
     def wire(self, g: Scope, x: Signal) -> Signal:
-        path = MatrixFIR if self.response.ndim == 3 else FIR
-        if self.fs is not None:
-            require(
-                self.fs == sample_rate(g),
-                f"this path was made for {self.fs:g} Hz, and the graph runs at {sample_rate(g):g} Hz.",
-            )
-        if self.changed is None or self.change_at is None:
+        path, rate = MatrixFIR if self.response.ndim == 3 else FIR, sample_rate(g)
+        if self.fs not in (None, rate):
+            require(False, f"this path was made for {self.fs:g} Hz, and the graph runs at {rate:g} Hz.")
+        if not self.changed:
             return path(self.response)(x)
-        g.switched = Burst(self.change_at)(1.0)
-        return (1 - g.switched) * path(self.response)(x) + g.switched * path(self.changed)(x)
+        spans = itertools.pairwise([0.0, *self.change_at, math.inf])
+        for number, (response, span) in enumerate(zip((self.response, *self.changed), spans, strict=True)):
+            setattr(g, f"state{number}", Burst(*span)(path(response)(x)))
+        return functools.reduce(operator.add, (getattr(g, f"state{k}") for k in range(len(self.changed) + 1)))
 
 
 class PrimaryPath(AcousticPath):
-    """From the noise source to the error microphone: d = P*x. The parameters are AcousticPath's.
+    """The path from the noise source to the error microphone: d = P*x.
 
-    g.d = PrimaryPath(p)(g.x)
+    g.y = b.PrimaryPath(model)(g.x)
     """
 
     def caption(self) -> str:
@@ -54,24 +74,27 @@ class PrimaryPath(AcousticPath):
 
 
 class SecondaryPath(AcousticPath):
-    """The true path from the controller's output to the error microphone: S*y. The parameters are AcousticPath's."""
+    """The true path from the controller's output to the error microphone: S*y.
+
+    g.y = b.SecondaryPath(model)(g.x)
+    """
 
     def caption(self) -> str:
         return "Secondary path S"
 
 
 class ErrorMic(Wiring):
-    """e(n) = d(n) - anti(n), plus white sensor noise of RMS ``noise``. For several microphones, give ``channels``.
+    """The error microphone: e(n) = d(n) - anti(n), plus its own white noise.
 
-    g.e = ErrorMic()(g.d, SecondaryPath(s)(g.y))
+    noise: The RMS of that noise.
+    channels: The number of microphones, if there are several, so that each has noise of its own.
+
+        g.y = b.ErrorMic()(g.x, b.SecondaryPath(model)(g.e))
     """
 
     acoustic: ClassVar[bool] = True
-    noise: float = 0.0
-    channels: int | None = None
-
-    def check(self) -> None:
-        require(0 <= self.noise < math.inf, "sensor noise is an RMS level, 0 or more.")
+    noise: NonNegative = 0.0
+    channels: Count | None = None
 
     def wire(self, g: Scope, d: Signal, anti: Signal) -> Signal:
         if not self.noise:
@@ -83,30 +106,36 @@ class ErrorMic(Wiring):
         return "+-"
 
 
-class Loudspeaker(Block):
-    """A saturating loudspeaker, the scaled error function: f(y) = η √(π/2) erf(y / (η √2)), with η² = ``eta2``.
+class Loudspeaker(Curve):
+    """A loudspeaker that saturates as the scaled error function does: f(y) = η √(π/2) erf(y / (η √2)).
 
-    Reference: Zhang and Wang, Deep ANC, 2021.
+    eta2: η². A smaller one saturates sooner.
+
+        g.y = b.Loudspeaker(0.1)(g.x)
+
+    Source: Zhang and Wang, "Deep ANC: A deep learning approach to active noise control".
     """
 
     acoustic: ClassVar[bool] = True
-    eta2: float
+    eta2: Positive
 
-    def check(self) -> None:
-        require(0 < self.eta2 < math.inf, "eta2 must be above 0 and finite.")
+    def curve(self, x: float) -> float:
+        return math.sqrt(self.eta2 * math.pi / 2) * math.erf(x / math.sqrt(2 * self.eta2))
 
-    def output(self, y: Sample) -> Sample:
-        return math.sqrt(self.eta2 * math.pi / 2) * math.erf(y / math.sqrt(2 * self.eta2))
+    def output(self, y: Real[Value]) -> Value:
+        return self.each(y)
 
 
-class Saturation(Block):
-    """y(n) = limit tanh(x(n) / limit). Before a primary path, it makes that path nonlinear."""
+class Saturation(Curve):
+    """A soft limit: y(n) = limit tanh(x(n) / limit). Before a primary path, it makes that path nonlinear.
+
+    limit: The size that y never reaches.
+
+        g.y = b.Saturation(0.5)(g.x)
+    """
 
     acoustic: ClassVar[bool] = True
-    limit: float
+    limit: Positive
 
-    def check(self) -> None:
-        require(0 < self.limit < math.inf, "the limit must be above 0 and finite.")
-
-    def output(self, x: Sample) -> Sample:
+    def curve(self, x: float) -> float:
         return self.limit * math.tanh(x / self.limit)

@@ -5,34 +5,52 @@ from __future__ import annotations
 import math
 from typing import ClassVar
 
-from ...runtime import Array, Block, Context, Sample, Scope, Signal, Wiring, derived, require, state
+from ...runtime import (
+    Block,
+    Context,
+    Fraction,
+    NonNegative,
+    Positive,
+    Reals,
+    Sample,
+    Scope,
+    Signal,
+    Wiring,
+    derived,
+    state,
+)
 from ..signal.filters import FIR
 from ..signal.parts import TINY, Average
 
 CLAMP = 4.0
+DIFFERENCE_SAMPLES, ERROR_SAMPLES = 100, 256
 LOWEST = 1 / (1 + math.exp(CLAMP))
 
 
 class ConvexCombiner(Block):
-    """Eq. 12 to 14: y = mix a + (1 - mix) b, with mix a sigmoid that follows the gradient of e².
+    """Mixes two controllers: y = mix a + (1 - mix) b, where mix is a sigmoid that follows the gradient of e².
 
     ``a_heard`` and ``b_heard`` are the two outputs through the secondary path's model. The sigmoid is stretched so that
     mix reaches exactly 0 and 1. ``gate`` scales the step: wire 1, or a branch's burst gate. Probe ``mix`` to watch it.
+
+    step: How fast the mix moves. It is normalised, so the level does not matter.
+    initial: The first mix.
+
+        g.y = b.ConvexCombiner()(g.x, -g.x, b.FIR(model)(g.x), b.FIR(model)(-g.x), g.e, 1.0)
+
+    Source: the duct paper, eq. 12 to 14.
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("a_heard", "b_heard", "e", "gate")
-    step: float = 0.1
-    initial: float = 0.5
+    step: NonNegative = 0.1
+    initial: Fraction = 0.5
     difference_power: Average = derived()
     error_power: Average = derived()
     sigma: float = state()
     mix: float = state()
 
-    def check(self) -> None:
-        require(0 <= self.initial <= 1 and self.step >= 0, "initial lies from 0 to 1, and the step is 0 or more.")
-
     def setup(self, context: Context) -> None:
-        self.difference_power, self.error_power = Average(100), Average(256)
+        self.difference_power, self.error_power = Average(DIFFERENCE_SAMPLES), Average(ERROR_SAMPLES)
         sigmoid = LOWEST + self.initial * (1 - 2 * LOWEST)
         self.mix, self.sigma = self.initial, math.log(sigmoid / (1 - sigmoid))
 
@@ -75,11 +93,16 @@ class Guard(Wiring):
     """Turns a controller's output y down when it adds more noise than it removes, and otherwise leaves it alone.
 
     The gain is clip(<d_hat yf> / <yf²> / 0.7, 0, 1), with yf = model * y, averaged over ``memory`` seconds.
+
+    model: The controller's copy of the secondary path.
+    memory: How long it averages, in seconds.
+
+        g.y = b.Guard(model)(g.x, g.e)
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("e",)
-    model: Array
-    memory: float = 0.25
+    model: Reals
+    memory: Positive = 0.25
 
     def wire(self, g: Scope, y: Signal, e: Signal) -> Signal:
         g.sent = _Throttle(self.memory)(y, FIR(self.model)(y), e + FIR(self.model)(g.sent))

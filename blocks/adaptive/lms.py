@@ -2,87 +2,146 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from ...runtime import Array, Block, Context, Sample, Scope, Signal, Wiring, derived, require, state, unchecked
-from ..signal.design import check_response, check_taps
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Count,
+    NonNegative,
+    Paths,
+    Real,
+    Scope,
+    Signal,
+    Value,
+    Wiring,
+    Within,
+    add_scaled,
+    derived,
+    element,
+    flat,
+    like,
+    scratch,
+    state,
+    unchecked,
+)
+from ..design.responses import effective_length
 from ..signal.filters import FIR
-from ..signal.parts import TINY, Average, DelayLine, Peak
+from ..signal.parts import ChannelLines
 from .step import Normaliser, stable_step
 
 PEAK_MEMORY_SECONDS = 5.0
+Leak = Annotated[float, Within(0, 1, above=True)]
 
 
 class LMSFilter(Block):
-    """y(n) = w(n)·x(n);  w(n+1) = leak w(n) + step e(n) xf(n). ``initial`` gives the first weights."""
+    """The least-mean-squares filter: y(n) = w(n)·x(n), and then w(n+1) = leak w(n) + step e(n) xf(n).
+
+    With several channels, x has a value for each reference r, e for each microphone m, and xf is shaped (m, speaker l)
+    and then as x is. Then y[l] = Σ w[l, r]·x[r], and w[l, r] moves by step Σ e[m] xf[m, l, r].
+
+    taps: The length of the filter.
+    step: The step size.
+    leak: Multiplies the weights each sample, so 1 is no leak.
+    initial: The first weights, shaped (speaker, reference, tap) for several channels. The default is zeros.
+
+        g.y = b.LMSFilter(32, step=0.01)(g.x, b.FIR(model)(g.x), g.e)
+
+    Source: Widrow and Stearns, "Adaptive Signal Processing".
+    """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("xf", "e")
-    taps: int
-    step: float = 1.0
-    leak: float = 1.0
-    initial: Array | None = None
+    taps: Count
+    step: NonNegative = 1.0
+    leak: Leak = 1.0
+    initial: Paths | None = None
     w: Array = state()
-    from_past: float = state(0.0)
-    reference: DelayLine = derived()
-    filtered: DelayLine = derived()
-
-    def check(self) -> None:
-        check_adaptation(self.taps, self.step, self.leak)
-        require(self.initial is None or self.initial.shape == (self.taps,), f"initial must hold {self.taps} weights.")
+    from_past: Array = state()
+    y: Array = scratch()
+    reference: ChannelLines = derived()
+    filtered: ChannelLines = derived()
+    example: Any = derived()
 
     def setup(self, context: Context) -> None:
-        self.w = np.zeros(self.taps) if self.initial is None else self.initial
-        self.reference, self.filtered = DelayLine(self.taps), DelayLine(self.taps)
-
-    def output(self, x: Sample) -> Sample:
-        self.reference.amend(x)
-        return self.from_past + self.w[0] * x
+        x, xf = context.wire_type("x"), context.wire_type("xf")
+        channels = xf.shape[: len(xf.shape) - len(x.shape)]
+        fits = len(x.shape) <= 1 and len(channels) in (0, 2) and xf.shape[len(channels) :] == x.shape
+        context.require(fits, f"'x' is {x}, so 'xf' must be that, or that for each microphone and speaker. It is {xf}.")
+        context.expect("e", channels[:1])
+        speakers = channels[1] if channels else 1
+        shape = (speakers, x.size, self.taps) if xf.shape else (self.taps,)
+        context.require(self.initial is None or self.initial.shape == shape, f"initial must be shaped {shape}.")
+        self.reference, self.filtered = ChannelLines(self.taps, x.size), ChannelLines(self.taps, xf.size)
+        self.w = np.zeros(shape) if self.initial is None else self.initial
+        self.from_past, self.y, self.example = np.zeros((speakers, 1)), np.zeros(speakers), np.zeros(channels[1:])[()]
+        context.produce(channels[1:])
 
     @unchecked
-    def update(self, xf: Sample, e: Sample) -> None:
+    def output(self, x: Real[Value]) -> Value:
+        self.reference.amend(x)
+        references = len(self.reference.samples)
+        for speaker in range(len(self.from_past)):
+            y = self.from_past[speaker, 0]
+            for reference in range(references):
+                y += flat(self.w)[(speaker * references + reference) * self.taps] * element(x, reference)
+            self.y[speaker] = y
+        return like(self.y, self.example)
+
+    @unchecked
+    def update(self, xf: Real[Value], e: Real[Value]) -> None:
         # The next output's sum rides along, with 0 for the sample to come, so the weights are read once a sample.
         self.filtered.push(xf)
-        self.reference.push(0.0)
-        scale, leak, total = self.step * e, self.leak, 0.0
-        w, u, x = self.w, self.filtered.recent(), self.reference.recent()
-        for age in range(len(w) - 1, -1, -1):  # oldest first: loading a sample that was just stored stalls
-            k = np.uint64(age)  # spares the test for a negative index
-            weight = leak * w[k] + scale * u[k]
-            w[k] = weight
-            total += weight * x[k]
-        self.from_past = total
+        self.reference.advance()
+        references, speakers = len(self.reference.samples), len(self.from_past)
+        pairs = speakers * references
+        for speaker in range(speakers):
+            total = 0.0
+            for reference in range(references):
+                pair = speaker * references + reference
+                w = flat(self.w)[pair * self.taps : (pair + 1) * self.taps]
+                for mic in range(1, len(self.filtered.samples) // pairs):
+                    add_scaled(w, self.step * element(e, mic) / self.leak, self.filtered.recent(mic * pairs + pair))
+                scale = self.step * element(e, 0)
+                total += adapt_and_filter(
+                    w, self.leak, scale, self.filtered.recent(pair), self.reference.recent(reference)
+                )
+            self.from_past[speaker, 0] = total
 
     def caption(self) -> str:
         return "LMS filter W"
 
 
-def check_adaptation(taps: int, step: float | None, leak: float = 1.0) -> None:
-    check_taps(taps)
-    require(step is None or 0 <= step < math.inf, f"a step must be 0 or more, not {step}.")
-    require(0 < leak <= 1, f"leak multiplies the weights each sample, so it lies in (0, 1]; 1 is none. It is {leak}.")
+@unchecked
+def adapt_and_filter(w: Array, leak: float, scale: float, u: Array, x: Array) -> float:
+    """w = leak w + scale u, and then w·x, in one pass."""
+    total = 0.0
+    for age in range(len(w) - 1, -1, -1):  # oldest first: loading a sample that was just stored stalls
+        k = np.uint64(age)  # spares the test for a negative index
+        weight = leak * w[k] + scale * u[k]
+        w[k] = weight
+        total += weight * x[k]
+    return total
 
 
 class FilteredX(Wiring):
-    """What the filtered-x controllers share. ``model`` is the controller's copy of the secondary path.
-
-    Without a ``step``, a StableStep block chooses one from the reference as it runs.
+    """
+    model: The controller's copy of the secondary path. For several channels it is shaped (mic, speaker, tap).
+    taps: The length of the control filter.
+    step: The step size. Without one, a StableStep block chooses it from the reference as it runs.
+    leak: Multiplies the weights each sample, so 1 is no leak.
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("e",)
-    model: Array
-    taps: int = 256
-    step: float | None = None
-    leak: float = 1.0
-
-    def check(self) -> None:
-        check_response(self.model)
-        check_adaptation(self.taps, self.step, self.leak)
+    model: Paths
+    taps: Count = 256
+    step: NonNegative | None = None
+    leak: Leak = 1.0
 
     def normaliser(self, **options: Any) -> Normaliser:
-        return Normaliser(self.taps, float(self.model @ self.model), **options)
+        return Normaliser(self.taps, float(np.square(self.model).sum()), **options)
 
     def stepped(self, g: Scope, x: Signal, e: Signal) -> Signal:
         g.mu = stable_step(self.model, self.taps, x) if self.step is None else self.step
@@ -90,11 +149,13 @@ class FilteredX(Wiring):
 
 
 class FxLMS(FilteredX):
-    """y(n) = w(n)·x(n);  w(n+1) = leak w(n) + step e(n) xf(n),  xf = model * x.
+    """Filtered-x LMS: y(n) = w(n)·x(n), and then w(n+1) = leak w(n) + step e(n) xf(n), where xf = model * x.
 
     Without a ``step``, it takes the stable normalised step divided by the recent peak of |xf|².
 
-        g.y = FxLMS(taps=256, step=1e-4, model=s)(x=g.x, e=g.e)
+        g.y = b.FxLMS(model, taps=256, step=1e-4)(x=g.x, e=g.e)
+
+    Source: Kuo and Morgan, "Active Noise Control Systems: Algorithms and DSP Implementations".
     """
 
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
@@ -108,12 +169,16 @@ class FxLMS(FilteredX):
 
 
 class FxNLMS(FilteredX):
-    """FxLMS with the step divided by |xf(n)|² and a floor that follows the signals' level: see Normaliser.
+    """Normalised filtered-x LMS: FxLMS with the step divided by |xf(n)|² plus a floor.
 
-    ``regularisation=0`` gives the textbook rule. Without a ``step``, it chooses a stable one as it runs.
+    regularisation: The size of that floor, which follows the signals' level: see Normaliser. 0 gives the textbook rule.
+
+        g.y = b.FxNLMS(model)(x=g.x, e=g.e)
+
+    Source: Kuo and Morgan, "Active Noise Control Systems: Algorithms and DSP Implementations".
     """
 
-    regularisation: float = 0.01
+    regularisation: NonNegative = 0.01
 
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
         g.xf = FIR(self.model)(x)
@@ -122,79 +187,29 @@ class FxNLMS(FilteredX):
         return g.filter
 
 
-class MixedNorm(Block):
-    """The slope of mix |u|^p + (1 - mix) |u|^q at u = e / rms(e), scaled so that p = q = 2 returns e itself."""
+class MultichannelFxLMS(FilteredX):
+    """Filtered-x LMS for any numbers of references, loudspeakers and microphones, from given first weights.
 
-    p: float = 2.0
-    q: float = 1.5
-    mix: float = 0.5
-    power: Average = derived()
+    ``model`` is shaped (mic, speaker, tap), and the weights (speaker, reference, tap). With one reference, x may be a
+    sample. Without a ``step``, it takes a normalised one that is small against the paths' length.
 
-    def check(self) -> None:
-        require(min(self.p, self.q) >= 1 and 0 <= self.mix <= 1, "p and q are at least 1, and mix lies from 0 to 1.")
+    normalised: Whether the step is divided by the energy in all of xf.
+    memory: For how many seconds that energy is held at its peak.
+    initial: The first weights. The default is zeros.
 
-    def setup(self, context: Context) -> None:
-        self.power = Average(0.1 * context.fs)
+        g.y = b.MultichannelFxLMS(np.ones((3, 2, 8)))(g.x, g.v)
 
-    def output(self, e: Sample) -> Sample:
-        scale = math.sqrt(self.power.push(e * e) + TINY)
-        size = abs(e) / scale
-        slope = self.mix * self.p * size ** (self.p - 1) + (1 - self.mix) * self.q * size ** (self.q - 1)
-        return math.copysign(scale * slope / 2, e)
-
-
-class FxGMN(FilteredX):
-    """Filtered-x generalised mixed norm: w += step [mix p |e|^(p-1) + (1 - mix) q |e|^(q-1)] sign(e) xf.
-
-    The error is measured against its own RMS and the step is normalised, so that the level does not matter. The duct
-    paper cites this method without defining it; this is the usual mixed-norm rule, not confirmed against its source.
+    Source: Elliott, Stothers and Nelson, "A multiple error LMS algorithm and its application to the active control of
+    sound and vibration".
     """
 
-    p: float = 2.0
-    q: float = 1.5
-    mix: float = 0.5
+    normalised: bool = False
+    memory: NonNegative = 0.0
+    initial: Paths | None = None
 
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        g.shaped = MixedNorm(self.p, self.q, self.mix)(e)
-        return FxNLMS(self.model, self.taps, self.step, self.leak)(x, g.shaped)
-
-
-class Trigonometric(Block):
-    """One channel of a functional link: sin(kπu) or cos(kπu) - 1 of u = x / peak, times peak / kπ.
-
-    The scaling keeps every channel the size of x at any level.
-    """
-
-    order: int
-    cosine: bool = False
-    peak: Peak = derived()
-
-    def setup(self, context: Context) -> None:
-        self.peak = Peak(12 * PEAK_MEMORY_SECONDS * context.fs)
-
-    def output(self, x: Sample) -> Sample:
-        scale = self.peak.push(abs(x)) / (self.order * math.pi) + TINY
-        return scale * (math.cos(x / scale) - 1 if self.cosine else math.sin(x / scale))
-
-    def caption(self) -> str:
-        return f"{'cos' if self.cosine else 'sin'} {self.order}\N{GREEK SMALL LETTER PI}x"
-
-
-class FLANN(FilteredX):
-    """Functional-link network: x, sin(kπx) and cos(kπx) for k up to ``order``, each with its own filtered-x LMS.
-
-    The linear channel takes the whole step, and the others share the fraction ``link_step`` of it.
-    """
-
-    order: int = 1
-    link_step: float = 0.1
-
-    def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
+        step = min(4 / effective_length(self.model, 0.05), 0.3) if self.step is None else self.step
         g.xf = FIR(self.model)(x)
-        g.scaled = self.stepped(g, x, self.normaliser()(x, g.xf, e))
-        y = LMSFilter(self.taps, leak=self.leak)(x, g.xf, g.scaled)
-        for order in range(1, self.order + 1):
-            for cosine in (False, True):
-                link, step = Trigonometric(order, cosine)(x), self.link_step / (2 * self.order)
-                y = y + LMSFilter(self.taps, step, self.leak)(link, FIR(self.model)(link), g.scaled)
-        return y
+        g.scaled = self.normaliser(memory=self.memory)(x, g.xf, e) if self.normalised or self.step is None else e
+        g.filter = LMSFilter(self.taps, step, self.leak, self.initial)(x, g.xf, g.scaled)
+        return g.filter

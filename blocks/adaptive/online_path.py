@@ -12,7 +12,11 @@ from ...runtime import (
     Array,
     Block,
     Context,
+    Count,
     Frame,
+    NonNegative,
+    Positive,
+    Reals,
     Sample,
     Scope,
     Signal,
@@ -23,9 +27,10 @@ from ...runtime import (
     dot,
     rfft_into,
     sample_rate,
+    scratch,
     state,
 )
-from ..signal.design import check_response, effective_length, power_of_two
+from ..design.responses import check_model, effective_length, power_of_two
 from ..signal.frames import FrameBuffer
 from ..signal.parts import TINY, Average, Energy, Peak
 from ..sources.generated import WhiteNoise
@@ -36,15 +41,22 @@ RESIDUE_STEP = 0.2
 
 
 class ProbeNoise(Block):
-    """Eq. 45: noise that follows the error's level, so that at the microphone it is ``ratio`` of the error's RMS.
+    """Noise that follows the error's level, so that at the microphone it is ``ratio`` of the error's RMS.
 
     It stays 15 dB below the uncontrolled noise. While ``urgency`` is above 0, it is as loud as the rest of the error.
     It does not follow a burst that only the error microphone hears.
+
+    path_gain: The norm of the secondary path's model.
+    ratio: The probe's share of the error's RMS.
+
+        g.y = b.ProbeNoise()(b.WhiteNoise(), g.x, g.e, g.e, 0.0)
+
+    Source: the duct paper, eq. 45.
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("x", "e", "d_hat", "urgency")
-    path_gain: float = 1.0
-    ratio: float = 0.3
+    path_gain: Positive = 1.0
+    ratio: NonNegative = 0.3
     error_power: Average = derived()
     noise_power: Average = derived()
     reference_power: Average = derived()
@@ -69,17 +81,26 @@ class ProbeNoise(Block):
 
 
 class PathIdentifier(Block):
-    """Eq. 52 and 53: err = e - model·probe - h·x;  model += step err probe / (|probe|² + taps var(err) / |model(0)|²).
+    """Follows the secondary path from the probe noise in the error:
+
+    err = e - model·probe - h·x;  model += step err probe / (|probe|² + taps var(err) / |model(0)|²).
 
     h is a second NLMS filter that takes the noise's own residue out of err; without it, each tone in the noise spoils
-    the model at its frequency. ``urgency``, from 1 down to 0, adds to the step. The model goes out every ``hop``
-    samples.
+    the model at its frequency. ``urgency``, from 1 down to 0, adds to the step.
+
+    initial: The model to start from.
+    step: The normalised step size.
+    hop: The model goes out every this many samples.
+
+        g.y = b.PathIdentifier(model)(b.WhiteNoise(0.01), g.x, g.e, 0.0)
+
+    Source: the duct paper, eq. 52 and 53.
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("probe", "x", "e", "urgency")
-    initial: Array
-    step: float = 0.003
-    hop: int = 32
+    initial: Reals
+    step: NonNegative = 0.003
+    hop: Count = 32
     path_energy: float = derived()
     probes: Energy = derived()
     references: Energy = derived()
@@ -87,6 +108,9 @@ class PathIdentifier(Block):
     error_power: Average = derived()
     model: Array = state()
     residue: Array = state()
+
+    def check(self) -> None:
+        check_model(self.initial)
 
     def setup(self, context: Context) -> None:
         self.model, self.path_energy = self.initial, float(self.initial @ self.initial)
@@ -113,16 +137,22 @@ class PathWatchdog(Block):
 
     Over the last few frames it measures the path from the probe to e at each frequency, and compares it with the model.
     The most that chance alone would give is taken off, so a burst, which owes nothing to the probe, raises no alarm.
+
+    seconds: How long the urgency lasts.
+    threshold: The model's error, against its energy, that raises the alarm.
+    frames: How many frames it averages.
+
+        g.y = b.PathWatchdog()(g.frame, b.FrameBuffer(64)(g.e), b.Constant(model))
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("model",)
-    seconds: float = RECOVERY_SECONDS
-    threshold: float = 0.03
-    frames: int = 12
+    seconds: Positive = RECOVERY_SECONDS
+    threshold: NonNegative = 0.03
+    frames: Count = 12
     window: Array = derived()
     fall: float = derived()
-    signal: Array = state()
-    spectra: Array = state()
+    signal: Array = scratch()
+    spectra: Array = scratch()
     sums: Array = state()
     cross: Array = state()
     heard: int = state(0)
@@ -187,15 +217,23 @@ class OnlinePathModel(Wiring):
 
     Send ``y - probe`` to the loudspeaker. ``model`` is a frame-rate wire that starts at ``initial``. ``restart`` is
     above 0 while the path is being measured afresh, when filters that adapt through the model should wait.
+
+    initial: The model to start from.
+    step: The PathIdentifier's step size.
+    ratio: The probe's share of the error's RMS.
+
+        g.y, g.probe, g.restart = b.OnlinePathModel(model)(g.x, g.e, g.e)
+
+    Source: the duct paper, eq. 44, 45, 52 and 53.
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("x", "e", "d_hat")
-    initial: Array
-    step: float = 0.003
-    ratio: float = 0.3
+    initial: Reals
+    step: NonNegative = 0.003
+    ratio: NonNegative = 0.3
 
     def check(self) -> None:
-        check_response(self.initial)
+        check_model(self.initial)
 
     def wire(self, g: Scope, x: Signal, e: Signal, d_hat: Signal) -> Modelled:
         length = effective_length(self.initial, 1e-2)

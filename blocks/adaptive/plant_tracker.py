@@ -13,6 +13,7 @@ from ...runtime import (
     Context,
     Frame,
     Part,
+    Reals,
     Sample,
     Vector,
     add_scaled,
@@ -153,10 +154,16 @@ class PlantTracker(Block):
     frame. If they explain that, the plant has changed: it asks for probe noise, which tells the two paths apart, and
     takes on each later fit that passes the same test. Sensor noise and bursts never pass it. Its inputs are frames of
     several hops, and a hop must be at least as long as each path.
+
+    primary: The primary path's model to start from.
+    secondary: The secondary path's.
+
+        g.frames = b.FrameBuffer(512, 64)(g.x)
+        g.y, g.secondary, g.level = b.PlantTracker(model, model)(g.frames, g.frames, g.frames)
     """
 
-    primary: Array
-    secondary: Array
+    primary: Reals
+    secondary: Reals
     hop: int = derived()
     fit: PathFit = derived()
     paths: Array = state()

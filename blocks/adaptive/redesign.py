@@ -9,6 +9,7 @@ from ...runtime import (
     Block,
     Context,
     Frame,
+    Reals,
     Vector,
     add_scaled,
     copy_into,
@@ -19,9 +20,9 @@ from ...runtime import (
     state,
     unchecked,
 )
-from ..signal.design import check_taps, power_of_two
+from ..design.responses import check_taps, power_of_two
+from ..design.spectral import LOADING
 from ..signal.parts import TINY
-from .design import LOADING
 
 WORTHWHILE = 0.8  # of the error: a smaller gain does not pay for the click of switching
 PRIOR_SHARE = 0.1
@@ -35,10 +36,15 @@ class WienerDesigner(Block):
     It designs for the ``heard`` spectrum, and keeps a tenth of its effort for the ``expected`` one in case the noise
     changes. Both are power spectra on an even grid from 0 to half the sample rate. A change of path takes effect at
     once. A change of spectrum is looked into now and then, and followed if it is worth 1 dB.
+
+    taps: The length of the filter.
+    expected: The spectrum to start from.
+
+        g.y = b.WienerDesigner(16, np.ones(8))(g.frame, g.frame, abs(g.frame))
     """
 
     taps: int
-    expected: Array
+    expected: Reals
     prior: Array = derived()
     interval: int = derived()
     known: Array = state()

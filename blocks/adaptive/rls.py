@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -11,59 +11,69 @@ from ...runtime import (
     Array,
     Block,
     Context,
+    NonNegative,
+    Positive,
+    Reals,
     Sample,
     Scope,
     Signal,
     Wiring,
+    Within,
     add_scaled,
-    copy_into,
     derived,
     dot,
-    require,
+    scratch,
     state,
     unchecked,
 )
-from ..signal.design import check_response, check_taps
 from ..signal.filters import FIR
 from ..signal.parts import TINY, Average, DelayLine, Peak
 
 MOST_TAPS = 4096  # the cost and the memory grow as the square
+ERROR_SECONDS = 0.25
+LEVEL_SAMPLES, LEVEL_PEAK_SECONDS = 32, 2.0
+ROUNDING = 1e-6
+Taps = Annotated[int, Within(1, MOST_TAPS)]
+Forgetting = Annotated[float, Within(0, 1, above=True)]
+Width = Annotated[float, Within(0, math.inf, above=True)]
 
 
 class RLSFilter(Block):
-    """y = w·x. Then, with u the taps of xf, err = target - w·u and ψ = exp(-err² / 2 (width rms)²) / level²:
+    """Recursive least squares: y = w·x. Then, with u the taps of xf and err = target - w·u,
 
-    k = ψ P u / (forgetting + ψ uᵀP u);  w += k err;  P = (P - k uᵀP) / forgetting;  P(0) = I / regularisation.
-    rms follows the error. Forgetting pauses while P's trace is above its first value, so that P cannot blow up in bands
-    where there is no sound.
+    k = ψ P u / (forgetting + ψ uᵀP u),  w += k err,  P = (P - k uᵀP) / forgetting,
+
+    where ψ = exp(-err² / 2 (width rms)²) / level², and rms follows the error. Forgetting pauses while P's trace is
+    above its first value, so that P cannot blow up in bands where there is no sound.
+
+    taps: The length of the filter.
+    forgetting: How much of the past is kept each sample.
+    regularisation: P starts as the identity divided by this.
+    width: An error this many times its RMS counts for less. The default counts all alike.
+
+        g.y = b.RLSFilter(16)(g.x, g.x, g.e, 1.0)
+
+    Source: Haykin, "Adaptive Filter Theory".
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("xf", "target", "level")
-    taps: int
-    forgetting: float = 1.0
-    regularisation: float = 0.01
-    width: float = math.inf
+    taps: Taps
+    forgetting: Forgetting = 1.0
+    regularisation: Positive = 0.01
+    width: Width = math.inf
     reference: DelayLine = derived()
     filtered: DelayLine = derived()
     error_power: Average = derived()
     w: Array = state()
     inverse: Array = state()
-    gain: Array = state()
+    gain: Array = scratch()
     last_gain: Array = state()
     last_scale: float = state(0.0)
     growth: float = state(1.0)
 
-    def check(self) -> None:
-        check_taps(self.taps, MOST_TAPS)
-        require(0 < self.forgetting <= 1, "forgetting lies in (0, 1].")
-        require(self.regularisation > 0 and self.width > 0, "regularisation and width must be above 0.")
-
     def setup(self, context: Context) -> None:
-        self.reference, self.filtered, self.error_power = (
-            DelayLine(self.taps),
-            DelayLine(self.taps),
-            Average(context.fs / 4),
-        )
+        self.reference, self.filtered = DelayLine(self.taps), DelayLine(self.taps)
+        self.error_power = Average(ERROR_SECONDS * context.fs)
         self.w, self.gain, self.last_gain = np.zeros((3, self.taps))
         self.inverse = np.eye(self.taps)[np.tril_indices(self.taps)] / self.regularisation
 
@@ -79,9 +89,8 @@ class RLSFilter(Block):
         trace = self.sweep(u)
         scale = kernel / (self.forgetting * level**2 + kernel * max(dot(u, self.gain), 0.0) + TINY)
         add_scaled(self.w, scale * error, self.gain)
-        copy_into(self.last_gain, self.gain)
-        self.last_scale = scale
-        self.growth = 1 / self.forgetting if trace * self.regularisation <= self.taps * (1 + 1e-9) else 1.0
+        self.last_gain[:], self.last_scale = self.gain, scale
+        self.growth = 1 / self.forgetting if trace * self.regularisation <= self.taps * (1 + ROUNDING) else 1.0
 
     @unchecked
     def sweep(self, u: Array) -> float:
@@ -102,31 +111,44 @@ class RLSFilter(Block):
 
 
 class RecentLevel(Block):
-    """The recent peak of the RMS of x, times ``gain``. Dividing by it makes least squares blind to the level."""
+    """The recent peak of the RMS of x. Dividing by it makes least squares blind to the level.
 
-    gain: float = 1.0
+    gain: Multiplies the result.
+
+        g.y = b.RecentLevel()(g.x)
+    """
+
+    gain: NonNegative = 1.0
     power: Average = derived()
     peak: Peak = derived()
 
     def setup(self, context: Context) -> None:
-        self.power, self.peak = Average(32), Peak(2 * context.fs)
+        self.power, self.peak = Average(LEVEL_SAMPLES), Peak(LEVEL_PEAK_SECONDS * context.fs)
 
     def output(self, x: Sample) -> Sample:
         return self.gain * math.sqrt(self.peak.push(self.power.push(x * x)))
 
 
 class FxRLS(Wiring):
-    """Filtered-x RLS in the modified form: it rebuilds d from e and the model, and fits the present weights to that."""
+    """Filtered-x RLS in the modified form: it rebuilds d from e and the model, and fits the present weights to that.
+
+    model: The controller's copy of the secondary path.
+    taps: The length of the control filter. The cost grows as its square.
+    forgetting: Goes to its RLSFilter, as do the next two.
+    regularisation: See RLSFilter.
+    width: See RLSFilter.
+
+        g.y = b.FxRLS(model, taps=32)(x=g.x, e=g.e)
+
+    Source: Kuo and Morgan, "Active Noise Control Systems: Algorithms and DSP Implementations".
+    """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("e",)
-    model: Array
-    taps: int = 256
-    forgetting: float = 0.99998
-    regularisation: float = 0.01
-    width: float = math.inf
-
-    def check(self) -> None:
-        check_response(self.model)
+    model: Reals
+    taps: Taps = 256
+    forgetting: Forgetting = 0.99998
+    regularisation: Positive = 0.01
+    width: Width = math.inf
 
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
         g.xf = FIR(self.model)(x)
@@ -140,6 +162,8 @@ class FxRMC(FxRLS):
     """Filtered-x recursive maximum correntropy: FxRLS in which an error far past ``width`` times its RMS counts little.
 
     The source's rule for adapting the kernel was not found. Here the kernel follows the error's RMS.
+
+        g.y = b.FxRMC(model, taps=32)(x=g.x, e=g.e)
     """
 
-    width: float = 3.0
+    width: Width = 3.0

@@ -6,11 +6,24 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from ...runtime import Array, Block, Context, Sample, Scope, Signal, Wiring, derived, dot, state, unchecked
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Count,
+    NonNegative,
+    Sample,
+    Scope,
+    Signal,
+    Wiring,
+    derived,
+    dot,
+    state,
+    unchecked,
+)
 from ..signal.filters import VariableFIR
 from ..signal.parts import TINY, Average, Energy
 from .bursts import BurstGate
-from .lms import check_adaptation
 
 
 class Adapted(NamedTuple):
@@ -19,19 +32,28 @@ class Adapted(NamedTuple):
 
 
 class RobustLMS(Block):
-    """The ASL-FxLMS update (eq. 47 and 56), normalised and protected against bursts.
+    """The adaptive filter of ASL-FxLMS, normalised and protected against bursts:
 
     y = w·x;  err = target - w·u;  w += step gate (err u - effort y x) / norm, with u the taps of xf, and
     norm = |u|² + effort |x|² + taps var(xf) (0.01 + 2 var(err) / var(d_hat)).
 
     The gate closes during a burst. ``effort`` keeps the filter out of bands where the loudspeaker is too weak for its
     model to be trusted. While ``restart`` is above 0, the weights stay at zero.
+
+    taps: The length of the filter.
+    step: The normalised step size.
+    effort: The penalty on the output's power, against the error's.
+    protected: Whether the gate and the terms that guard against bursts are used.
+
+        g.y, g.gate = b.RobustLMS(32)(g.x, b.FIR(model)(g.x), g.e, g.e, 0.0)
+
+    Source: the duct paper, eq. 47 and 56.
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("xf", "target", "d_hat", "restart")
-    taps: int = 256
-    step: float = 0.3
-    effort: float = 0.0
+    taps: Count = 256
+    step: NonNegative = 0.3
+    effort: NonNegative = 0.0
     protected: bool = True
     reference: Energy = derived()
     filtered: Energy = derived()
@@ -43,9 +65,6 @@ class RobustLMS(Block):
     w: Array = state()
     y: float = state(0.0)
     gate: float = state(0.0)
-
-    def check(self) -> None:
-        check_adaptation(self.taps, self.step)
 
     def setup(self, context: Context) -> None:
         self.w, self.reference, self.filtered = np.zeros(self.taps), Energy(self.taps), Energy(self.taps)
@@ -81,15 +100,23 @@ class RobustLMS(Block):
 
 
 class FineTuneFilter(Wiring):
-    """Eq. 33 and 34: a small adaptive correction, added to the output ``y_fixed`` of a trained controller.
+    """A small adaptive correction to the output of a trained controller: y = y_fixed + w·x.
 
-    ``model`` is a frame-rate wire with the secondary path's model.
+    ``model`` is a frame-rate wire with the secondary path's model. A RobustLMS fits w to d_hat - model * y_fixed.
+
+    taps: The length of the correction.
+    step: Its normalised step size.
+    effort: The penalty on its power.
+
+        g.y, g.gate = b.FineTuneFilter(32)(g.x, 0.5 * g.x, b.FIR(model)(g.x), g.e, b.Constant(model), 0.0)
+
+    Source: the duct paper, eq. 33 and 34.
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("xf", "d_hat", "model", "restart")
-    taps: int = 256
-    step: float = 0.03
-    effort: float = 0.0
+    taps: Count = 256
+    step: NonNegative = 0.03
+    effort: NonNegative = 0.0
 
     def wire(
         self, g: Scope, x: Signal, y_fixed: Signal, xf: Signal, d_hat: Signal, model: Signal, restart: Signal
@@ -100,9 +127,13 @@ class FineTuneFilter(Wiring):
 
 
 class DisturbanceEstimator(Wiring):
-    """Eq. 15: d_hat = e + model * y, where y is all that is sent to the loudspeaker.
+    """The noise as it would be with no control: d_hat = e + model * y, where y is all that the loudspeaker is sent.
 
     ``model`` is a frame-rate wire. For a fixed model, write ``e + FIR(model)(y)``.
+
+        g.y = b.DisturbanceEstimator()(g.e, g.x, g.frame)
+
+    Source: the duct paper, eq. 15.
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("model",)

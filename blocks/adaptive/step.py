@@ -11,49 +11,63 @@ from ...runtime import (
     Array,
     Block,
     Context,
+    Count,
+    Fraction,
     Frame,
+    NonNegative,
+    Real,
+    Reals,
     Sample,
     Signal,
+    Value,
     Vector,
     derived,
     irfft_into,
-    require,
     rfft_into,
+    scratch,
+    squared_norm,
     state,
 )
-from ..signal.design import effective_length, power_of_two
+from ..design.responses import effective_length, power_of_two
 from ..signal.frames import FrameBuffer
-from ..signal.parts import TINY, Average, Energy, Peak, Quietest
+from ..signal.parts import TINY, Average, MovingSum, Peak, Quietest
 
 
 class Normaliser(Block):
-    """e(n) / (|xf(n)|² + regularisation taps floor), over the last ``taps`` samples of xf.
+    """The normalised error: e(n) / (|xf(n)|² + regularisation taps floor), over ``taps`` samples.
 
     The floor is the recent peak power of x, times ``model_energy``, plus the least power of e so far. It stops the step
     from growing without bound in a pause, and scales with the signals. With ``memory`` seconds, |xf|² is held at its
     recent peak.
+
+    taps: The length of the filter that adapts.
+    model_energy: The sum of squares of the secondary path's model.
+    regularisation: The size of the floor. 0 gives the textbook rule.
+    memory: For how many seconds the energy is held at its peak.
+
+        g.y = b.Normaliser(32)(g.x, b.FIR(model)(g.x), g.e)
     """
 
-    taps: int
-    model_energy: float = 1.0
-    regularisation: float = 0.01
-    memory: float = 0.0
-    energy: Energy = derived()
+    taps: Count
+    model_energy: NonNegative = 1.0
+    regularisation: NonNegative = 0.01
+    memory: NonNegative = 0.0
+    energy: MovingSum = derived()
     held: Peak = derived()
     reference: Average = derived()
     loudest: Peak = derived()
     error: Quietest = derived()
 
-    def check(self) -> None:
-        require(min(self.regularisation, self.memory) >= 0, "regularisation and memory cannot be negative.")
-
     def setup(self, context: Context) -> None:
-        self.energy, self.held, self.loudest = Energy(self.taps), Peak(self.memory * context.fs), Peak(context.fs)
+        self.energy, self.held, self.loudest = MovingSum(self.taps), Peak(self.memory * context.fs), Peak(context.fs)
         self.reference, self.error = Average(32), Quietest(32)
 
-    def output(self, x: Sample, xf: Sample, e: Sample) -> Sample:
-        floor = self.model_energy * self.loudest.push(self.reference.push(x * x)) + self.error.push(e * e)
-        return e / (self.held.push(self.energy.push(xf)) + self.regularisation * self.taps * floor + TINY)
+    def output(self, x: Real[Value], xf: Real[Value], e: Real[Value]) -> Value:
+        floor = self.model_energy * self.loudest.push(self.reference.push(squared_norm(x))) + self.error.push(
+            squared_norm(e)
+        )
+        energy = self.held.push(self.energy.push(squared_norm(xf)))
+        return e * (1 / (energy + self.regularisation * self.taps * floor + TINY))
 
 
 class StableStep(Block):
@@ -63,17 +77,24 @@ class StableStep(Block):
     k ≥ 1, with r(k) = E[x(n) xf(n - k)]. The step keeps |1 + G| above ``margin`` at every frequency, for the spectrum
     of the last few frames. That is the mean behaviour, so only the share ``caution`` of it is used. It falls at once
     and rises slowly.
+
+    model: The controller's copy of the secondary path.
+    limit: The largest step that it gives.
+    margin: The least distance that the loop keeps from instability.
+    caution: The share of that step which is used.
+
+        g.y = b.StableStep(model)(b.FrameBuffer(512)(g.x))
     """
 
-    model: Array
-    limit: float = 0.3
-    margin: float = 0.4
-    caution: float = 0.24
+    model: Reals
+    limit: NonNegative = 0.3
+    margin: Fraction = 0.4
+    caution: NonNegative = 0.24
     window: Array = derived()
     response: Array = derived()
     power: Array = state()
-    signal: Array = state()
-    spectrum: Array = state()
+    signal: Array = scratch()
+    spectrum: Array = scratch()
     step: float = state()
 
     def setup(self, context: Context) -> None:

@@ -3,77 +3,101 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from ...runtime import Array, Block, Context, Element, Frame, Label, Scope, Signal, Vector, Wiring, require, state
-from ...runtime.arithmetic import Input
-from ...runtime.signals import System
-from ...runtime.simulation import Simulation
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Count,
+    Element,
+    Frame,
+    Label,
+    Reals,
+    Rows,
+    Scope,
+    Signal,
+    Simulation,
+    Vector,
+    Wiring,
+    Within,
+    require,
+    squared_norm,
+    state,
+)
+from ...runtime.language.rates import Input
+from ...runtime.language.scope import Runnable
 from ..signal.frames import FrameBuffer
 from .features import NoiseFeatures
 
+Votes = Annotated[int, Within(1, 1024)]
+
 
 class PCA(Block):
-    """z = components (v - mean): a fitted principal-component projection."""
+    """A fitted principal-component projection: z = components (v - mean).
 
-    mean: Array
-    components: Array
-    projected: Array = state()
+    mean: The mean of the features that it was fitted to.
+    components: A row, as long as ``mean``, for each output.
+
+        g.y = b.PCA(np.zeros(64), np.eye(2, 64))(g.frame)
+    """
+
+    mean: Reals
+    components: Rows
 
     def setup(self, context: Context) -> None:
         context.require(
-            self.components.shape[1:] == self.mean.shape, "components has a row as long as mean for each output."
+            self.components.shape[1] == len(self.mean), "components has a row as long as mean for each output."
         )
         context.expect("v", len(self.mean))
-        self.projected = np.zeros(len(self.components))
 
     def output(self, v: Frame[Vector]) -> Vector:
-        for i in range(len(self.projected)):
-            self.projected[i] = 0.0
-            for j in range(len(v)):
-                self.projected[i] += self.components[i, j] * (v[j] - self.mean[j])
-        return self.projected
+        return self.components @ (v - self.mean)
 
 
 class NearestCentre(Block):
-    """k-means assignment: the number of the nearest row of ``centres``."""
+    """The number of the cluster whose centre is nearest to v, as k-means assigns it.
 
-    centres: Array
+    centres: A row for each cluster.
+
+        g.y = b.NearestCentre(np.eye(3, 64))(g.frame)
+    """
+
+    centres: Rows
 
     def setup(self, context: Context) -> None:
-        context.require(self.centres.ndim == 2 and self.centres.size, "centres has a row for each cluster.")
         context.expect("v", self.centres.shape[1])
 
     def output(self, v: Frame[Vector]) -> Label:
         nearest, least = 0, math.inf
         for k in range(len(self.centres)):
-            distance = 0.0
-            for j in range(len(v)):
-                distance += (v[j] - self.centres[k, j]) ** 2
+            distance = squared_norm(v - self.centres[k])
             if distance < least:
                 nearest, least = k, distance
         return nearest
 
 
 class MajorityVote(Block):
-    """The commonest of the last ``frames`` labels. On a tie the present choice stays."""
+    """The commonest of the last few labels. On a tie, the present choice stays.
 
-    frames: int = 8
+    frames: How many labels vote.
+
+        g.y = b.MajorityVote(8)(b.Hold(64)(g.label))
+    """
+
+    frames: Votes = 8
     recent: Array = state()
     count: int = state(0)
     choice: int = state(0)
-
-    def check(self) -> None:
-        require(self.frames >= 1, "a vote needs at least one frame.")
 
     def setup(self, context: Context) -> None:
         self.recent = np.full(self.frames, -1)
 
     def output(self, label: Frame[Label]) -> Label:
         self.recent[self.count % self.frames] = label
-        self.count += 1
+        self.count = (self.count + 1) % self.frames
         for candidate in self.recent:
             if candidate >= 0 and self.votes(candidate) > self.votes(self.choice):
                 self.choice = int(candidate)
@@ -95,7 +119,7 @@ class Clusters(NamedTuple):
 
 def window_features(features: Element, windows: Array, fs: float) -> Array:
     """The features of each row, from the same blocks that run in the loop."""
-    g = System(fs)
+    g = Runnable(fs)
     g.window = Input(windows.shape[1], hop=1)
     g.features = features(g.window)
     return Simulation(g, record="features").feed(window=windows)["features"]
@@ -119,14 +143,26 @@ def fit_clusters(
 
 
 class NoiseClassifier(Wiring):
-    """The room paper's classifier. The window just finished gives the label for the next."""
+    """Tells which cluster of noise is sounding. The window just finished gives the label for the next.
 
-    mean: Array
-    components: Array
-    centres: Array
+    mean: Goes to its PCA block. ``fit_clusters`` gives this and the next two.
+    components: Goes to its PCA block.
+    centres: Goes to its NearestCentre block.
+    features: The kind of NoiseFeatures.
+    length: The samples in a window.
+    votes: How many windows vote on the label.
+
+        g.y = b.NoiseClassifier(np.zeros(6), np.eye(3, 6), np.eye(3))(g.x)
+
+    Source: the room paper, Figure 2.
+    """
+
+    mean: Reals
+    components: Rows
+    centres: Rows
     features: str = "entropy"
-    length: int = 512
-    votes: int = 8
+    length: Count = 512
+    votes: Votes = 8
 
     def wire(self, g: Scope, x: Signal) -> Signal:
         g.frame = FrameBuffer(self.length)(x)

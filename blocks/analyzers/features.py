@@ -9,24 +9,32 @@ import numpy as np
 from ...runtime import (
     Array,
     Block,
+    Complex,
     Context,
+    Count,
     Frame,
+    Matrix,
+    NonNegative,
+    Real,
     Scope,
     Signal,
+    Value,
     Vector,
     Wiring,
     derived,
-    dot,
+    flat,
     require,
-    state,
+    scratch,
+    squared_norm,
     unchecked,
 )
 from ..signal.parts import TINY
 from ..signal.vectors import Stack
 from .fourier import Spectrum
-from .vmd import VMD
+from .vmd import VMD, ModeCount
 
 FEATURE_SETS = ("entropy", "modes", "bands")
+LEAST_SHARE = 1e-9  # of the energy, so that silence has a logarithm
 
 
 def random_windows(clip: Array, count: int, length: int = 512, seed: int = 0) -> Array:
@@ -38,57 +46,57 @@ def random_windows(clip: Array, count: int, length: int = 512, seed: int = 0) ->
 
 
 class Normalise(Block):
-    """A window with zero mean and unit deviation or, with ``min_max``, spread over 0 to 1. Silence gives zeros.
+    """Gives a window zero mean and unit deviation. Silence gives zeros.
 
-    It is for the classifier only: a window's scale is known only when the window is over.
+    It is for a classifier only, because a window's scale is known only when the window is over.
+
+    min_max: Spread the window over 0 to 1 instead, as the room paper does.
+
+        g.y = b.Normalise()(g.frame)
     """
 
     min_max: bool = False
-    window: Array = state()
-
-    def setup(self, context: Context) -> None:
-        self.window = np.zeros(context.length("frame"))
 
     def output(self, frame: Frame[Vector]) -> Vector:
         low, high = frame.min(), frame.max()
         offset, scale = (low, high - low) if self.min_max else (frame.mean(), frame.std())
-        for n in range(len(frame)):
-            self.window[n] = (frame[n] - offset) / scale if high > low and scale > 0 else 0.0
-        return self.window
+        return (frame - offset) * (1 / scale if high > low and scale > 0 else 0.0)
 
 
 class ApproximateEntropy(Block):
-    """Pincus's approximate entropy, Φ(order) - Φ(order + 1), of each mode in ``modes``.
+    """The approximate entropy, Φ(order) - Φ(order + 1), of each row of ``modes``. For one signal, give it twice.
 
-    Two runs of samples match if they differ nowhere by more than ``tolerance`` times the deviation of ``frame``. A run
-    matches itself. For one signal, give it as both inputs.
+    A run of samples counts as matching itself.
+
+    order: How many samples make a run.
+    tolerance: Two runs match if they differ nowhere by more than this many deviations of ``frame``.
+
+        g.y = b.ApproximateEntropy()(b.VMD()(g.frame).modes, g.frame)
+
+    Source: Pincus, "Approximate entropy as a measure of system complexity".
     """
 
-    order: int = 2
-    tolerance: float = 0.2
-    streaks: Array = state()
-    matches: Array = state()
-    entropies: Array = state()
+    order: Count = 2
+    tolerance: NonNegative = 0.2
+    streaks: Array = scratch()
+    short_matches: Array = scratch()
+    long_matches: Array = scratch()
+    entropies: Array = scratch()
 
     def setup(self, context: Context) -> None:
         length, total = context.length("frame"), context.length("modes")
-        context.require(
-            total % length == 0 and 1 <= self.order < length, "modes holds whole frames, longer than the order."
-        )
-        self.streaks, self.matches = np.zeros(length, np.int64), np.zeros((2, length), np.int64)
+        context.require(total % length == 0 and self.order < length, "modes holds whole frames, longer than the order.")
+        self.streaks, self.short_matches, self.long_matches = np.zeros((3, length), np.int64)
         self.entropies = np.zeros(total // length)
         context.produce(len(self.entropies))
 
-    def output(self, modes: Frame[Vector], frame: Frame[Vector]) -> Vector:
-        radius = self.tolerance * frame.std()
+    def output(self, modes: Frame[Real[Value]], frame: Frame[Vector]) -> Vector:
+        radius, runs = self.tolerance * frame.std(), len(frame) - self.order + 1
         for k in range(len(self.entropies)):
-            self.count_matches(modes[k * len(frame) : (k + 1) * len(frame)], radius)
-            runs, entropy = len(frame) - self.order + 1, 0.0
-            for i in range(runs):
-                entropy += math.log(self.matches[0, i] / runs) / runs
-            for i in range(runs - 1):
-                entropy -= math.log(self.matches[1, i] / (runs - 1)) / (runs - 1)
-            self.entropies[k] = entropy
+            self.count_matches(flat(modes)[k * len(frame) : (k + 1) * len(frame)], radius)
+            self.entropies[k] = _mean_log_share(self.short_matches[:runs]) - _mean_log_share(
+                self.long_matches[: runs - 1]
+            )
         return self.entropies
 
     @unchecked
@@ -96,7 +104,7 @@ class ApproximateEntropy(Block):
         """From the end back. ``streaks[lag]`` is for how many samples from i on x stays near x that far ahead."""
         streaks, order = self.streaks, self.order
         for i in range(len(x) - 1, -1, -1):
-            here, later, short, long = x[i], x[i + 1 :], self.matches[0, i + 1 :], self.matches[1, i + 1 :]
+            here, later, short, long = x[i], x[i + 1 :], self.short_matches[i + 1 :], self.long_matches[i + 1 :]
             streaks[len(later)], shorts, longs = 0, 1, 1
             for lag in range(len(later)):
                 streak = streaks[lag] + 1 if abs(here - later[lag]) <= radius else 0
@@ -105,59 +113,76 @@ class ApproximateEntropy(Block):
                 long[lag] += streak > order
                 shorts += streak >= order
                 longs += streak > order
-            self.matches[0, i], self.matches[1, i] = shorts, longs
+            self.short_matches[i], self.long_matches[i] = shorts, longs
+
+
+def _mean_log_share(matches: Array) -> float:
+    total = 0.0
+    for count in matches:
+        total += math.log(count / len(matches))
+    return total / len(matches)
 
 
 class ModeEnergies(Block):
-    """For each mode, the log of its centre frequency, and then for each the log of its share of the energy."""
+    """For each mode of a VMD, the log of its centre frequency; and then for each, the log of its share of the energy.
 
-    features: Array = state()
+    g.y = b.ModeEnergies()(*b.VMD()(g.frame))
+    """
+
+    features: Array = scratch()
 
     def setup(self, context: Context) -> None:
+        context.expect("frequencies", context.shape("modes")[0])
         self.features = np.zeros(2 * context.length("frequencies"))
 
-    def output(self, modes: Frame[Vector], frequencies: Frame[Vector]) -> Vector:
-        count, total = len(frequencies), dot(modes, modes) + TINY
-        length = len(modes) // count
-        for k in range(count):
-            self.features[k] = math.log(frequencies[k] + 1.0)
-            self.features[count + k] = math.log(
-                dot(modes[k * length : (k + 1) * length], modes[k * length :]) / total + 1e-9
-            )
+    def output(self, modes: Frame[Matrix], frequencies: Frame[Vector]) -> Vector:
+        total = squared_norm(modes) + TINY
+        for k in range(len(modes)):
+            self.features[k] = math.log(abs(frequencies[k]) + 1.0)
+            self.features[len(modes) + k] = math.log(squared_norm(modes[k]) / total + LEAST_SHARE)
         return self.features
 
 
 class BandEnergies(Block):
-    """The log of the share of a Spectrum's energy in each of about ``bands`` log-spaced bands."""
+    """The log of the share of a Spectrum's energy in each of several bands, which are evenly spaced in log frequency.
 
-    bands: int = 20
+    bands: The number of bands. Those that would be narrower than a bin are left out.
+
+        g.y = b.BandEnergies()(b.Spectrum()(g.frame).amplitudes)
+    """
+
+    bands: Count = 20
     edges: Array = derived()
-    features: Array = state()
+    features: Array = scratch()
 
     def setup(self, context: Context) -> None:
-        self.edges = 2 * np.unique(
-            np.geomspace(1, context.length("amplitudes") // 2, self.bands + 1).round().astype(int)
-        )
+        self.edges = np.unique(np.geomspace(1, context.length("amplitudes"), self.bands + 1).round().astype(int))
         self.features = np.zeros(len(self.edges) - 1)
 
-    def output(self, amplitudes: Frame[Vector]) -> Vector:
-        total = dot(amplitudes, amplitudes) + TINY
+    def output(self, amplitudes: Frame[Complex[Vector]]) -> Vector:
+        total = squared_norm(amplitudes) + TINY
         for k in range(len(self.features)):
-            band = amplitudes[self.edges[k] : self.edges[k + 1]]
-            self.features[k] = math.log(dot(band, band) / total + 1e-9)
+            self.features[k] = math.log(
+                squared_norm(amplitudes[self.edges[k] : self.edges[k + 1]]) / total + LEAST_SHARE
+            )
         return self.features
 
 
 class NoiseFeatures(Wiring):
-    """The features of a window. ``kind`` is one of:
+    """The features of a window, for a classifier.
 
-    ``entropy``: the paper's, the approximate entropy of each VMD mode.
-    ``modes``: those, and each mode's centre frequency and energy.
-    ``bands``: energies in log-spaced bands, with no VMD.
+    kind: "entropy" is the room paper's: the approximate entropy of each VMD mode. "modes" adds each mode's centre
+        frequency and energy. "bands" is band energies, with no VMD.
+    modes: The number of VMD modes.
+    min_max: Goes to its Normalise block.
+
+        g.y = b.NoiseFeatures("bands")(g.frame)
+
+    Source: the room paper, section 2.2.
     """
 
     kind: str = "entropy"
-    modes: int = 6
+    modes: ModeCount = 6
     min_max: bool = False
 
     def check(self) -> None:

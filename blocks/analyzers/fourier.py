@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import cmath
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import scipy
@@ -12,76 +12,79 @@ import scipy
 from ...runtime import (
     Array,
     Block,
+    Complex,
     Context,
+    Count,
     Frame,
+    NonNegative,
+    Real,
     Sample,
     Scope,
     Signal,
     Value,
     Vector,
     Wiring,
+    Within,
     add_scaled,
     derived,
     dot,
-    require,
-    rfft_into,
+    element,
+    scratch,
+    squared_norm,
     state,
 )
+from ...runtime.limits import MAX_TAPS
 from ..signal.frames import FrameBuffer, Hold
 from ..signal.parts import TINY
 
+Tones = Annotated[int, Within(1, 256)]
+FrameLength = Annotated[int, Within(8, MAX_TAPS)]
+FLAT_PEAK = 1e-6  # keeps a parabola through three equal levels from having no vertex
+LOCKING_FRAMES = 4
+
 
 class Spectra(NamedTuple):
-    amplitudes: Vector
+    amplitudes: Complex[Vector]
     frequencies: Vector
 
 
 class Spectrum(Block):
-    """The FFT of a Hann-windowed frame: a Fourier analyzer at every bin.
+    """The FFT of a Hann-windowed frame, which is a Fourier analyzer at every bin.
 
-    ``amplitudes`` holds a and b for each bin in turn, for a cos + b sin, and ``frequencies`` the bins in Hz.
+    ``amplitudes`` is complex: a tone a cos + b sin on a bin gives a - jb there. ``frequencies`` has the bins in Hz.
+
+        g.y, g.bins = b.Spectrum()(g.frame)
     """
 
     window: Array = derived()
     frequencies: Array = derived()
-    signal: Array = state()
-    spectrum: Array = state()
-    amplitudes: Array = state()
 
     def setup(self, context: Context) -> None:
         length = context.length("frame")
         self.window = scipy.signal.get_window("hann", length) * 4 / length
         self.frequencies = np.fft.rfftfreq(length, 1 / context.fs)
-        self.signal, self.spectrum = np.zeros(length), np.zeros(length // 2 + 1, complex)
-        self.amplitudes = np.zeros(2 * len(self.spectrum))
 
     def output(self, frame: Frame[Vector]) -> Spectra:
-        for n in range(len(frame)):
-            self.signal[n] = self.window[n] * frame[n]
-        rfft_into(self.spectrum, self.signal)
-        for k in range(len(self.spectrum)):
-            self.amplitudes[2 * k], self.amplitudes[2 * k + 1] = self.spectrum[k].real, -self.spectrum[k].imag
-        return Spectra(self.amplitudes, self.frequencies)
+        return Spectra(np.fft.rfft(self.window * frame), self.frequencies)
 
 
 class RunningSpectrum(Block):
-    """The power in each bin of a Spectrum, averaged over about ``frames`` frames, and scaled to a sum of 1."""
+    """The recent average of the power in each bin of a Spectrum, scaled to a sum of 1.
 
-    frames: int = 16
+    frames: About how many frames the average remembers.
+
+        g.y = b.RunningSpectrum()(b.Spectrum()(g.frame).amplitudes)
+    """
+
+    frames: Count = 16
     power: Array = state()
-    shares: Array = state()
 
     def setup(self, context: Context) -> None:
-        self.power, self.shares = np.zeros((2, context.length("amplitudes") // 2))
+        self.power = np.zeros(context.length("amplitudes"))
 
-    def output(self, amplitudes: Frame[Vector]) -> Vector:
-        total = TINY
-        for k in range(len(self.power)):
-            self.power[k] += (amplitudes[2 * k] ** 2 + amplitudes[2 * k + 1] ** 2 - self.power[k]) / self.frames
-            total += self.power[k]
-        for k in range(len(self.power)):
-            self.shares[k] = self.power[k] / total
-        return self.shares
+    def output(self, amplitudes: Frame[Complex[Vector]]) -> Vector:
+        self.power += (np.abs(amplitudes) ** 2 - self.power) / self.frames
+        return self.power / (self.power.sum() + TINY)
 
 
 class _Peaks(Block):
@@ -94,31 +97,26 @@ class _Peaks(Block):
     def setup(self, context: Context) -> None:
         self.levels, self.found = np.zeros(context.length("frequencies")), np.zeros(self.tones)
 
-    def output(self, amplitudes: Frame[Vector], frequencies: Frame[Vector]) -> Vector:
-        if dot(amplitudes, amplitudes) < TINY or 0 < self.lock <= self.heard:
+    def output(self, amplitudes: Frame[Complex[Vector]], frequencies: Frame[Vector]) -> Vector:
+        if 0 < self.lock <= self.heard or squared_norm(amplitudes) < TINY:
             return self.found
         self.heard += 1
         for k in range(len(self.levels)):
-            kept = self.levels[k] if self.lock else 0.0
-            self.levels[k] = kept + amplitudes[2 * k] ** 2 + amplitudes[2 * k + 1] ** 2 + TINY
+            self.levels[k] = (self.levels[k] if self.lock else 0.0) + squared_norm(amplitudes[k]) + TINY
         ceiling = math.inf
         for tone in range(self.tones):
             peak = self.highest_below(ceiling)
             if peak:
                 ceiling = self.levels[peak]
                 a, b, c = math.log(self.levels[peak - 1]), math.log(ceiling), math.log(self.levels[peak + 1])
-                self.found[tone] = frequencies[1] * (peak + 0.5 * (a - c) / (a - 2 * b + c - 1e-12))
+                self.found[tone] = frequencies[1] * (peak + 0.5 * (a - c) / min(a - 2 * b + c, -FLAT_PEAK))
         return self.found
 
     def highest_below(self, ceiling: float) -> int:
-        best = 0
-        for k in range(1, len(self.levels) - 1):
-            level = self.levels[k]
-            if (
-                self.levels[k - 1] < level < ceiling
-                and level >= self.levels[k + 1]
-                and (not best or level > self.levels[best])
-            ):
+        best, levels = 0, self.levels
+        for k in range(1, len(levels) - 1):
+            is_peak = levels[k - 1] < levels[k] < ceiling and levels[k] >= levels[k + 1]
+            if is_peak and (not best or levels[k] > levels[best]):
                 best = k
         return best
 
@@ -127,47 +125,48 @@ class _Peaks(Block):
 
 
 class FrequencyTracker(Wiring):
-    """The ``tones`` strongest frequencies of the last frame in Hz, as a vector, refined between bins by a parabola.
+    """The strongest frequencies of the last frame in Hz, as a vector, refined between bins by a parabola.
 
-    With ``lock``, it averages that many frames of sound at the start, and then stays.
+    tones: How many frequencies it gives.
+    length: The samples in a frame.
+    lock: If above 0, it averages this many frames of sound at the start, and then stays.
+
+        g.y = b.FrequencyTracker(tones=2)(g.x)
     """
 
-    tones: int = 1
-    length: int = 256
-    lock: int = 0
-
-    def check(self) -> None:
-        require(self.tones >= 1 and self.length >= 8, "a tracker needs at least one tone and 8 samples.")
+    tones: Tones = 1
+    length: FrameLength = 256
+    lock: Annotated[int, Within(0)] = 0
 
     def wire(self, g: Scope, x: Signal) -> Signal:
         return _Peaks(self.tones, self.lock)(*Spectrum()(FrameBuffer(self.length)(x)))
 
 
 class Oscillator(Block):
-    """[cos φ, sin φ] for each frequency on its input, in Hz. The phase φ runs on without a jump when one changes."""
+    """The pair [cos φ, sin φ] for each frequency on its input, in Hz. When one changes, its phase φ does not jump.
+
+    g.y = b.Oscillator()(120.0)
+    """
 
     per_hertz: float = derived()
-    frequencies: Array = state()
-    tuned_to: Array = state()
-    turns: Array = state()
     phasors: Array = state()
-    waves: Array = state()
+    tuned_to: Array = scratch()
+    turns: Array = scratch()
+    waves: Array = scratch()
 
     def setup(self, context: Context) -> None:
         self.per_hertz, tones = 2 * math.pi / context.fs, context.length("frequency")
-        self.frequencies, self.tuned_to = np.zeros((2, tones))
+        self.tuned_to, self.waves = np.zeros(tones), np.zeros(2 * tones)
         self.turns, self.phasors = np.ones((2, tones), complex)
-        self.waves = np.zeros(2 * tones)
 
-    def output(self, frequency: Value) -> Vector:
-        self.frequencies[:] = frequency
+    def output(self, frequency: Real[Value]) -> Vector:
         for k in range(len(self.phasors)):
-            if self.frequencies[k] != self.tuned_to[k]:
-                self.tuned_to[k] = self.frequencies[k]
-                self.turns[k] = cmath.rect(1.0, self.per_hertz * self.frequencies[k])
-            cos, sin = self.phasors[k].real, self.phasors[k].imag
-            self.waves[2 * k], self.waves[2 * k + 1] = cos, sin
-            self.phasors[k] *= self.turns[k] * (1.5 - 0.5 * (cos * cos + sin * sin))  # holds its length at 1
+            if element(frequency, k) != self.tuned_to[k]:
+                self.tuned_to[k] = element(frequency, k)
+                self.turns[k] = cmath.rect(1.0, self.per_hertz * self.tuned_to[k])
+            phasor = self.phasors[k]
+            self.waves[2 * k], self.waves[2 * k + 1] = phasor.real, phasor.imag
+            self.phasors[k] = phasor * self.turns[k] * (1.5 - 0.5 * squared_norm(phasor))  # holds its length at 1
         return self.waves
 
 
@@ -177,16 +176,21 @@ class Analysed(NamedTuple):
 
 
 class FourierAnalyzer(Block):
-    """Eq. 21 to 28: tone = c·waves;  c += step (v - tone) waves. ``waves`` comes from an Oscillator."""
+    """Fits the waves of an Oscillator to v: tone = c·waves, and then c += step (v - tone) waves.
 
-    step: float = 0.02
+    step: The step size. Times the number of tones, it must be below 2.
+
+        g.y, g.weights = b.FourierAnalyzer()(b.Oscillator()(120.0), g.x)
+
+    Source: the duct paper, eq. 21 to 28.
+    """
+
+    step: NonNegative = 0.02
     amplitudes: Array = state()
 
     def setup(self, context: Context) -> None:
         self.amplitudes = np.zeros(context.length("waves"))
-        context.require(
-            0 <= self.step * len(self.amplitudes) < 4, "the step times the number of tones must be below 2."
-        )
+        context.require(self.step * len(self.amplitudes) < 4, "the step times the number of tones must be below 2.")
 
     def output(self, waves: Vector) -> Analysed:
         return Analysed(dot(self.amplitudes, waves), self.amplitudes)
@@ -195,30 +199,41 @@ class FourierAnalyzer(Block):
         add_scaled(self.amplitudes, self.step * (v - dot(self.amplitudes, waves)), waves)
 
 
-class ErrorFourierAnalyzer(Wiring):
-    """Eq. 25 to 28: once a frame, the amplitudes of e at the frequencies of a matching PreFourierAnalyzer."""
+class _FrameAnalyzer(Wiring):
+    """
+    tones: How many of the strongest tones it follows. The paper has 1. The default is every bin of the frame's FFT.
+    length: The samples in a frame.
+    step: The step size of the analyzer that follows tones.
+    """
 
-    tones: int | None = None
-    length: int = 256
-    step: float = 0.02
+    tones: Tones | None = None
+    length: FrameLength = 256
+    step: NonNegative = 0.02
+
+
+class ErrorFourierAnalyzer(_FrameAnalyzer):
+    """Once a frame, the complex amplitudes of e at the frequencies that a matching PreFourierAnalyzer gives.
+
+        g.y = b.ErrorFourierAnalyzer()(g.e, b.PreFourierAnalyzer()(g.x).frequencies)
+
+    Source: the duct paper, eq. 25 to 28.
+    """
 
     def wire(self, g: Scope, e: Signal, frequencies: Signal) -> Signal:
         if self.tones is None:
             return Spectrum()(FrameBuffer(self.length)(e)).amplitudes
         g.tone, g.amplitudes = FourierAnalyzer(self.step)(Oscillator()(frequencies), e)
-        return Hold(self.length)(g.amplitudes)
+        g.held = Hold(self.length)(g.amplitudes)
+        return g.held[::2] - 1j * g.held[1::2]
 
 
-class PreFourierAnalyzer(Wiring):
-    """Eq. 21 to 24: once a frame, the amplitudes of x and their frequencies.
+class PreFourierAnalyzer(_FrameAnalyzer):
+    """Once a frame, the complex amplitudes of x, and their frequencies in Hz.
 
-    ``tones=1`` follows the strongest tone, as the paper does, and a larger number that many. By default it takes every
-    bin of the frame's FFT.
+        g.y, g.bins = b.PreFourierAnalyzer()(g.x)
+
+    Source: the duct paper, eq. 21 to 24.
     """
-
-    tones: int | None = None
-    length: int = 256
-    step: float = 0.02
 
     def wire(self, g: Scope, x: Signal) -> Spectra:
         if self.tones is None:
@@ -228,10 +243,17 @@ class PreFourierAnalyzer(Wiring):
 
 
 class SelfLoadingFilter(Wiring):
-    """Eq. 48 to 51: the strongest tone of x, to be added to x. Its frequency is fixed from the first sound."""
+    """The strongest tone of x, which ASL-FxLMS adds to x. The tone's frequency is fixed from the first sound.
 
-    step: float = 0.05
+    step: The step size of its FourierAnalyzer.
+
+        g.y = g.x + b.SelfLoadingFilter()(g.x)
+
+    Source: the duct paper, eq. 48 to 51.
+    """
+
+    step: NonNegative = 0.05
 
     def wire(self, g: Scope, x: Signal) -> Signal:
-        g.frequency = FrequencyTracker(lock=4)(x)
+        g.frequency = FrequencyTracker(lock=LOCKING_FRAMES)(x)
         return FourierAnalyzer(self.step)(Oscillator()(g.frequency), x).tone

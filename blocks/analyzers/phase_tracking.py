@@ -11,8 +11,11 @@ import numpy as np
 from ...runtime import (
     Array,
     Block,
+    Complex,
     Context,
+    Fraction,
     Frame,
+    Reals,
     Sample,
     Scope,
     Signal,
@@ -20,18 +23,28 @@ from ...runtime import (
     Wiring,
     add_scaled,
     derived,
-    dot,
+    scratch,
+    squared_norm,
     state,
     unchecked,
 )
 from ..signal.filters import FIR, VariableFIR
 from ..signal.parts import TINY
-from .fourier import ErrorFourierAnalyzer, PreFourierAnalyzer
+from .fourier import ErrorFourierAnalyzer, PreFourierAnalyzer, Tones
 
-SEARCH = 8  # samples either way, in one frame
+COARSE_LAGS, COARSE_SPACING = 32, 0.25  # either way, so it searches 8 samples in one frame
+FINE_LAGS, FINE_SPACING = 20, 0.01
+NEARNESS = 0.002  # a peak counts for this much less for each squared sample of lag
 LONGEST_SHIFT = 12
-SINC_HALF = 8
+LOWEST_GAIN, HIGHEST_GAIN = 0.5, 2.0
+LARGEST_GAIN_STEP = 1.65
+USUAL_FRAMES = 16
+LOUD_FRAME = 1.5  # times the usual power
+QUIET_START = 1e-3  # a usual power this far below a frame's was only the silence before the sound
+UNEXPLAINED_OF_ARRIVED, UNEXPLAINED_OF_ERROR = 0.3, 0.7
 ENGAGING_ERROR = 0.05  # of the noise's power. On a voiced sound, any small error looks like a delay and a gain
+SINC_HALF = 8
+EARLY_ENERGY = 0.01
 
 
 class Correction(NamedTuple):
@@ -40,84 +53,104 @@ class Correction(NamedTuple):
 
 
 class PhaseTracker(Block):
-    """The ``delay``, in samples, and the ``gain`` that the plant has gained (eq. 29 to 32).
+    """Finds the delay, in samples, and the gain that the plant has gained since its filter was designed.
 
-    ``predicted`` (R) is the anti-noise that the filter was designed to deliver, so R - E is what arrived. Each frame,
-    the peak of c(t) = Re Σ (R - E) conj(R) e^(jωt) / Σ |R|² gives what is still uncompensated, and ``rate`` of it is
-    taken on. Frames whose error a delay and a gain do not explain, and sudden loud ones, are skipped. It does
-    nothing until one that they do explain is within 13 dB of the noise.
+    ``predicted`` (R) is the spectrum of the anti-noise that the filter was designed to deliver, so R - E is what
+    arrived. Each frame, the peak of c(t) = Re Σ (R - E) conj(R) e^(jωt) / Σ |R|² gives what is still uncompensated.
+    It skips sudden loud frames, and those whose error a delay and a gain do not explain. It does nothing until one that
+    they do explain is within 13 dB of the noise.
+
+    rate: The share of each frame's finding that it takes on.
+
+        g.pre, g.bins = b.PreFourierAnalyzer()(g.x)
+        g.y, g.gain = b.PhaseTracker()(g.pre, b.ErrorFourierAnalyzer()(g.e, g.bins), g.bins)
+
+    Source: the duct paper, eq. 29 to 32.
     """
 
-    rate: float = 0.2
+    rate: Fraction = 0.2
     per_hertz: float = derived()
-    cross: Array = state()
-    phasors: Array = state()
     usual: float = state(0.0)
     engaged: bool = state(False)
     delay: float = state(0.0)
     gain: float = state(1.0)
+    terms: Array = scratch()
+    turns: Array = scratch()
 
     def setup(self, context: Context) -> None:
-        context.same_length("predicted", "error")
-        context.expect("predicted", 2 * context.length("frequencies"))
-        self.per_hertz, self.cross = 2 * math.pi / context.fs, np.zeros(context.length("frequencies"), complex)
-        self.phasors = np.zeros((2, len(self.cross)), complex)
+        for port in ("predicted", "error"):
+            context.expect(port, context.length("frequencies"))
+        self.per_hertz = 2 * math.pi / context.fs
+        self.terms, self.turns = np.zeros((2, context.length("frequencies")), complex)
 
-    def output(self, predicted: Frame[Vector], error: Frame[Vector], frequencies: Frame[Vector]) -> Correction:
-        power = dot(predicted, predicted)
-        steady = TINY < power < 1.5 * self.usual
-        self.usual = power if self.usual < 1e-3 * power else self.usual + (min(power, 2 * self.usual) - self.usual) / 16
-        if steady:
-            arrived = 0.0
-            for k in range(len(self.cross)):
-                wanted = complex(predicted[2 * k], -predicted[2 * k + 1])
-                delivered = wanted - complex(error[2 * k], -error[2 * k + 1])
-                self.cross[k] = delivered * wanted.conjugate() / power
-                arrived += abs(delivered) ** 2 / power
-            lag, gain = self.peak(frequencies, self.peak(frequencies, 0.0, 0.25, 4 * SEARCH)[0], 0.01, 20)
-            unexplained, left = arrived - gain**2, dot(error, error) / power
-            if gain > 0 and unexplained < min(0.3 * arrived, 0.7 * left) and (self.engaged or left > ENGAGING_ERROR):
-                self.engaged = True
-                self.delay = min(max(self.delay + self.rate * lag, -LONGEST_SHIFT), LONGEST_SHIFT)
-                self.gain = min(max(self.gain * min(max(gain, 0.6), 1.65) ** self.rate, 0.5), 2.0)
+    def output(
+        self, predicted: Frame[Complex[Vector]], error: Frame[Complex[Vector]], frequencies: Frame[Vector]
+    ) -> Correction:
+        power = squared_norm(predicted)
+        is_steady = TINY < power < LOUD_FRAME * self.usual
+        if self.usual < QUIET_START * power:
+            self.usual = power
+        else:
+            self.usual += (min(power, 2 * self.usual) - self.usual) / USUAL_FRAMES
+        if is_steady:
+            delivered = predicted - error
+            cross = delivered * np.conj(predicted) * (1 / power)
+            lag = self.peak(cross, frequencies, 0.0, COARSE_SPACING, COARSE_LAGS)[0]
+            lag, gain = self.peak(cross, frequencies, lag, FINE_SPACING, FINE_LAGS)
+            arrived, left = squared_norm(delivered) / power, squared_norm(error) / power
+            is_explained = arrived - gain * gain < min(UNEXPLAINED_OF_ARRIVED * arrived, UNEXPLAINED_OF_ERROR * left)
+            if gain > 0 and is_explained and (self.engaged or left > ENGAGING_ERROR):
+                self.take_on(lag, gain)
         return Correction(self.delay, self.gain)
 
-    @unchecked
-    def peak(self, frequencies: Array, centre: float, spacing: float, reach: int) -> tuple[float, float]:
+    def take_on(self, lag: float, gain: float) -> None:
+        self.engaged, gain = True, min(max(gain, 1 / LARGEST_GAIN_STEP), LARGEST_GAIN_STEP)
+        self.delay = min(max(self.delay + self.rate * lag, -LONGEST_SHIFT), LONGEST_SHIFT)
+        self.gain = min(max(self.gain * gain**self.rate, LOWEST_GAIN), HIGHEST_GAIN)
+
+    def peak(self, cross: Array, frequencies: Array, centre: float, spacing: float, reach: int) -> tuple[float, float]:
         """The best lag on a grid, and c there."""
-        first, terms, turns = centre - spacing * reach, self.phasors[0], self.phasors[1]
-        for k in range(len(terms)):
-            terms[k] = self.cross[k] * cmath.rect(1.0, self.per_hertz * frequencies[k] * first)
-            turns[k] = cmath.rect(1.0, self.per_hertz * frequencies[k] * spacing)
+        first = centre - spacing * reach
+        for k in range(len(cross)):
+            self.terms[k] = cross[k] * cmath.rect(1.0, self.per_hertz * frequencies[k] * first)
+            self.turns[k] = cmath.rect(1.0, self.per_hertz * frequencies[k] * spacing)
         best, highest = (first, 0.0), -math.inf
         for index in range(2 * reach + 1):
-            lag, match = first + spacing * index, 0.0
-            for k in range(len(terms)):
-                match += terms[k].real
-                terms[k] *= turns[k]
-            score = match * (1 - 0.002 * lag * lag)  # of equal peaks, the nearest
-            if score > highest:
-                best, highest = (lag, match), score
+            lag, match = first + spacing * index, _sum_and_turn(self.terms, self.turns)
+            if match * (1 - NEARNESS * lag * lag) > highest:
+                best, highest = (lag, match), match * (1 - NEARNESS * lag * lag)
         return best
 
 
+@unchecked
+def _sum_and_turn(terms: Array, turns: Array) -> float:
+    total = 0.0
+    for k in range(len(terms)):
+        total += terms[k].real
+        terms[k] *= turns[k]
+    return total
+
+
 class TapShifter(Block):
-    """The taps, made earlier by ``delay`` samples with a windowed sinc, and divided by ``gain``.
+    """Makes a filter's taps earlier by ``delay`` samples, with a windowed sinc, and divides them by ``gain``.
 
     A filter whose first 20 taps hold over 1 % of its energy has no lead to give up, and passes unchanged.
+
+        g.y = b.TapShifter()(g.frame, 2.3, 0.7)
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("delay", "gain")
-    shifted: Array = state()
+    shifted: Array = scratch()
 
     def setup(self, context: Context) -> None:
         self.shifted = np.zeros(context.length("taps"))
+        context.produce(len(self.shifted))
 
     def output(self, taps: Frame[Vector], delay: Sample, gain: Sample) -> Vector:
-        self.shifted[:] = 0.0
-        if dot(taps[: LONGEST_SHIFT + SINC_HALF], taps) > 0.01 * dot(taps, taps):
-            add_scaled(self.shifted, 1.0, taps)
+        if squared_norm(taps[: LONGEST_SHIFT + SINC_HALF]) > EARLY_ENERGY * squared_norm(taps):
+            self.shifted[:] = taps
             return self.shifted
+        self.shifted[:] = 0.0
         for shift in range(math.floor(delay) - SINC_HALF + 1, math.floor(delay) + SINC_HALF + 1):
             angle = math.pi * (shift - delay)
             weight = (math.sin(angle) / angle if angle else 1.0) * math.cos(angle / (2 * SINC_HALF)) ** 2 / gain
@@ -127,16 +160,23 @@ class TapShifter(Block):
 
 
 class PhaseTrackingFilter(Wiring):
-    """Applies frame-rate ``taps`` to x, with the plant's change of delay and gain taken out (the paper's Figure 5).
+    """Applies frame-rate ``taps`` to x, with the plant's change of delay and gain taken out.
 
-    ``trained_path`` is the secondary path that the taps were made for, and ``e`` the error that this output leaves.
-    ``tones`` goes to the two analyzers. Record ``delay`` and ``gain`` inside it to see what it found.
+    ``e`` is the error that this output leaves. Record ``delay`` and ``gain`` inside it to see what it found.
+
+    trained_path: The secondary path that the taps were made for.
+    tones: Goes to its two analyzers.
+    rate: Goes to its PhaseTracker.
+
+        g.y = b.PhaseTrackingFilter(model)(g.x, g.frame, g.e)
+
+    Source: the duct paper, Figure 5.
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("e",)
-    trained_path: Array
-    tones: int | None = None
-    rate: float = 0.2
+    trained_path: Reals
+    tones: Tones | None = None
+    rate: Fraction = 0.2
 
     def wire(self, g: Scope, x: Signal, taps: Signal, e: Signal) -> Signal:
         g.predicted = FIR(self.trained_path)(VariableFIR()(x, taps))

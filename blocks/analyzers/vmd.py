@@ -1,8 +1,8 @@
-"""Variational mode decomposition, after Dragomiretskiy and Zosso, 2014."""
+"""Variational mode decomposition."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -11,90 +11,90 @@ from ...runtime import (
     Block,
     Context,
     Frame,
+    Matrix,
+    NonNegative,
+    Positive,
     Vector,
-    copy_into,
+    Within,
     derived,
-    irfft_into,
-    require,
-    rfft_into,
-    state,
+    scratch,
     unchecked,
 )
 from ..signal.parts import TINY
 
+ModeCount = Annotated[int, Within(1, 64)]
+
 
 class Modes(NamedTuple):
-    modes: Vector
+    modes: Matrix
     frequencies: Vector
 
 
 class VMD(Block):
-    """Splits a frame into ``modes`` narrow bands, laid end to end in rising order of their centre frequencies
-    (Hz).
+    """Splits a frame into narrow bands: a row for each, in rising order of their centre frequencies in Hz.
 
     In turn, U[k] = (F - Σ other modes - λ/2) / (1 + alpha (f - f[k])²), with f in cycles per sample, and f[k] moves to
-    the centroid of |U[k]|². λ rises by tau (ΣU - F). The frame is mirrored at both ends. It stops when the modes change
-    by less than ``tolerance`` of the frame's energy.
+    the centroid of |U[k]|². Then λ rises by tau (ΣU - F). The frame is mirrored at both ends.
+
+    modes: The number of bands.
+    alpha: How narrow each band is.
+    tau: How hard the bands are made to add up to the frame. 0 suits noise.
+    tolerance: It stops when the modes change by less than this share of the frame's energy.
+    iterations: It stops after this many rounds in any case.
+
+        g.y, g.centres = b.VMD(modes=3)(g.frame)
+
+    Source: Dragomiretskiy and Zosso, "Variational Mode Decomposition".
     """
 
-    modes: int = 6
-    alpha: float = 2000.0
-    tau: float = 0.0
-    tolerance: float = 1e-9
-    iterations: int = 499
+    modes: ModeCount = 6
+    alpha: Positive = 2000.0
+    tau: NonNegative = 0.0
+    tolerance: NonNegative = 1e-9
+    iterations: Annotated[int, Within(1, 10_000)] = 499
     fs: float = derived()
     grid: Array = derived()
-    mirrored: Array = state()
-    spectrum: Array = state()
-    shaped: Array = state()
-    power: Array = state()
-    left: Array = state()
-    dual: Array = state()
-    gains: Array = state()
-    centres: Array = state()
-    waveforms: Array = state()
-    frequencies: Array = state()
-
-    def check(self) -> None:
-        require(1 <= self.modes <= 64 and self.alpha > 0, "VMD takes 1 to 64 modes, and an alpha above 0.")
+    mirrored: Array = scratch()
+    power: Array = scratch()
+    left: Array = scratch()
+    dual: Array = scratch()
+    gains: Array = scratch()
+    centres: Array = scratch()
+    waveforms: Array = scratch()
+    frequencies: Array = scratch()
 
     def setup(self, context: Context) -> None:
         length = context.length("frame")
         self.fs, self.grid, self.mirrored = context.fs, np.arange(length) / (2 * length), np.zeros(2 * length)
-        self.spectrum, self.shaped = np.zeros((2, length + 1), complex)
         self.power, self.left, self.dual = np.zeros((3, length))
-        self.gains, self.waveforms = np.zeros((self.modes, length)), np.zeros(self.modes * length)
+        self.gains, self.waveforms = np.zeros((2, self.modes, length))
         self.centres, self.frequencies = np.zeros((2, self.modes))
-        context.produce(len(self.waveforms), "modes")
+        context.produce(self.waveforms.shape, "modes")
         context.produce(self.modes, "frequencies")
 
     def output(self, frame: Frame[Vector]) -> Modes:
         length, half = len(frame), len(frame) // 2
-        for n in range(2 * length):
-            self.mirrored[n] = frame[half - 1 - n if n < half else min(n - half, 2 * length + half - 1 - n)]
-        rfft_into(self.spectrum, self.mirrored)
+        self.mirrored[:half], self.mirrored[half + length :] = frame[:half][::-1], frame[half:][::-1]
+        self.mirrored[half : half + length] = frame
+        spectrum = np.fft.rfft(self.mirrored)[:length]
+        self.power[:] = spectrum.real**2 + spectrum.imag**2
         self.separate()
         for mode in range(self.modes):
-            rank = 0
-            for other in range(self.modes):
-                rank += self.centres[other] < self.centres[mode] or (
-                    self.centres[other] == self.centres[mode] and other < mode
-                )
-            for k in range(length):
-                self.shaped[k] = self.gains[mode, k] * self.spectrum[k]
-            irfft_into(self.mirrored, self.shaped)
-            copy_into(self.waveforms[rank * length : (rank + 1) * length], self.mirrored[half : half + length])
+            rank = self.rank_of(mode)
+            self.waveforms[rank] = np.fft.irfft(self.gains[mode] * spectrum, 2 * length)[half : half + length]
             self.frequencies[rank] = self.fs * self.centres[mode]
         return Modes(self.waveforms, self.frequencies)
 
+    def rank_of(self, mode: int) -> int:
+        rank, centre = 0, self.centres[mode]
+        for other in range(self.modes):
+            rank += self.centres[other] < centre or (self.centres[other] == centre and other < mode)
+        return rank
+
     def separate(self) -> None:
         """Every mode is the frame's spectrum times a real gain, so only the gains are iterated."""
-        energy = 0.0
-        for k in range(len(self.power)):
-            self.power[k], self.left[k], self.dual[k] = abs(self.spectrum[k]) ** 2, 1.0, 0.0
-            energy += self.power[k]
+        self.left[:], self.dual[:], self.gains[:], energy = 1.0, 0.0, 0.0, self.power.sum()
         for mode in range(self.modes):
-            self.gains[mode][:] = 0.0
             self.centres[mode] = 0.5 * mode / self.modes
         for _ in range(self.iterations):
             change = 0.0
@@ -103,9 +103,9 @@ class VMD(Block):
             if change <= self.tolerance * energy:
                 break
             if self.tau:
-                for k in range(len(self.dual)):
-                    rise = -0.5 * self.tau * (self.left[k] + self.dual[k])
-                    self.dual[k], self.left[k] = self.dual[k] + rise, self.left[k] - rise
+                rise = -0.5 * self.tau * (self.left + self.dual)
+                self.dual += rise
+                self.left -= rise
 
     @unchecked
     def refine(self, mode: int) -> float:

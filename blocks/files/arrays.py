@@ -78,16 +78,16 @@ def full_scale(array: Array) -> Array:
 
 
 def _read(selection: Selection) -> dict[str, Any]:
-    import h5py
-
-    if selection.suffix != ".mat":
-        with selection.path.open("rb") as file:
+    with selection.path.open("rb") as file:
+        if selection.suffix != ".mat":
             loaded = np.load(file, allow_pickle=False)
             return {selection.path.stem: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    if h5py.is_hdf5(selection.path):  # MATLAB's v7.3
-        with h5py.File(selection.path, "r") as file:
-            return _read_group(file)
-    return scipy.io.loadmat(selection.path, simplify_cells=True)
+        if b"\x89HDF" not in file.read(516):  # MATLAB's v7.3 has it after a header
+            return scipy.io.loadmat(selection.path, simplify_cells=True)
+    import h5py
+
+    with h5py.File(selection.path, "r") as file:
+        return _read_group(file)
 
 
 def _read_group(group: Any) -> dict[str, Any]:

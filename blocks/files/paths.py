@@ -11,8 +11,8 @@ import soxr
 
 from ...runtime import AntiphaseError, Array, require
 from ...runtime.limits import MAX_RATE, MAX_TAPS
-from ...runtime.storage import PathLike
-from ..signal.design import impulse_response
+from ...runtime.storage.files import PathLike
+from ..design.responses import impulse_response
 from .arrays import ARRAY_SUFFIXES, ArrayFile, choose_column
 from .selection import AbsentError, Selection
 from .sound import SOUND_SUFFIXES, decode

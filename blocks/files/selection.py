@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...runtime import AntiphaseError
-from ...runtime.storage import PathLike
+from ...runtime.storage.files import PathLike
 
 
 class AbsentError(AntiphaseError):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import re
 import tempfile
 import threading
@@ -17,7 +18,7 @@ import soxr
 
 from ...runtime import Array, require
 from ...runtime.limits import MAX_RATE, MAX_SECONDS
-from ...runtime.storage import PathLike
+from ...runtime.storage.files import PathLike
 from .arrays import ARRAY_SUFFIXES, ArrayFile, choose_column, full_scale
 from .selection import AbsentError, Selection
 
@@ -112,14 +113,18 @@ class Sound:
     def __init__(self, selection: Selection, decoder: Decoder, fs: float, band: tuple[float, float] | None) -> None:
         self._file, self._lock = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES), threading.Lock()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._samples, energy = 0, 0.0
+        self._samples, energy, checksum = 0, 0.0, hashlib.sha256()
         for piece in conditioned(_checked(selection, decoder), decoder.fs, fs, band):
-            self._file.write(piece.tobytes())
+            self._file.write(content := piece.tobytes())
+            checksum.update(content)
             self._samples, energy = self._samples + len(piece), energy + float(np.square(piece).sum())
             require(self._samples <= MAX_SECONDS * fs, f"a recording lasts at most {MAX_SECONDS} seconds.")
         if not energy:
             raise selection.error(f"it is too short to give any sound at {fs:g} Hz.")
-        self.rms = (energy / self._samples) ** 0.5
+        self.rms, self._checksum = (energy / self._samples) ** 0.5, checksum.hexdigest()
+
+    def __fingerprint__(self) -> str:
+        return self._checksum
 
     def __len__(self) -> int:
         return self._samples

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...runtime import Array, require
-from ..acoustics.plant import Plant
-from ..adaptive.design import Designer, noise_spectrum
+from ..design.spectral import Designer, noise_spectrum
+from ..plants.plant import Plant
 from ..sources.corpus import random_equaliser
 from .model import TrainedModel
 

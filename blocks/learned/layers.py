@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -11,20 +11,34 @@ from ...runtime import (
     Array,
     Block,
     Context,
+    Count,
     Frame,
+    Matrix,
     Part,
+    Real,
     Sample,
+    Value,
     Vector,
-    copy_into,
+    Within,
+    add_scaled,
     derived,
     dot,
+    flat,
     require,
+    scratch,
+    squared_norm,
     state,
     unchecked,
 )
+from ...runtime.language.parameters import Axes
 from ..signal.parts import TINY
 
 ACTIVATIONS = ("identity", "relu", "elu", "tanh", "logistic")
+IDENTITY, RELU, ELU, TANH, LOGISTIC = range(len(ACTIVATIONS))
+# Unlike an Array parameter, these keep their own precision.
+Weights = Annotated[np.ndarray, Axes((2,))]
+Kernels = Annotated[np.ndarray, Axes((3,))]
+Biases = Annotated[np.ndarray, Axes((1,))]
 
 
 @unchecked
@@ -42,128 +56,154 @@ def logistic(value: float) -> float:
 class Affine(Part):
     """activation(weights v + bias)."""
 
-    staged: Array = state()
-    result: Array = state()
+    staged: Array = scratch()
+    result: Array = scratch()
 
     def __init__(self, weights: Any, bias: Any = None, activation: str = "identity") -> None:
         require(activation in ACTIVATIONS, f"an activation is one of {', '.join(ACTIVATIONS)}, not {activation!r}.")
         self.weights = np.asarray(weights, np.float32)
         self.bias = np.zeros(len(self.weights)) if bias is None else np.asarray(bias, float)
-        require(
-            self.weights.ndim == 2 and self.bias.shape == self.weights.shape[:1],
-            "weights need a row, and bias a value, for each output.",
-        )
+        require(self.bias.shape == self.weights.shape[:1], "weights need a row, and bias a value, for each output.")
         self.activation = ACTIVATIONS.index(activation)
         self.staged, self.result = np.zeros(self.weights.shape[1], np.float32), np.zeros(len(self.weights))
 
     def apply(self, v: Array) -> Array:
-        for k in range(len(self.staged)):
-            self.staged[k] = v[k]
+        self.staged[:] = v
         for row in range(len(self.result)):
-            value = dot32(self.weights[row], self.staged) + self.bias[row]
-            if self.activation == 1:
-                value = max(value, 0.0)
-            elif self.activation == 2 and value < 0:
-                value = math.expm1(value)
-            elif self.activation == 3:
-                value = math.tanh(value)
-            elif self.activation == 4:
-                value = logistic(value)
-            self.result[row] = value
+            self.result[row] = self.activated(dot32(self.weights[row], self.staged) + self.bias[row])
         return self.result
+
+    def activated(self, value: float) -> float:
+        if self.activation == RELU:
+            return max(value, 0.0)
+        if self.activation == ELU and value < 0:
+            return math.expm1(value)
+        if self.activation == TANH:
+            return math.tanh(value)
+        return logistic(value) if self.activation == LOGISTIC else value
+
+
+def _expect_values(context: Context, port: str, count: int) -> None:
+    found = context.wire_type(port)
+    context.require(
+        found.shape and found.size == count, f"the input '{port}' takes a vector of {count}, and is {found}."
+    )
 
 
 class Dense(Block):
-    """y = activation(weights v + bias). The activation is identity, relu, elu, tanh or logistic."""
+    """A fully connected layer: y = activation(weights v + bias). A matrix input counts as its rows end to end.
+
+    weights: A row for each output.
+    bias: A value for each output. The default is zeros.
+    activation: "identity", "relu", "elu", "tanh" or "logistic".
+
+        g.y = b.Dense(np.ones((2, 3)), activation="tanh")(g.v)
+    """
 
     memoryless: ClassVar[bool] = True
-    weights: np.ndarray
-    bias: np.ndarray | None = None
+    weights: Weights
+    bias: Biases | None = None
     activation: str = "identity"
     layer: Affine = derived()
 
     def setup(self, context: Context) -> None:
         self.layer = Affine(self.weights, self.bias, self.activation)
-        context.expect("v", len(self.layer.staged))
+        _expect_values(context, "v", len(self.layer.staged))
         context.produce(len(self.layer.result))
 
-    def output(self, v: Vector) -> Vector:
-        return self.layer.apply(v)
+    def output(self, v: Real[Value]) -> Vector:
+        return self.layer.apply(flat(v))
 
 
 class Conv(Block):
-    """A 1-D convolution along a frame, padded by half its kernel. Channels lie end to end.
+    """A 1-D convolution along a frame, padded by half its kernel. Its input and output have a row for each channel.
 
-    ``weights`` are shaped (out, in, kernel). With ``expand_to`` it is the transposed convolution that gives that
-    length, and they are shaped (in, out, kernel).
+    weights: Shaped (out, in, kernel); or for a transposed convolution, (in, out, kernel).
+    bias: A value for each output channel.
+    stride: The step along the frame.
+    activation: As for Dense.
+    expand_to: Makes it the transposed convolution whose output has this length.
+
+        g.y = b.Conv(np.ones((4, 1, 7)), np.zeros(4), stride=2)(g.frame)
     """
 
-    weights: np.ndarray
-    bias: np.ndarray
-    stride: int = 1
+    weights: Kernels
+    bias: Biases
+    stride: Count = 1
     activation: str = "identity"
-    expand_to: int | None = None
+    expand_to: Count | None = None
     layer: Affine = derived()
     sources: Array = derived()
-    patch: Array = state()
-    result: Array = state()
+    patch: Array = scratch()
+    result: Array = scratch()
 
     def setup(self, context: Context) -> None:
-        context.require(
-            np.ndim(self.weights) == 3 and self.stride >= 1, "it takes 3-D weights and a stride of 1 or more."
-        )
         weights = self.weights.transpose(1, 0, 2) if self.expand_to else self.weights
-        outputs, inputs, kernel = weights.shape
-        length, extra = divmod(context.length("v"), inputs)
-        context.require(not extra, f"its input does not divide into {inputs} channels.")
-        offsets = np.arange(kernel) - kernel // 2
+        (outputs, inputs, kernel), found = weights.shape, context.wire_type("v")
+        fits = found.shape and found.size % inputs == 0 and found.shape[:-1] in ((), (inputs,))
+        context.require(fits, f"it takes {inputs} channel(s), and is given {found}.")
+        length, offsets = found.size // inputs, np.arange(kernel) - kernel // 2
+        context.afford(self.expand_to or length, inputs, kernel)
         if self.expand_to:
             places, between = np.divmod(np.arange(self.expand_to)[:, None] - offsets, self.stride)
             places[between > 0] = -1
         else:
             places = np.arange(0, length + 1 - kernel % 2, self.stride)[:, None] + offsets
         inside = ((places >= 0) & (places < length))[:, None]
-        self.sources = np.where(inside, places[:, None] + length * np.arange(inputs)[:, None], -1).reshape(
-            len(places), -1
-        )
+        sources = np.where(inside, places[:, None] + length * np.arange(inputs)[:, None], -1)
+        self.sources = sources.reshape(len(places), -1)
         self.layer = Affine(weights.reshape(outputs, -1), self.bias, self.activation)
-        self.patch, self.result = np.zeros(inputs * kernel), np.zeros(outputs * len(places))
-        context.produce(len(self.result))
+        self.patch, self.result = np.zeros(inputs * kernel), np.zeros((outputs, len(places)))
+        context.produce(self.result.shape)
 
-    def output(self, v: Frame[Vector]) -> Vector:
+    def output(self, v: Frame[Real[Value]]) -> Matrix:
         for place in range(len(self.sources)):
-            for k in range(len(self.patch)):
-                self.patch[k] = v[self.sources[place, k]] if self.sources[place, k] >= 0 else 0.0
-            for channel, value in enumerate(self.layer.apply(self.patch)):
-                self.result[channel * len(self.sources) + place] = value
+            for k, source in enumerate(self.sources[place]):
+                self.patch[k] = flat(v)[source] if source >= 0 else 0.0
+            self.result[:, place] = self.layer.apply(self.patch)
         return self.result
 
 
 class Recurrent(Block):
-    """What GRU and LSTM share: one step a frame, with torch's weights and order of gates."""
+    """
+    input_weights: torch's ``weight_ih``.
+    input_bias: torch's ``bias_ih``.
+    hidden_weights: torch's ``weight_hh``.
+    hidden_bias: torch's ``bias_hh``.
+    """
 
-    input_weights: np.ndarray
-    input_bias: np.ndarray
-    hidden_weights: np.ndarray
-    hidden_bias: np.ndarray
+    gates: ClassVar[int]
+    input_weights: Weights
+    input_bias: Biases
+    hidden_weights: Weights
+    hidden_bias: Biases
     from_input: Affine = derived()
     from_hidden: Affine = derived()
     hidden: Array = state()
-    cell: Array = state()
 
     def setup(self, context: Context) -> None:
         self.from_input = Affine(self.input_weights, self.input_bias)
         self.from_hidden = Affine(self.hidden_weights, self.hidden_bias)
-        self.hidden, self.cell = np.zeros((2, len(self.from_hidden.staged)))
-        context.expect("v", len(self.from_input.staged))
+        self.hidden = np.zeros(self.hidden_weights.shape[1])
+        rows = self.gates * len(self.hidden)
+        context.require(len(self.input_weights) == len(self.hidden_weights) == rows, f"its weights need {rows} rows.")
+        _expect_values(context, "v", len(self.from_input.staged))
         context.produce(len(self.hidden))
 
 
 class GRU(Recurrent):
-    """A gated recurrent unit: h = (1 - z) tanh(Wn v + r Un h) + z h, with logistic gates r and z."""
+    """A gated recurrent unit, one step a frame: h = (1 - z) tanh(Wn v + r Un h) + z h, with logistic gates r and z.
 
-    def output(self, v: Frame[Vector]) -> Vector:
-        a, b, size = self.from_input.apply(v), self.from_hidden.apply(self.hidden), len(self.hidden)
+        g.y = b.GRU(np.ones((6, 64)), np.zeros(6), np.ones((6, 2)), np.zeros(6))(g.frame)
+
+    Source: Cho and others, "Learning Phrase Representations using RNN Encoder-Decoder for Statistical Machine
+    Translation".
+    """
+
+    gates: ClassVar[int] = 3
+
+    def output(self, v: Frame[Real[Value]]) -> Vector:
+        a, b, size = self.from_input.apply(flat(v)), self.from_hidden.apply(self.hidden), len(self.hidden)
         for k in range(size):
             reset, keep = logistic(a[k] + b[k]), logistic(a[size + k] + b[size + k])
             self.hidden[k] = (1 - keep) * math.tanh(a[2 * size + k] + reset * b[2 * size + k]) + keep * self.hidden[k]
@@ -171,10 +211,22 @@ class GRU(Recurrent):
 
 
 class LSTM(Recurrent):
-    """Long short-term memory: c = f c + i tanh(Wg v + Ug h);  h = o tanh(c), with logistic gates i, f and o."""
+    """Long short-term memory, one step a frame: c = f c + i tanh(Wg v + Ug h), and h = o tanh(c), with logistic gates.
 
-    def output(self, v: Frame[Vector]) -> Vector:
-        a, b, size = self.from_input.apply(v), self.from_hidden.apply(self.hidden), len(self.hidden)
+        g.y = b.LSTM(np.ones((8, 64)), np.zeros(8), np.ones((8, 2)), np.zeros(8))(g.frame)
+
+    Source: Hochreiter and Schmidhuber, "Long Short-Term Memory".
+    """
+
+    gates: ClassVar[int] = 4
+    cell: Array = state()
+
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        self.cell = np.zeros(len(self.hidden))
+
+    def output(self, v: Frame[Real[Value]]) -> Vector:
+        a, b, size = self.from_input.apply(flat(v)), self.from_hidden.apply(self.hidden), len(self.hidden)
         for k in range(size):
             new = logistic(a[k] + b[k]) * math.tanh(a[2 * size + k] + b[2 * size + k])
             self.cell[k] = logistic(a[size + k] + b[size + k]) * self.cell[k] + new
@@ -183,51 +235,57 @@ class LSTM(Recurrent):
 
 
 class CausalAttention(Block):
-    """Eq. 16 to 20: each head's softmax(Q·K / √size) over the last ``frames`` frames, this one included, weights their
-    V.
+    """Attention over the last few frames: each head's softmax(Q·K / √size) weights those frames' V.
 
     Its input holds Q, K and V end to end.
+
+    heads: The number of heads.
+    frames: How many frames it attends to, this one included.
+
+        g.y = b.CausalAttention(heads=2)(g.frame[:48])
+
+    Source: the duct paper, eq. 16 to 20.
     """
 
-    heads: int = 4
-    frames: int = 8
+    heads: Count = 4
+    frames: Annotated[int, Within(1, 4096)] = 8
     memory: Array = state()
-    scores: Array = state()
-    result: Array = state()
     count: int = state(0)
+    scores: Array = scratch()
+    result: Array = scratch()
 
     def setup(self, context: Context) -> None:
         length = context.length("qkv")
         context.require(
             length % (3 * self.heads) == 0, f"its input does not divide into Q, K and V for {self.heads} heads."
         )
-        self.memory, self.scores, self.result = (
-            np.zeros((self.frames, length)),
-            np.zeros(self.frames),
-            np.zeros(length // 3),
-        )
+        self.memory, self.scores = np.zeros((self.frames, length)), np.zeros(self.frames)
+        self.result = np.zeros(length // 3)
         context.produce(length // 3)
 
     def output(self, qkv: Frame[Vector]) -> Vector:
-        copy_into(self.memory[self.count % self.frames], qkv)
-        self.count += 1
-        width, seen = len(self.result), min(self.count, self.frames)
-        size = width // self.heads
+        self.memory[self.count % self.frames] = qkv
+        self.count = self.count + 1 if self.count < self.frames else self.frames + (self.count + 1) % self.frames
+        width, scores = len(self.result), self.scores[: min(self.count, self.frames)]
+        size, self.result[:] = width // self.heads, 0.0
         for first in range(0, width, size):
-            highest, total = -math.inf, 0.0
-            for frame in range(seen):
-                self.scores[frame] = dot(qkv[first : first + size], self.memory[frame, width + first :]) / math.sqrt(
-                    size
-                )
-                highest = max(highest, self.scores[frame])
-            for frame in range(seen):
-                self.scores[frame] = math.exp(self.scores[frame] - highest)
-                total += self.scores[frame]
-            for k in range(first, first + size):
-                self.result[k] = 0.0
-                for frame in range(seen):
-                    self.result[k] += self.scores[frame] / total * self.memory[frame, 2 * width + k]
+            for frame in range(len(scores)):
+                scores[frame] = dot(qkv[first : first + size], self.memory[frame, width + first :]) / math.sqrt(size)
+            _softmax(scores)
+            for frame in range(len(scores)):
+                add_scaled(self.result[first : first + size], scores[frame], self.memory[frame, 2 * width + first :])
         return self.result
+
+
+def _softmax(scores: Array) -> None:
+    highest, total = -math.inf, 0.0
+    for score in scores:
+        highest = max(highest, score)
+    for k in range(len(scores)):
+        scores[k] = math.exp(scores[k] - highest)
+        total += scores[k]
+    for k in range(len(scores)):
+        scores[k] /= total
 
 
 class Levelled(NamedTuple):
@@ -236,18 +294,14 @@ class Levelled(NamedTuple):
 
 
 class UnitLevel(Block):
-    """A frame divided by its RMS, and that RMS, so that a network never meets the level."""
+    """A frame divided by its RMS, and that RMS, so that a network never meets the level.
 
-    scaled: Array = state()
-
-    def setup(self, context: Context) -> None:
-        self.scaled = np.zeros(context.length("frame"))
+    g.y, g.level = b.UnitLevel()(g.frame)
+    """
 
     def output(self, frame: Frame[Vector]) -> Levelled:
-        level = math.sqrt(dot(frame, frame) / len(frame))
-        for n in range(len(frame)):
-            self.scaled[n] = frame[n] / (level + TINY)
-        return Levelled(self.scaled, level)
+        level = math.sqrt(squared_norm(frame) / len(frame))
+        return Levelled(frame / (level + TINY), level)
 
 
 def weights_of(arrays: dict[str, Array], layer: str) -> tuple[Array, Array]:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from ...runtime import AntiphaseError, Array
-from ...runtime.storage import PathLike, load_folder, save_folder
-from ..acoustics.plant import Plant
+from ...runtime.storage.files import PathLike
+from ...runtime.storage.folders import Stored, load_folder, save_folder
+from ..plants.plant import Plant
 
 VERSION = 1
 PLANT_PREFIX = "plant."
@@ -33,14 +34,17 @@ class TrainedModel:
     taps: int
     arrays: dict[str, Array] = field(repr=False)
     settings: dict[str, Any] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    sound: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list, compare=False)
+    sound: list[str] = field(default_factory=list, compare=False)
 
     def __post_init__(self) -> None:
         self.arrays, self.settings = _Named(self.arrays), _Named(self.settings)
 
     def save(self, folder: PathLike) -> None:
         """Write ``model.json`` and a safetensors file. Other files in the folder stay."""
+        save_folder(folder, "model", VERSION, self.stored())
+
+    def stored(self) -> Stored:
         plant = self.plant
         limits = {
             name: value for name in ("speaker_eta2", "primary_limit") if (value := getattr(plant, name)) < math.inf
@@ -54,19 +58,21 @@ class TrainedModel:
             "sound": self.sound,
         }
         paths = {PLANT_PREFIX + "primary": plant.primary, PLANT_PREFIX + "secondary": plant.model}
-        save_folder(folder, "model", VERSION, description, self.arrays | paths)
+        return Stored(description, self.arrays | paths)
 
     @classmethod
     def load(cls, folder: PathLike) -> TrainedModel:
-        header, arrays = load_folder(folder, "model", VERSION)
         try:
-            plant = Plant(
-                arrays.pop(PLANT_PREFIX + "primary"), arrays.pop(PLANT_PREFIX + "secondary"), **header["plant"]
-            )
-            texts = (list(map(str, header[name])) for name in ("notes", "sound"))
-            return cls(str(header["kind"]), plant, int(header["taps"]), arrays, dict(header["settings"]), *texts)
+            return cls.from_stored(load_folder(folder, "model", VERSION))
         except (KeyError, TypeError, ValueError) as error:
             raise AntiphaseError(f"the model in {folder} is damaged: model.json lacks or garbles {error}.") from None
+
+    @classmethod
+    def from_stored(cls, stored: Stored) -> TrainedModel:
+        header, arrays = stored.description, dict(stored.arrays)
+        plant = Plant(arrays.pop(PLANT_PREFIX + "primary"), arrays.pop(PLANT_PREFIX + "secondary"), **header["plant"])
+        texts = (list(map(str, header[name])) for name in ("notes", "sound"))
+        return cls(str(header["kind"]), plant, int(header["taps"]), arrays, dict(header["settings"]), *texts)
 
     def differences(self, plant: Plant) -> list[str]:
         """How a plant, as its controller knows it, differs from the one that this was trained for."""

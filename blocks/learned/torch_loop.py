@@ -10,8 +10,8 @@ import numpy as np
 
 from ...runtime import AntiphaseError, Array, require
 from ...runtime.progress import progress_bar
-from ..acoustics.plant import Plant
-from ..signal.design import power_of_two
+from ..design.responses import power_of_two
+from ..plants.plant import Plant
 from .clips import Clips
 
 try:

@@ -1,116 +1,244 @@
-"""Convolution with no latency, at any length.
+"""Convolution with no latency, at any length and with any number of channels.
+
+    y[i, c] = Σ taps[i, j] * x[j, c], summed over j.
 
 The first taps are applied directly. The rest reach only samples that are at least one block old, so their part of the
-next block's output is computed ahead, by uniformly partitioned FFT convolution.
+next block's output is computed ahead, by uniformly partitioned FFT convolution. Each input is transformed once, and so
+is each output.
 """
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from ...runtime import Array, Part, copy_into, dot, irfft_into, rfft_into, state, unchecked
-from .design import power_of_two
+from ...runtime import Array, Part, dot, element, flat, irfft_into, rfft_into, scratch, state, unchecked
+from ..design.responses import power_of_two
 
 LONGEST_DIRECT = 512
 SHORTEST_BLOCK = 128
-UNROLLED = 32  # what one pass of a compiled dot product takes; a remainder costs as much as several passes
+LANES = 8  # what one step of a compiled dot product takes; a remainder costs as much as several steps
 
 
-class Convolver(Part):
-    """A fixed FIR filter. ``window`` holds the last block and the present one, oldest sample first."""
+def convolver(taps: Array, columns: int, number: Any = float, *, tunable: bool = False) -> Direct:
+    """``taps`` is shaped (i, j, tap). ``number`` is the input's type."""
+    dtype = np.result_type(taps, number, float)
+    if taps.shape[-1] <= LONGEST_DIRECT // min(len(taps), taps.shape[1], 2) or dtype.kind == "c":
+        return (TunableDirect if tunable else Direct)(taps, columns, dtype, taps.shape[-1])
+    return (TunablePartitioned if tunable else Partitioned)(taps, columns)
+
+
+class Direct(Part):
+    """``window`` holds ``reach`` old samples of each input and then the present block, oldest first."""
 
     window: Array = state()
     position: int = state(0)
-    ahead: Array = state()
-    history: Array = state()
-    newest: int = state(0)
-    spectrum: Array = state()
-    total: Array = state()
-    scratch: Array = state()
+    y: Array = scratch()
+    piece: Array = scratch()
 
-    def __init__(self, taps: Array) -> None:
-        direct = len(taps) <= LONGEST_DIRECT
-        self.block = max(LONGEST_DIRECT if direct else power_of_two(2 * len(taps) ** 0.5), SHORTEST_BLOCK)
-        self.partitions = (len(taps) - 1) // self.block
-        self.direct = min(len(taps), self.block)
-        self.head = np.zeros(-((1 - self.direct) // UNROLLED) * UNROLLED + 1)  # oldest tap first, after any padding
-        # Real and imaginary parts lie apart, so that the products vectorise.
-        self.tail = np.zeros((self.partitions, 2, self.block + 1))
-        self.history = np.zeros_like(self.tail)
-        self.total = np.zeros((2, self.block + 1))
-        self.spectrum = np.zeros(self.block + 1, complex)
-        self.window, self.scratch, self.ahead = np.zeros(2 * self.block), np.zeros(2 * self.block), np.zeros(self.block)
-        self.load(taps)
+    def __init__(self, taps: Array, columns: int, dtype: np.dtype, direct: int) -> None:
+        outputs, inputs, self.length = taps.shape
+        self.direct, self.block = direct, max(direct, SHORTEST_BLOCK)
+        self.older = direct - 1 if direct <= LANES else direct - 1 + (1 - direct) % LANES
+        self.reach = max(self.older, direct)
+        self.head = np.zeros((outputs, inputs, self.older + 1), taps.dtype)  # oldest tap first, after any padding
+        self.window = np.zeros((inputs, columns, self.reach + self.block), dtype)
+        self.y, self.piece = np.zeros((outputs, columns), dtype), np.zeros(self.block, dtype)
+        self._load_head(taps.reshape(-1))
 
-    def load(self, taps: Array) -> None:
-        for k in range(self.direct):
-            self.head[len(self.head) - 1 - k] = taps[k]
-        for partition in range(self.partitions):
-            piece = taps[(partition + 1) * self.block : (partition + 2) * self.block]
-            self.scratch[:] = 0.0
-            copy_into(self.scratch[: len(piece)], piece)
-            self._transform(self.tail[partition], self.scratch)
-        if self.partitions:
-            self._look_ahead()
+    def _load_head(self, taps: Array) -> None:
+        outputs, inputs, padded = self.head.shape
+        for i in range(outputs):
+            for j in range(inputs):
+                first = (i * inputs + j) * self.length
+                self.head[i, j, padded - self.direct :] = taps[first : first + self.direct][::-1]
 
     @unchecked
-    def push(self, x: float) -> float:
-        now, older = self.block + self.position, len(self.head) - 1
-        y = self.ahead[self.position] + dot(self.head[:older], self.window[now - older :]) + self.head[older] * x
-        self.window[now] = x
-        self._advance(1)
-        return y
+    def _start_of(self, output: int, column: int) -> Any:
+        """The part of the present output that the direct taps do not give."""
+        return 0.0
 
-    def push_many(self, x: Array, out: Array) -> None:
-        done = 0
-        while done < len(x):
-            count, now = min(len(x) - done, self.block - self.position), self.block + self.position
-            copy_into(self.window[now : now + count], x[done : done + count])
-            copy_into(out[done : done + count], self.ahead[self.position : self.position + count])
-            _correlate(out[done : done + count], self.head[-self.direct :], self.window[now - self.direct + 1 :])
-            self._advance(count)
-            done += count
+    def _start_piece(self, output: int, column: int, count: int) -> None:
+        self.piece[:count] = 0.0
 
-    def _advance(self, count: int) -> None:
-        self.position += count
+    @unchecked
+    def push(self, x: Any) -> Array:
+        """One sample in. Gives the outputs as a vector."""
+        (outputs, columns), inputs, older = self.y.shape, len(self.window), self.older
+        now = self.reach + self.position
+        for i in range(outputs):
+            for c in range(columns):
+                total = self._start_of(i, c)
+                for j in range(inputs):
+                    taps = self.head[i, j]
+                    total += dot(taps[:older], self.window[j, c, now - older :]) + taps[older] * element(
+                        x, j * columns + c
+                    )
+                self.y[i, c] = total
+        for j in range(inputs):  # only now: loading a sample that was just stored stalls
+            for c in range(columns):
+                self.window[j, c, now] = element(x, j * columns + c)
+        self.position += 1
         if self.position == self.block:
             self._next_block()
+        return flat(self.y)
+
+    @unchecked
+    def push_many(self, x: Array, out: Array) -> None:
+        """A row of ``x`` and of ``out`` for each sample."""
+        (outputs, columns), inputs = self.y.shape, len(self.window)
+        values, results, done = flat(x), flat(out), 0
+        while done < len(x):
+            count, now = min(len(x) - done, self.block - self.position), self.reach + self.position
+            for j in range(inputs):
+                for c in range(columns):
+                    arrived, column = self.window[j, c, now:], values[(done * inputs + j) * columns + c :]
+                    for n in range(count):
+                        arrived[n] = column[n * inputs * columns]
+            for i in range(outputs):
+                for c in range(columns):
+                    self._start_piece(i, c, count)
+                    for j in range(inputs):
+                        _correlate(self.piece[:count], self.head[i, j], self.window[j, c, now - self.older :])
+                    column = results[(done * outputs + i) * columns + c :]
+                    for n in range(count):
+                        column[n * outputs * columns] = self.piece[n]
+            self.position, done = self.position + count, done + count
+            if self.position == self.block:
+                self._next_block()
 
     def _next_block(self) -> None:
-        if self.partitions:
-            self.newest = (self.newest + 1) % self.partitions
-            self._transform(self.history[self.newest], self.window)
-            self._look_ahead()
-        copy_into(self.window[: self.block], self.window[self.block :])
+        self._slide()
+
+    @unchecked
+    def _slide(self) -> None:
+        for j in range(len(self.window)):
+            for c in range(self.window.shape[1]):
+                old, new = self.window[j, c], self.window[j, c, self.block :]
+                for n in range(self.reach):
+                    old[n] = new[n]
         self.position = 0
 
-    @unchecked
+    def _heard(self) -> Array:
+        """At least the last ``length`` samples of each input, oldest first."""
+        return self.window[..., : self.reach + self.position]
+
+    def saved_state(self) -> dict[str, Array]:
+        return {"past": np.array(self._heard()[..., : -self.length - 1 : -1].reshape(-1, self.length).T)}
+
+    def restore_state(self, values: dict[str, Array]) -> None:
+        past = values["past"].T.reshape(*self.window.shape[:2], -1)[..., ::-1]
+        self._hear(np.pad(past, [(0, 0), (0, 0), (2 * self.block + LANES, 0)]))
+
+    def _hear(self, past: Array) -> None:
+        self.window[..., : self.reach], self.position = past[..., -self.reach :], 0
+
+
+class Partitioned(Direct):
+    """Spectra have their real and imaginary parts apart, so that the products vectorise."""
+
+    history: Array = state()
+    newest: int = state(0)
+    ahead: Array = scratch()
+    spectrum: Array = scratch()
+    total: Array = scratch()
+    signal: Array = scratch()
+
+    def __init__(self, taps: Array, columns: int) -> None:
+        block = max(power_of_two(2 * taps.shape[-1] ** 0.5), SHORTEST_BLOCK)
+        super().__init__(taps, columns, np.dtype(float), block)
+        (outputs, inputs, length), bins = taps.shape, block + 1
+        self.tail = np.zeros((outputs, inputs, (length - 1) // block, 2, bins))
+        self.history = np.zeros((inputs, columns, *self.tail.shape[2:]))
+        self.ahead, self.total = np.zeros((outputs, columns, block)), np.zeros((2, bins))
+        self.spectrum, self.signal = np.zeros(bins, complex), np.zeros(2 * block)
+        self._load_tail(taps.reshape(-1))
+
+    def _load_tail(self, taps: Array) -> None:
+        outputs, inputs, partitions = self.tail.shape[:3]
+        for i in range(outputs):
+            for j in range(inputs):
+                response = taps[(i * inputs + j) * self.length :][: self.length]
+                for partition in range(partitions):
+                    piece = response[(partition + 1) * self.block :][: self.block]
+                    self.signal[: len(piece)] = piece
+                    self.signal[len(piece) :] = 0.0
+                    self._transform(self.tail[i, j, partition], self.signal)
+
     def _transform(self, parts: Array, signal: Array) -> None:
         rfft_into(self.spectrum, signal)
-        for k in range(len(self.spectrum)):
-            parts[0, k], parts[1, k] = self.spectrum[k].real, self.spectrum[k].imag
+        parts[0], parts[1] = self.spectrum.real, self.spectrum.imag
 
     @unchecked
+    def _start_of(self, output: int, column: int) -> Any:
+        return self.ahead[output, column, self.position]
+
+    def _start_piece(self, output: int, column: int, count: int) -> None:
+        self.piece[:count] = self.ahead[output, column, self.position : self.position + count]
+
+    def _next_block(self) -> None:
+        self.newest = (self.newest + 1) % self.history.shape[2]
+        for j in range(len(self.window)):
+            for c in range(self.window.shape[1]):
+                self._transform(self.history[j, c, self.newest], self.window[j, c])
+        self._look_ahead()
+        self._slide()
+
     def _look_ahead(self) -> None:
-        real, imaginary = self.total[0], self.total[1]
-        real[:] = 0.0
-        imaginary[:] = 0.0
-        for partition in range(self.partitions):
-            past = self.history[(self.newest - partition + self.partitions) % self.partitions]
-            a, b, c, d = self.tail[partition, 0], self.tail[partition, 1], past[0], past[1]
-            for k in range(len(real)):
-                real[k], imaginary[k] = real[k] + a[k] * c[k] - b[k] * d[k], imaginary[k] + a[k] * d[k] + b[k] * c[k]
-        for k in range(len(real)):
-            self.spectrum[k] = complex(real[k], imaginary[k])
-        irfft_into(self.scratch, self.spectrum)
-        copy_into(self.ahead, self.scratch[self.block :])
+        (outputs, columns), (inputs, partitions) = self.y.shape, self.tail.shape[1:3]
+        for i in range(outputs):
+            for c in range(columns):
+                flat(self.total)[:] = 0.0
+                for j in range(inputs):
+                    for age in range(partitions):
+                        place = self.newest - age if age <= self.newest else self.newest - age + partitions
+                        _add_product(self.total, self.tail[i, j, age], self.history[j, c, place])
+                for k in range(len(self.spectrum)):
+                    self.spectrum[k] = complex(self.total[0, k], self.total[1, k])
+                irfft_into(self.signal, self.spectrum)
+                self.ahead[i, c] = self.signal[self.block :]
+
+    def _heard(self) -> Array:
+        spectra = np.roll(self.history[..., 0, :] + 1j * self.history[..., 1, :], -1 - self.newest, axis=2)
+        pairs = np.fft.irfft(spectra)  # each holds a block, after the one before it
+        blocks = pairs[..., : self.block].reshape(*pairs.shape[:2], -1)
+        return np.concatenate([blocks, super()._heard()], axis=-1)
+
+    def _hear(self, past: Array) -> None:
+        super()._hear(past)
+        for age in range(self.history.shape[2]):
+            end = past.shape[-1] - age * self.block
+            spectra = np.fft.rfft(past[..., end - 2 * self.block : end])
+            self.history[:, :, -age] = np.stack([spectra.real, spectra.imag], axis=2)
+        self.newest = 0
+        self._look_ahead()
 
 
-class TunableConvolver(Convolver):
-    """A convolver whose taps may be loaded as it runs. The new taps apply to the whole past, from the next sample."""
+class TunableDirect(Direct):
+    """Its taps may be loaded as it runs. The new taps apply to the whole past, from the next sample."""
 
-    head: Array = state()
-    tail: Array = state()
+    head: Array = scratch()
+
+    def load(self, taps: Array) -> None:
+        self._load_head(taps)
+
+
+class TunablePartitioned(Partitioned):
+    head: Array = scratch()
+    tail: Array = scratch()
+
+    def load(self, taps: Array) -> None:
+        self._load_head(taps)
+        self._load_tail(taps)
+        self._look_ahead()
+
+
+@unchecked
+def _add_product(total: Array, one: Array, other: Array) -> None:
+    real, imaginary, a, b, c, d = total[0], total[1], one[0], one[1], other[0], other[1]
+    for k in range(len(real)):
+        real[k], imaginary[k] = real[k] + a[k] * c[k] - b[k] * d[k], imaginary[k] + a[k] * d[k] + b[k] * c[k]
 
 
 @unchecked

@@ -1,6 +1,8 @@
-"""Linear filters and delays."""
+"""Filters with a finite impulse response."""
 
 from __future__ import annotations
+
+from typing import Any
 
 import numpy as np
 
@@ -8,196 +10,126 @@ from ...runtime import (
     Array,
     Block,
     Context,
-    Frame,
-    Sample,
-    Scope,
-    Signal,
+    Element,
     Value,
-    Vector,
-    Wiring,
-    copy_into,
     derived,
-    dot,
+    flat,
+    like,
     require,
+    scratch,
     state,
 )
-from .convolver import Convolver, TunableConvolver
-from .design import check_fraction, check_response, check_taps
-from .parts import DelayLine
+from ..design.responses import check_taps
+from .convolver import Direct, convolver
+from .delays import Delayed
 
 
 class FIR(Block):
-    """y(n) = Σ response[k] x(n - k). Past 512 taps the tail goes by FFT, with no latency.
+    """A filter with a finite impulse response: y(n) = Σ response[k] x(n - k).
 
-    g.xf = FIR(model)(g.x)
+    It filters each element of a vector or a matrix. Past 512 taps the tail goes by FFT, with no latency. If the first
+    tap is 0, a loop through it needs no Delay.
+
+    response: The taps, real or complex. With more axes, taps last, it is a bank of filters, and each filters all of x.
+
+        g.y = b.FIR(model)(g.x)
     """
 
     response: Array
-    convolver: Convolver = derived()
+    convolver: Direct = derived()
+    example: Any = derived()
 
     def check(self) -> None:
-        check_response(self.response)
+        require(
+            self.response.ndim and self.response.size, f"expected taps, not an array of shape {self.response.shape}."
+        )
+        check_taps(self.response.shape[-1])
 
     def setup(self, context: Context) -> None:
-        self.convolver = Convolver(self.response)
+        *bank, length = self.response.shape
+        self._prepare(context, self.response.reshape(-1, 1, length), (*bank, *context.shape("x")))
 
-    def output(self, x: Sample) -> Sample:
-        return self.convolver.push(x)
+    def _prepare(self, context: Context, taps: Array, shape: tuple[int, ...]) -> None:
+        context.afford(context.length("x"), 4 * taps.shape[-1])
+        context.produce(shape, dtype=np.result_type(taps, context.dtype("x")))
+        self.convolver = convolver(taps, context.length("x") // taps.shape[1], context.dtype("x"))
+        self.example = np.zeros(shape)[()]
+
+    def output(self, x: Value) -> Value:
+        return like(self.convolver.push(x), self.example)
 
     def chunk(self, x: Array, out: Array) -> None:
         self.convolver.push_many(x, out)
 
-
-class _Retuned(Block):
-    """The filter inside VariableFIR. ``edition`` changes when the taps do."""
-
-    convolver: TunableConvolver = derived()
-    loaded: float = state(0.0)
-
-    def setup(self, context: Context) -> None:
-        self.convolver = TunableConvolver(np.zeros(context.length("taps")))
-
-    def output(self, x: Sample, taps: Vector, edition: Sample) -> Sample:
-        if edition != self.loaded:
-            self.convolver.load(taps)
-            self.loaded = edition
-        return self.convolver.push(x)
-
-    def caption(self) -> str:
-        return "FIR"
+    def without_feedthrough(self) -> Element | None:
+        if self.response[..., 0].any() or type(self).output is not FIR.output:
+            return None
+        return Delayed(self.but(response=self.response[..., min(1, self.response.shape[-1] - 1) :]))
 
 
-class _Edition(Block):
-    """Counts the frames in which a vector differs from the one before."""
+class MatrixFIR(FIR):
+    """A filter from each input channel j to each output channel i: y[i](n) = Σ response[i, j, k] x[j](n - k).
 
-    last: Array = state()
-    count: float = state(0.0)
+    With one input channel, x may be a sample. If x is a matrix, each of its columns is filtered.
+
+    response: The taps, shaped (outputs, inputs, taps).
+
+        g.y = b.MatrixFIR(np.ones((2, 3, 8)))(g.v)
+    """
+
+    def check(self) -> None:
+        require(self.response.ndim == 3, f"expected taps shaped (outputs, inputs, taps), not {self.response.shape}.")
+        super().check()
 
     def setup(self, context: Context) -> None:
-        self.last = np.zeros(context.length("taps"))
+        self._prepare(context, self.response, (len(self.response), *columns_for(context, self.response.shape[1])))
 
-    def output(self, taps: Frame[Vector]) -> Sample:
+
+def columns_for(context: Context, inputs: int) -> tuple[int, ...]:
+    """The shape of ``x`` after its first axis, which must have a place for each input of a matrix of filters."""
+    found, *columns = context.shape("x") or (1,)
+    context.require(found == inputs, f"its paths have {inputs} input channel(s), and it is given {found}.")
+    return tuple(columns)
+
+
+class VariableFIR(Block):
+    """A filter whose taps come on a frame-rate wire: y(n) = Σ taps(n)[k] x(n - k). They switch at the frame's edge.
+
+    A vector of taps filters each element of x. Taps shaped (outputs, inputs, taps) act as in MatrixFIR. For taps that
+    change every sample, write ``taps @ TapLine(length)(x)``.
+
+        g.y = b.VariableFIR()(g.x, g.frame)
+    """
+
+    convolver: Any = derived()
+    example: Any = derived()
+    hop: int = derived()
+    loaded: Array = scratch()
+    is_loaded: bool = scratch(False)
+    age: int = state(0)
+
+    def setup(self, context: Context) -> None:
+        taps = context.wire_type("taps")
+        context.require(
+            len(taps.shape) in (1, 3), f"'taps' is a vector or is shaped (outputs, inputs, taps), not {taps}."
+        )
+        context.require(taps.hop or not taps.period, "'taps' must be a frame-rate signal. Put a Hold before it.")
+        columns = context.shape("x") if len(taps.shape) == 1 else columns_for(context, taps.shape[1])
+        self.loaded = np.zeros(taps.size, np.result_type(taps.number, float))
+        matrix = self.loaded.reshape((1, 1, *taps.shape)[-3:])
+        self.convolver = convolver(matrix, int(np.prod(columns)), context.dtype("x"), tunable=True)
+        self.hop, self.example = taps.hop or 2**62, np.zeros((*taps.shape[:-2], *columns))[()]
+        context.produce(np.shape(self.example), dtype=self.convolver.y.dtype)
+
+    def output(self, x: Value, taps: Value) -> Value:
+        if self.age == 0 or not self.is_loaded:
+            self.follow(flat(taps))
+        self.age = self.age + 1 if self.age + 1 < self.hop else 0
+        return like(self.convolver.push(x), self.example)
+
+    def follow(self, taps: Array) -> None:
         for k in range(len(taps)):
-            if taps[k] != self.last[k]:
-                copy_into(self.last, taps)
-                self.count += 1.0
+            if taps[k] != self.loaded[k] or not self.is_loaded:
+                self.loaded[:], self.is_loaded = taps, True
+                self.convolver.load(self.loaded)
                 break
-        return self.count
-
-    def caption(self) -> str:
-        return "changed?"
-
-
-class VariableFIR(Wiring):
-    """y(n) = Σ taps(n)[k] x(n - k), with taps from a frame-rate wire. They switch at the frame's edge.
-
-    For taps that change every sample, use ``Dot()(taps, TapLine(length)(x))``.
-    """
-
-    def wire(self, g: Scope, x: Signal, taps: Signal) -> Signal:
-        return _Retuned()(x, taps, _Edition()(taps))
-
-
-class IIR(Block):
-    """Σ denominator[k] y(n - k) = Σ numerator[k] x(n - k), in transposed direct form II. It must be stable."""
-
-    numerator: Array
-    denominator: Array
-    forward: Array = derived()
-    backward: Array = derived()
-    memory: Array = state()
-
-    def check(self) -> None:
-        check_fraction(self.numerator, self.denominator)
-
-    def setup(self, context: Context) -> None:
-        size = max(len(self.numerator), len(self.denominator))
-        self.forward = np.pad(self.numerator, (0, size - len(self.numerator))) / self.denominator[0]
-        self.backward = np.pad(self.denominator, (0, size - len(self.denominator))) / self.denominator[0]
-        self.memory = np.zeros(size)
-
-    def output(self, x: Sample) -> Sample:
-        y = self.forward[0] * x + self.memory[0]
-        for k in range(1, len(self.memory)):
-            self.memory[k - 1] = self.memory[k] + self.forward[k] * x - self.backward[k] * y
-        return y
-
-
-class Delay(Block):
-    """y(n) = x(n - samples). It reads its input only in ``update``, so it breaks a loop."""
-
-    samples: int = 1
-    line: DelayLine = derived()
-
-    def check(self) -> None:
-        require(self.samples >= 1, "a delay is at least 1 sample.")
-        check_taps(self.samples)
-
-    def setup(self, context: Context) -> None:
-        self.line = DelayLine(self.samples)
-
-    def output(self) -> Sample:
-        return self.line.recent()[-1]
-
-    def update(self, x: Sample) -> None:
-        self.line.push(x)
-
-    def caption(self) -> str:
-        return "z\N{SUPERSCRIPT MINUS}" + str(self.samples).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
-
-
-class TapLine(Block):
-    """The vector [x(n), x(n - 1), ..., x(n - taps + 1)], every sample."""
-
-    taps: int
-    line: DelayLine = derived()
-
-    def check(self) -> None:
-        check_taps(self.taps)
-
-    def setup(self, context: Context) -> None:
-        self.line = DelayLine(self.taps)
-
-    def output(self, x: Sample) -> Vector:
-        self.line.push(x)
-        return self.line.recent()
-
-
-class MatrixFIR(Block):
-    """y[i](n) = Σ response[i, j, k] x[j](n - k): a filter from each input channel j to each output channel i.
-
-    With one input channel, ``x`` may be a sample.
-    """
-
-    response: Array
-    inputs: Array = state()
-    position: int = state(0)
-    outputs: Array = state()
-
-    def check(self) -> None:
-        check_response(self.response, 3)
-
-    def setup(self, context: Context) -> None:
-        outputs, inputs, taps = self.response.shape
-        found = context.length("x")
-        context.require(found == inputs, f"its paths have {inputs} input channel(s), and it is given {found}.")
-        self.inputs, self.outputs = np.zeros((inputs, 2 * taps)), np.zeros(outputs)
-        context.produce(outputs)
-
-    def output(self, x: Value) -> Vector:
-        self.position = push_rows(self.inputs, self.position, x)
-        for i in range(len(self.outputs)):
-            total = 0.0
-            for j in range(len(self.inputs)):
-                total += dot(self.response[i, j], self.inputs[j, self.position :])
-            self.outputs[i] = total
-        return self.outputs
-
-
-def push_rows(lines: Array, position: int, values: Value) -> int:
-    """Push one value into each row of doubled delay lines, and return the new position of the newest."""
-    length = lines.shape[1] // 2
-    position = (position if position else length) - 1
-    lines[:, position] = values
-    lines[:, position + length] = values
-    return position

@@ -8,44 +8,44 @@ from ...runtime import (
     Array,
     Block,
     Context,
+    Count,
     Frame,
     Label,
-    Sample,
     Scope,
     Signal,
     Value,
     Vector,
     Wiring,
     derived,
-    require,
     state,
 )
-from .design import check_taps
 from .parts import DelayLine
 
 
 class FrameBuffer(Block):
-    """Every ``hop`` samples, the ``length`` samples before the present one, oldest first. ``hop`` defaults to
-    ``length``.
+    """Once a frame, the samples before the present one, oldest first. Its first frame is zeros.
 
-    g.frame = FrameBuffer(256)(g.x)
+    A vector input gives a matrix with a row for each time.
+
+    length: The samples in a frame.
+    hop: The samples from one frame to the next. The default is ``length``.
+
+        g.y = b.FrameBuffer(256)(g.x)
     """
 
-    length: int
-    hop: int | None = None
+    length: Count
+    hop: Count | None = None
     line: DelayLine = derived()
 
-    def check(self) -> None:
-        check_taps(self.length)
-
     def setup(self, context: Context) -> None:
-        self.line = DelayLine(self.length)
-        context.fire_every(self.length if self.hop is None else self.hop)
+        self.line = DelayLine(self.length, context.zeros("x"))
+        context.fire_every(self.hop or self.length)
+        context.produce((self.length, *context.shape("x")), dtype=context.dtype("x"))
 
-    def output(self) -> Vector:
+    def output(self) -> Value:
         return self.line.recent()[::-1]
 
-    def update(self, x: Sample) -> None:
+    def update(self, x: Value) -> None:
         self.line.push(x)
 
     def caption(self) -> str:
@@ -53,12 +53,18 @@ class FrameBuffer(Block):
 
 
 class Hold(Block):
-    """Takes its input at samples 0, hop, 2 hop, ..., and holds it in between: a frame-rate wire."""
+    """Takes its input at samples 0, hop, 2 hop, ..., and holds it in between. That makes a frame-rate signal.
 
-    hop: int
+    hop: The samples in a frame.
+
+        g.y = b.Hold(64)(g.x)
+    """
+
+    hop: Count
 
     def setup(self, context: Context) -> None:
         context.fire_every(self.hop)
+        context.produce(context.shape("x"), dtype=context.dtype("x"))
 
     def output(self, x: Value) -> Value:
         return x
@@ -67,20 +73,20 @@ class Hold(Block):
 class _OverlapAdd(Block):
     """The sum of what all frames so far hold for the coming hop."""
 
+    hop: int = derived()
     pending: Array = state()
-    ready: Array = state()
 
     def setup(self, context: Context) -> None:
-        length, hop = context.length("frame"), context.wire_type("frame").hop or 1
-        self.pending, self.ready = np.zeros(length + hop), np.zeros(hop)
+        frame = context.wire_type("frame")
+        context.require(frame.shape, f"it plays a vector or a matrix, and is given {frame}.")
+        self.hop, dtype = frame.hop or 1, np.result_type(frame.number, float)
+        self.pending = np.zeros((frame.shape[0] + self.hop, *frame.shape[1:]), dtype)
+        context.produce((self.hop, *frame.shape[1:]), dtype=dtype)
 
-    def output(self, frame: Frame[Vector]) -> Vector:
-        hop = len(self.ready)
+    def output(self, frame: Frame[Value]) -> Value:
         for k in range(len(frame)):
-            self.pending[k] = self.pending[k + hop] + frame[k]
-        for k in range(hop):
-            self.ready[k] = self.pending[k]
-        return self.ready
+            self.pending[k] = self.pending[k + self.hop] + frame[k]
+        return self.pending[: self.hop]
 
     def caption(self) -> str:
         return "overlap-add"
@@ -89,8 +95,11 @@ class _OverlapAdd(Block):
 class _Serial(Block):
     position: int = state(-1)
 
-    def output(self, piece: Vector) -> Sample:
-        self.position = (self.position + 1) % len(piece)
+    def setup(self, context: Context) -> None:
+        context.produce(context.shape("piece")[1:], dtype=context.dtype("piece"))
+
+    def output(self, piece: Value) -> Value:
+        self.position = self.position + 1 if self.position + 1 < len(piece) else 0
         return piece[self.position]
 
     def caption(self) -> str:
@@ -98,21 +107,27 @@ class _Serial(Block):
 
 
 class FramePlayer(Wiring):
-    """Plays each frame from the sample at which it arrives. Frames longer than their hop overlap and add."""
+    """Plays each frame from the sample at which it arrives. Frames that are longer than their hop overlap and add.
+
+    g.y = b.FramePlayer()(g.frame)
+    """
 
     def wire(self, g: Scope, frame: Signal) -> Signal:
         return _Serial()(_OverlapAdd()(frame))
 
 
 class CrossFade(Block):
-    """A weight for each of ``choices`` branches. They sum to 1, and glide to the chosen one in ``samples`` samples."""
+    """A weight for each of several branches. The weights sum to 1, and glide to the branch that ``label`` names.
 
-    choices: int
-    samples: int = 256
+    choices: The number of branches.
+    samples: How long a whole glide takes, in samples.
+
+        g.y = b.CrossFade(3)(g.label)
+    """
+
+    choices: Count
+    samples: Count = 256
     weights: Array = state()
-
-    def check(self) -> None:
-        require(self.choices >= 1 and self.samples >= 1, "a cross-fade needs at least one choice and one sample.")
 
     def setup(self, context: Context) -> None:
         self.weights = np.zeros(self.choices)
@@ -122,7 +137,6 @@ class CrossFade(Block):
         others = 1.0 - self.weights[label]
         if others > 0.0:
             remaining = max(others - 1.0 / self.samples, 0.0)
-            for k in range(self.choices):
-                self.weights[k] *= remaining / others
+            self.weights *= remaining / others
             self.weights[label] = 1.0 - remaining
         return self.weights

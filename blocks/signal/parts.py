@@ -2,31 +2,47 @@
 
 from __future__ import annotations
 
+import math
+from numbers import Integral
+from typing import Any
+
 import numpy as np
 
-from ...runtime import Array, Part, dot, state, unchecked
+from ...runtime import Array, Part, dot, element, require, scratch, state, unchecked
+from ...runtime.limits import MAX_VALUES
 
-TINY = 1e-200  # keeps 0/0 out of a ratio of powers, at no level that sound has
+TINY = 1e-30  # keeps 0/0 out of a ratio of powers. It is below any sound's, and float32 can hold it
+
+
+def _check_length(length: Any, values: int) -> None:
+    fits = isinstance(length, Integral) and 1 <= int(length) * values <= MAX_VALUES
+    require(
+        fits, f"a delay line holds a whole number of samples, from 1 to {MAX_VALUES // max(values, 1)}, not {length}."
+    )
 
 
 class DelayLine(Part):
-    """The last ``length`` samples, newest first. Each is stored twice, so that they are always one slice."""
+    """The last ``length`` values, newest first. Each is stored twice, so that they are always one slice.
+
+    They are samples, or have the shape and type of ``example``.
+    """
 
     samples: Array = state()
     position: int = state(0)
 
-    def __init__(self, length: int) -> None:
-        self.length = length
-        self.samples = np.zeros(2 * length)
+    def __init__(self, length: int, example: Any = 0.0) -> None:
+        _check_length(length, np.size(example))
+        self.length = int(length)
+        self.samples = np.zeros((2 * length, *np.shape(example)), np.asarray(example).dtype)
 
     @unchecked
-    def push(self, x: float) -> None:
+    def push(self, x: Any) -> None:
         self.position = (self.position if self.position else self.length) - 1
         self.amend(x)
 
     @unchecked
-    def amend(self, x: float) -> None:
-        """Overwrite the newest sample."""
+    def amend(self, x: Any) -> None:
+        """Overwrite the newest value."""
         position = self.position
         self.samples[position] = x
         self.samples[position + self.length] = x
@@ -35,11 +51,56 @@ class DelayLine(Part):
     def recent(self) -> Array:
         return self.samples[self.position : self.position + self.length]
 
+    def saved_state(self) -> dict[str, Array]:
+        return {"past": np.array(self.recent())}
+
+    def restore_state(self, values: dict[str, Array]) -> None:
+        self.samples[:], self.position = np.concatenate([values["past"]] * 2), 0
+
+
+class ChannelLines(Part):
+    """A delay line for each element of a wire, so that each channel's past is one slice."""
+
+    samples: Array = state()
+    position: int = state(0)
+
+    def __init__(self, length: int, channels: int) -> None:
+        _check_length(length, channels)
+        self.length, self.samples = int(length), np.zeros((channels, 2 * length))
+
+    @unchecked
+    def advance(self) -> None:
+        """Make room for a new value, which is 0 until it is amended."""
+        self.position = position = (self.position if self.position else self.length) - 1
+        for channel in range(len(self.samples)):
+            self.samples[channel, position] = 0.0
+
+    @unchecked
+    def amend(self, x: Any) -> None:
+        position = self.position
+        for channel in range(len(self.samples)):
+            self.samples[channel, position] = self.samples[channel, position + self.length] = element(x, channel)
+
+    @unchecked
+    def push(self, x: Any) -> None:
+        self.position = (self.position if self.position else self.length) - 1
+        self.amend(x)
+
+    @unchecked
+    def recent(self, channel: int) -> Array:
+        return self.samples[channel, self.position : self.position + self.length]
+
+    def saved_state(self) -> dict[str, Array]:
+        return {"past": np.array(self.samples[:, self.position : self.position + self.length].T)}
+
+    def restore_state(self, values: dict[str, Array]) -> None:
+        self.samples[:], self.position = np.tile(values["past"].T, 2), 0
+
 
 class Energy(Part):
     """The sum of squares of the last ``length`` samples."""
 
-    total: float = state(0.0)
+    total: float = scratch(0.0)
 
     def __init__(self, length: int) -> None:
         self.line = DelayLine(length)
@@ -51,6 +112,31 @@ class Energy(Part):
         if self.line.position == 0:  # afresh once a lap, so that rounding cannot pile up
             self.total = dot(self.line.recent(), self.line.recent())
         return max(self.total, x * x)
+
+    def restore_state(self, values: dict[str, Array]) -> None:
+        super().restore_state(values)
+        self.total = dot(self.line.recent(), self.line.recent())
+
+
+class MovingSum(Part):
+    """The sum of the last ``length`` values, none of which is negative."""
+
+    total: float = scratch(0.0)
+
+    def __init__(self, length: int) -> None:
+        self.line = DelayLine(length)
+
+    def push(self, value: float) -> float:
+        oldest = self.line.recent()[-1]
+        self.line.push(value)
+        self.total += value - oldest
+        if self.line.position == 0:  # afresh once a lap, so that rounding cannot pile up
+            self.total = self.line.recent().sum()
+        return max(self.total, value)
+
+    def restore_state(self, values: dict[str, Array]) -> None:
+        super().restore_state(values)
+        self.total = self.line.recent().sum()
 
 
 class Average(Part):
@@ -64,7 +150,7 @@ class Average(Part):
 
     def push(self, x: float) -> float:
         self.count = min(self.count + 1.0, self.memory)
-        self.value += (x - self.value) / self.count
+        self.value += (x - self.value) * (1.0 / self.count)  # the division then does not wait for x
         return self.value
 
 
@@ -74,10 +160,10 @@ class Peak(Part):
     value: float = state(0.0)
 
     def __init__(self, memory: float) -> None:
-        self.keep = float(np.exp(-1 / memory)) if memory > 0 else 0.0
+        self.fall = -math.expm1(-1 / memory) if memory > 0 else 1.0
 
     def push(self, x: float) -> float:
-        self.value = max(x, self.keep * self.value)
+        self.value = max(x, self.value - self.fall * self.value)
         return self.value
 
 

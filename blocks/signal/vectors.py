@@ -11,6 +11,7 @@ from ...runtime import (
     Array,
     Block,
     Context,
+    Count,
     Element,
     Sample,
     Scope,
@@ -20,26 +21,29 @@ from ...runtime import (
     Wiring,
     derived,
     dot,
+    element,
     require,
-    state,
+    scratch,
 )
-from ...runtime.arithmetic import Add
+from ...runtime.language.arithmetic import Add, Rearrangement
+
+MOST_COPIES = 1024
 
 
 class Sum(Wiring):
-    """The sum of any number of inputs. ``signs`` has a + or a - for each, and defaults to all +.
+    """The sum of any number of inputs.
 
-    g.e = Sum("+-+")(g.d, g.anti, g.hiss)
+    signs: A + or a - for each input. The default is all +.
+
+        g.y = b.Sum("+-+")(g.x, g.e, g.x)
     """
 
     signs: str = ""
 
     def wire(self, g: Scope, *inputs: Signal) -> Signal:
         signs = self.signs or "+" * len(inputs)
-        require(
-            len(signs) == len(inputs) and set(signs) <= set("+-"),
-            f"Sum needs a + or - for each of {len(inputs)} inputs.",
-        )
+        fits = len(signs) == len(inputs) and set(signs) <= set("+-")
+        require(fits, f"Sum needs a + or - for each of {len(inputs)} inputs.")
         total = inputs[0] if signs[0] == "+" else -inputs[0]
         for sign, term in zip(signs[1:], inputs[1:], strict=True):
             total = Add("+" + sign)(total, term)
@@ -51,54 +55,49 @@ class Sum(Wiring):
 
 class _Join(Block):
     memoryless: ClassVar[bool] = True
-    joined: Array = state()
     split: int = derived()
+    joined: Array = scratch()
 
     def setup(self, context: Context) -> None:
-        self.split = context.length("first")
-        self.joined = np.zeros(self.split + context.length("second"))
+        self.split, dtype = context.length("first"), np.result_type(context.dtype("first"), context.dtype("second"))
+        self.joined = np.zeros(self.split + context.length("second"), dtype)
+        context.produce(len(self.joined), dtype=dtype)
 
-    def output(self, first: Value, second: Value) -> Vector:
-        self.joined[: self.split] = first
-        self.joined[self.split :] = second
+    def output(self, first: Value, second: Value) -> Value:
+        for k in range(self.split):
+            self.joined[k] = element(first, k)
+        for k in range(len(self.joined) - self.split):
+            self.joined[self.split + k] = element(second, k)
         return self.joined
 
     def caption(self) -> str:
         return "join"
 
 
-class _AsVector(Block):
-    memoryless: ClassVar[bool] = True
-    vector: Array = state()
-
-    def setup(self, context: Context) -> None:
-        self.vector = np.zeros(context.length("x"))
-
-    def output(self, x: Value) -> Vector:
-        self.vector[:] = x
-        return self.vector
-
-    def caption(self) -> str:
-        return "vector"
-
-
 class Stack(Wiring):
-    """One vector from samples and vectors, end to end.
+    """One vector from samples and vectors, end to end. For a matrix with a row for each signal, use ``np.stack``.
 
-    g.x = Stack()(g.fan, g.pump)
+    g.y = b.Stack()(g.x, g.v)
     """
 
     def wire(self, g: Scope, *inputs: Signal) -> Signal:
-        return functools.reduce(_Join(), inputs) if len(inputs) > 1 else _AsVector()(inputs[0])
+        return functools.reduce(_Join(), inputs) if len(inputs) > 1 else inputs[0].ravel()
 
 
 class PerChannel(Wiring):
-    """A copy of a one-input block on each of the first ``channels`` elements of a vector."""
+    """A copy of a block on each element of a vector. Most built-in blocks take vectors themselves, and need none.
+
+    block: A block with one input and one output.
+    channels: How many elements, from the first.
+
+        g.y = b.PerChannel(b.RecentLevel(), 3)(g.v)
+    """
 
     block: Element
-    channels: int
+    channels: Count
 
     def wire(self, g: Scope, x: Signal) -> Signal:
+        require(self.channels <= MOST_COPIES, f"it makes at most {MOST_COPIES} copies of a block.")
         return Stack()(*(self.block(x[channel]) for channel in range(self.channels)))
 
     def caption(self) -> str:
@@ -106,7 +105,10 @@ class PerChannel(Wiring):
 
 
 class Dot(Block):
-    """y(n) = a(n)·b(n), for two vectors of one length."""
+    """y(n) = a(n)·b(n), for two real vectors of one length. ``a @ b`` does the same for any numbers.
+
+    g.y = b.Dot()(g.v, g.v)
+    """
 
     memoryless: ClassVar[bool] = True
 
@@ -117,22 +119,21 @@ class Dot(Block):
         return dot(a, b)
 
 
-class Pick(Block):
-    """The elements of a vector at ``indices``, in that order."""
+class Pick(Rearrangement):
+    """Some elements of a vector, as a vector.
 
-    memoryless: ClassVar[bool] = True
+    indices: Their places, from 0, in the order wanted.
+
+        g.y = b.Pick([2, 0])(g.v)
+    """
+
     indices: Array
-    places: Array = derived()
-    picked: Array = state()
 
-    def setup(self, context: Context) -> None:
-        length, self.places = context.length("v"), self.indices.astype(np.int64).ravel()
-        context.require(
-            ((-length <= self.places) & (self.places < length)).all(), f"an index is outside a vector of {length}."
+    def check(self) -> None:
+        whole = (
+            self.indices.dtype.kind == "f" and not (self.indices % 1).any() and abs(self.indices).max(initial=0) < 2**62
         )
-        self.picked = np.zeros(len(self.places))
+        require(whole, "indices are whole numbers.")
 
-    def output(self, v: Vector) -> Vector:
-        for k in range(len(self.places)):
-            self.picked[k] = v[self.places[k]]
-        return self.picked
+    def arranged(self, places: Array) -> Array:
+        return places[self.indices.astype(np.int64).ravel()]

@@ -3,11 +3,31 @@
 from __future__ import annotations
 
 import functools
+import math
+from typing import Annotated
 
 import numpy as np
 import scipy
 
-from ...runtime import Array, Block, Context, Sample, Scope, Signal, Source, Wiring, derived, require, state
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Count,
+    Finite,
+    NonNegative,
+    Positive,
+    Scope,
+    Signal,
+    Source,
+    Value,
+    Wiring,
+    Within,
+    derived,
+    require,
+    state,
+)
+from ...runtime.language.parameters import finite_array
 
 PAGE = 4096
 
@@ -24,13 +44,16 @@ def white_samples(seed: int, start: int, count: int) -> Array:
 
 
 class WhiteNoise(Source):
-    """Gaussian white noise of RMS ``level``, seeded by the run's seed and this block's name.
+    """Gaussian white noise, seeded by the run's seed and this block's name.
 
-    With ``channels`` it is a vector of independent noises.
+    level: Its RMS.
+    channels: Makes it a vector of this many independent noises.
+
+        g.y = b.WhiteNoise(0.1)
     """
 
-    level: float = 1.0
-    channels: int | None = None
+    level: Finite = 1.0
+    channels: Count | None = None
     seed: int = derived()
 
     def setup(self, context: Context) -> None:
@@ -44,15 +67,18 @@ class WhiteNoise(Source):
 
 
 class PinkNoise(Source):
-    """Gaussian noise of RMS ``level`` whose power falls as 1/f above ``corner`` Hz, and is flat below."""
+    """Gaussian noise whose power falls as 1/f.
 
-    level: float = 1.0
-    corner: float = 20.0
+    level: Its RMS.
+    corner: The frequency in Hz below which its power is flat.
+
+        g.y = b.PinkNoise(0.1)
+    """
+
+    level: Finite = 1.0
+    corner: Positive = 20.0
     seed: int = derived()
     shape: Array = derived()
-
-    def check(self) -> None:
-        require(self.corner > 0, "the corner frequency must be above 0.")
 
     def setup(self, context: Context) -> None:
         self.seed = context.seed
@@ -67,15 +93,22 @@ class PinkNoise(Source):
 
 
 class Tone(Source):
-    """x(n) = amplitude sin(2π frequency n / fs + phase)."""
+    """A sine wave: x(n) = amplitude sin(2π frequency n / fs + phase).
 
-    frequency: float
-    amplitude: float = 1.0
-    phase: float = 0.0
+    frequency: In Hz, below half the sample rate.
+    amplitude: Its peak.
+    phase: In radians.
+
+        g.y = b.Tone(120)
+    """
+
+    frequency: NonNegative
+    amplitude: Finite = 1.0
+    phase: Finite = 0.0
     advance: float = derived()
 
     def setup(self, context: Context) -> None:
-        context.require(0 <= self.frequency < context.fs / 2, f"the frequency must be below {context.fs / 2:g} Hz.")
+        context.require(self.frequency < context.fs / 2, f"the frequency must be below {context.fs / 2:g} Hz.")
         self.advance = 2 * np.pi * self.frequency / context.fs
 
     def read(self, start: int, count: int) -> Array:
@@ -86,29 +119,38 @@ class Tone(Source):
 
 
 class Harmonics(Source):
-    """Partials k = 1..``partials`` of a fundamental, less the ``missing`` ones, with RMS ``level``.
+    """The partials of a fundamental that may wander. Partial k has the amplitude k^-rolloff, and a seeded phase.
 
-    Partial k has amplitude k^-rolloff and a seeded phase. The fundamental is f0 (1 + drift sin(2π drift_rate t)).
     Partials that would pass half the sample rate are left out.
+
+    fundamental: In Hz. At time t it is fundamental (1 + drift sin(2π drift_rate t)).
+    partials: How many there are.
+    missing: The numbers of those to leave out.
+    level: The RMS of their sum.
+    rolloff: How fast their amplitudes fall.
+    drift: How far the fundamental wanders, as a share of itself.
+    drift_rate: How often it wanders, in Hz.
+
+        g.y = b.Harmonics(97.3, level=0.1)
     """
 
-    fundamental: float
-    partials: int = 8
+    fundamental: Positive
+    partials: Annotated[int, Within(1, 4096)] = 8
     missing: tuple[int, ...] = ()
-    level: float = 1.0
-    rolloff: float = 1.0
-    drift: float = 0.0
-    drift_rate: float = 0.2
+    level: Finite = 1.0
+    rolloff: Annotated[float, Within(-10, 10)] = 1.0
+    drift: Finite = 0.0
+    drift_rate: Positive = 0.2
     fs: float = derived()
     orders: Array = derived()
     phases: Array = derived()
 
     def check(self) -> None:
-        require(self.fundamental > 0 and self.drift_rate > 0, "the fundamental and the drift rate must be above 0.")
+        require(finite_array(self.missing, "missing").ndim == 1, "missing is a list of the partials' numbers.")
 
     def setup(self, context: Context) -> None:
         self.fs = context.fs
-        highest = min(self.partials, int(np.ceil(self.fs / 2 / (self.fundamental * (1 + abs(self.drift))))) - 1)
+        highest = int(min(self.partials, np.ceil(self.fs / 2 / (self.fundamental * (1 + abs(self.drift)))) - 1))
         self.orders = np.array([k for k in range(1, highest + 1) if k not in self.missing], float)
         context.require(len(self.orders), f"none of its partials lies below {self.fs / 2:g} Hz.")
         self.phases = np.random.default_rng(context.seed).uniform(0, 2 * np.pi, len(self.orders))
@@ -122,13 +164,16 @@ class Harmonics(Source):
 
 
 class Burst(Block):
-    """y(n) = x(n) from ``start`` to ``stop`` seconds, and 0 outside.
+    """Lets a signal of any shape through for a while, and gives 0 before and after.
 
-    g.bang = Burst(8.6, 10.5)(WhiteNoise(0.3))
+    start: When it opens, in seconds.
+    stop: When it shuts, in seconds.
+
+        g.y = b.Burst(8.6, 10.5)(b.WhiteNoise(0.3))
     """
 
-    start: float
-    stop: float = np.inf
+    start: Finite
+    stop: float = math.inf
     fs: float = derived()
     now: int = state(0)
 
@@ -138,19 +183,25 @@ class Burst(Block):
     def setup(self, context: Context) -> None:
         self.fs = context.fs
 
-    def output(self, x: Sample) -> Sample:
+    def output(self, x: Value) -> Value:
         self.now += 1
-        return x if self.start * self.fs <= self.now - 1 < self.stop * self.fs else 0.0
+        return (1.0 if self.start * self.fs <= self.now - 1 < self.stop * self.fs else 0.0) * x
 
     def caption(self) -> str:
         return f"Burst {self.start:g}-{self.stop:g} s"
 
 
 class Whistle(Wiring):
-    """The duct paper's interference: a warbling whistle and Gaussian noise of equal power, with RMS ``level``."""
+    """The duct paper's interference: a warbling whistle, and Gaussian noise of equal power.
 
-    level: float = 1.0
-    frequency: float = 1100.0
+    level: The RMS of the two together.
+    frequency: The whistle's mean, in Hz.
+
+        g.y = b.Whistle(0.3)
+    """
+
+    level: Finite = 1.0
+    frequency: Positive = 1100.0
 
     def wire(self, g: Scope) -> Signal:
         g.whistle = Harmonics(self.frequency, partials=1, level=self.level / 2**0.5, drift=0.05, drift_rate=3.0)
@@ -159,10 +210,16 @@ class Whistle(Wiring):
 
 
 class AirConditioner(Wiring):
-    """An air conditioner, of RMS about ``level``: a drifting fan with partials missing, motor hum and flow noise."""
+    """An air conditioner: a drifting fan with some partials missing, motor hum, and flow noise.
 
-    level: float = 0.1
-    fundamental: float = 97.3
+    level: About its RMS.
+    fundamental: The fan's, in Hz.
+
+        g.y = b.AirConditioner()
+    """
+
+    level: Finite = 0.1
+    fundamental: Positive = 97.3
 
     def wire(self, g: Scope) -> Signal:
         g.fan = Harmonics(self.fundamental, 14, (4, 7, 11), 0.8 * self.level, rolloff=0.7, drift=0.02)

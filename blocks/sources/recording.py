@@ -2,53 +2,54 @@
 
 from __future__ import annotations
 
-import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...runtime import Array, Context, Source, derived, require
+from ...runtime import Array, Context, Count, Positive, Reals, Source, derived, require
+from ...runtime.language.parameters import coerced, finite_array
 from ..files.arrays import full_scale
 from ..files.selection import Selection
 from ..files.sound import Sound, conditioned, open_sound
 
 
 class NoiseSource(Source):
-    """A recording: a sound file, a .mat, .npy or .npz file, or an array. A longer run repeats it.
+    """A recording, from a file or an array. A longer run repeats it.
 
-    It is resampled to the graph's rate and otherwise used as it is, full scale being 1. ``band`` (low, high) adds a
-    causal 4th-order Butterworth band-pass, and ``level`` scales the result to that RMS. ``channel`` counts from 1.
-    ``fs`` is the rate of an array, or of a file that stores none. An array with several columns gives a vector.
+    It is resampled to its graph's rate and otherwise used as it is, with a full scale of 1.
 
-        g.x = NoiseSource("fan.wav", band=(50, 1500))
+    sound: A file's name, or an array with a row for each sample. Rows may be vectors or matrices, and complex.
+    band: The pair (low, high) in Hz, for a causal Butterworth band-pass of order 4.
+    level: Scales the result to this RMS.
+    channel: Which channel, from 1. The default is a file's first, and all of an array's.
+    fs: The rate in Hz of an array, or of a file that stores none.
+
+        g.y = b.NoiseSource("fan.wav", band=(50, 1500))
     """
 
     sound: Any
     band: tuple[float, float] | None = None
-    level: float | None = None
-    channel: int | None = None
-    fs: float | None = None
+    level: Positive | None = None
+    channel: Count | None = None
+    fs: Positive | None = None
     samples: Any = derived()
     gain: float = derived()
 
     def check(self) -> None:
-        require(self.level is None or 0 < self.level < math.inf, "a level must be above 0.")
         if self.band is not None:
-            require(len(self.band) == 2, "a band is (low, high), in Hz.")
-            self.band = (float(self.band[0]), float(self.band[1]))
+            band = coerced(self.band, Reals, "a band")
+            require(len(band) == 2, "a band is (low, high), in Hz.")
+            self.band = (float(band[0]), float(band[1]))
         if self.is_file:
             Selection.parse(self.sound)
             return
+        require(np.iterable(self.sound) and finite_array(self.sound, "the array").size, "expected a file or an array.")
         array = np.asarray(self.sound)
         array = array[0] if array.ndim == 2 and len(array) == 1 else array  # a row, as MATLAB saves one
-        require(
-            array.dtype.kind in "iuf" and array.ndim in (1, 2) and array.size, "expected a file or an array of samples."
-        )
-        require(np.isfinite(array).all(), "the array holds NaN or infinity.")
         if array.ndim == 2 and self.channel is not None:
-            require(1 <= self.channel <= array.shape[1], f"the array's channels are 1 to {array.shape[1]}.")
-        self.sound = full_scale(array)
+            require(self.channel <= array.shape[1], f"the array's channels are 1 to {array.shape[1]}.")
+        self.sound = array if array.dtype.kind == "c" else full_scale(array)
 
     @property
     def is_file(self) -> bool:
@@ -72,6 +73,7 @@ class NoiseSource(Source):
             return sound, self.level / sound.rms if self.level else 1.0
         samples = self.sound[:, self.channel - 1] if self.sound.ndim == 2 and self.channel else self.sound
         if self.band or self.fs not in (None, fs):
+            require(samples.dtype.kind != "c", "a complex array cannot be resampled or band-passed.")
             samples = np.apply_along_axis(
                 lambda column: np.concatenate([*conditioned(iter([column.copy()]), self.fs or fs, fs, self.band)]),
                 0,
@@ -80,14 +82,13 @@ class NoiseSource(Source):
         if self.level is None:
             return samples, 1.0
         require(samples.any(), "the array is silent, so it cannot be brought to a level.")
-        return samples, self.level / float(np.sqrt(np.mean(samples**2)))
+        return samples, self.level / float(np.sqrt(np.mean(abs(samples) ** 2)))
 
     def setup(self, context: Context) -> None:
         self.samples, self.gain = self._prepare(context.fs)
         context.require(len(self.samples), "it is too short to give one sample at this rate.")
         context.lasts(len(self.samples))
-        if self.samples[:1].ndim == 2:
-            context.produce(self.samples.shape[1])
+        context.produce(self.samples[:1].shape[1:], dtype=self.samples[:1].dtype)
 
     def read(self, start: int, count: int) -> Array:
         start %= len(self.samples)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ... import blocks as b
-from ...blocks.signal.design import check_taps
+from ...blocks.design.responses import check_taps
 from ...runtime import Element, require
 from ..graph import Graph, replace
 from ..user_code import load_named

@@ -26,7 +26,7 @@ def feedforward(
     g, changed = Graph(plant.fs), plant.changed
     g.x = as_source(noise)
     radiated = g.x if plant.primary_limit == math.inf else b.Saturation(plant.primary_limit)(g.x)
-    g.d = b.PrimaryPath(plant.primary, changed and changed.primary, plant.change_at)(radiated)  # type: ignore[arg-type]
+    g.d = b.PrimaryPath(plant.primary, changed and changed.primary, plant.change_at)(radiated)
 
     ports = controller.interface().inputs
     require(
@@ -40,7 +40,7 @@ def feedforward(
     g.y = controller(**{port: sensed[port] for port in ports})
 
     played = _loudspeakers(plant, g.y)
-    anti = b.SecondaryPath(plant.secondary, changed and changed.secondary, plant.change_at)(played)  # type: ignore[arg-type]
+    anti = b.SecondaryPath(plant.secondary, changed and changed.secondary, plant.change_at)(played)
     g.e = b.ErrorMic(plant.sensor_noise, len(plant.secondary) if plant.is_multichannel else None)(g.d, anti)
     return g
 
@@ -48,5 +48,4 @@ def feedforward(
 def _loudspeakers(plant: b.Plant, y: Signal) -> Signal:
     if plant.speaker_eta2 == math.inf:
         return y
-    speaker = b.Loudspeaker(plant.speaker_eta2)
-    return b.PerChannel(speaker, plant.secondary.shape[1])(y) if plant.is_multichannel else speaker(y)
+    return b.Loudspeaker(plant.speaker_eta2)(y)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ... import blocks as b
 from ...runtime import Element, sample_rate
-from ...runtime.netlist import flatten
+from ...runtime.language.flatten import flatten
 from ..graph import Graph, replace
 
 
@@ -45,7 +45,7 @@ def has_plant(graph: Graph, plant: b.Plant) -> bool:
         sample_rate(graph) == plant.fs
         and has(b.PrimaryPath, "response", plant.primary)
         and has(b.SecondaryPath, "response", plant.secondary)
-        and has(b.PrimaryPath, "change_at", plant.change_at)
+        and has(b.PrimaryPath, "change_at", plant.changed and (plant.change_at,))
         and (not plant.sensor_noise or has(b.ErrorMic, "noise", plant.sensor_noise))
         and (plant.speaker_eta2 == np.inf or has(b.Loudspeaker, "eta2", plant.speaker_eta2))
         and (plant.primary_limit == np.inf or has(b.Saturation, "limit", plant.primary_limit))

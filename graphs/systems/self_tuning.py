@@ -9,8 +9,8 @@ import numpy as np
 
 from ... import blocks as b
 from ...blocks.adaptive.clipping import speaker_limit
-from ...blocks.adaptive.design import LARGEST_MULTICHANNEL, expected_spectra
-from ...blocks.signal.design import power_of_two
+from ...blocks.design.responses import power_of_two
+from ...blocks.design.spectral import LARGEST_MULTICHANNEL, expected_spectra
 from ...runtime import Array, Scope, Signal, Wiring, sample_rate
 
 SIZES = (256, 512, 1024, 2048, 4096, 8192, 16384)

@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 import inspect
-import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
 from ... import blocks as b
+from ...blocks.design.responses import check_taps
 from ...blocks.files.arrays import ARRAY_SUFFIXES
 from ...blocks.files.sound import SOUND_SUFFIXES
 from ...blocks.learned.clips import Clips
-from ...blocks.signal.design import check_taps
 from ...runtime import AntiphaseError, require
 from ...runtime.errors import suggestion
-from ...runtime.storage import cache_folder, fingerprint
+from ...runtime.storage.cache import Cache
+from ...runtime.storage.fingerprint import fingerprint, own_code
+from ...runtime.storage.folders import Stored
 from .catalogue import SYSTEMS, named_system
 
 GENERATED_CLIPS, GENERATED_SECONDS = 64, 4.0
@@ -96,26 +95,17 @@ def _check_options(system: str, trainer: Callable[..., Any], options: dict[str, 
 
 
 def default_model(kind: str, plant: b.Plant, taps: int, announce: Callable[[str], None]) -> b.TrainedModel:
-    """A model trained on generated noise. It is cached until the plant or the blocks' code changes."""
-    folder = cache_folder("models") / fingerprint(kind, plant.training_key(), taps, _training_code())
-    with FileLock(folder.with_suffix(".lock")):
-        try:
-            model = b.TrainedModel.load(folder)
-            announce(f"No model given: using the cached {kind} model, trained on generated noise for this plant.")
-        except AntiphaseError:
-            shutil.rmtree(folder, ignore_errors=True)
-            importlib.import_module(f"{b.__name__}.learned.{TRAINERS[kind][0]}")  # without torch, say so first
-            announce(f"No model given: training {kind} on generated noise for this plant. The result is cached.")
-            model = train(kind, None, plant, taps=taps)
-            model.save(folder)
-    return model
+    """A model trained on generated noise. It is cached until the plant or Antiphase's code changes."""
 
+    def trained() -> Stored:
+        importlib.import_module(f"{b.__name__}.learned.{TRAINERS[kind][0]}")  # without torch, say so first
+        announce(f"No model given: training {kind} on generated noise for this plant. The result is cached.")
+        return train(kind, None, plant, taps=taps).stored()
 
-@functools.cache
-def _training_code() -> str:
-    root = Path(b.__file__).parent
-    files = [*sorted((root / "learned").rglob("*.py")), root / "sources" / "corpus.py", root / "adaptive" / "design.py"]
-    return fingerprint(GENERATED_CLIPS, GENERATED_SECONDS, *(file.read_bytes() for file in files))
+    cache, key = Cache.named("models"), fingerprint(own_code(), kind, plant.training_key(), taps)
+    if found := cache.get(key):
+        announce(f"No model given: using the cached {kind} model, trained on generated noise for this plant.")
+    return b.TrainedModel.from_stored(found or cache.fetch(key, trained))
 
 
 def check_model(

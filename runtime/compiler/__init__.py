@@ -1,1 +1,1 @@
-"""Turning a stage into machine code. Only this package imports numba."""
+"""Compiling blocks with numba, one method at a time, to machine code that means what the Python means."""

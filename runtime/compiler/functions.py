@@ -1,129 +1,129 @@
 """Compiling block methods and whatever they call, each under a fingerprint of all that it depends on.
 
 numba freezes globals and never notices an edit to a callee. So each function is compiled as a private copy, with its
-own globals, and is known by a hash of its bytecode, its constants and its callees. That needs no source file, so it
-also works in a notebook.
+own globals. That needs no source file, so it also works in a notebook.
 """
 
 from __future__ import annotations
 
-import dis
-import functools
-import hashlib
-import sys
+import enum
+import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
-from types import CellType, CodeType, FunctionType, ModuleType
+from dataclasses import dataclass, field
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numba
 import numpy as np
+from numba.extending import is_jitted
 
-from ..errors import CompileError, located
-from ..ports import definition_site
-from .intrinsics import COMPILED_FORMS
+from ..errors import CompileError, Location, definition_site, is_ours, located
+from ..storage.code import is_library, names_in, names_used
+from ..storage.fingerprint import fingerprint
+from .forms import KERNELS, OPTIONS
+from .meaning import PIPELINE
 
-# Not nnan or ninf: they would let LLVM remove the divergence check.
-OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "no_cfunc_wrapper": True}
-NUMBA_KNOWS = {"numpy", "scipy", "numba", "rocket_fft", *sys.stdlib_module_names}
-
-_dispatchers: dict[str, Any] = {}
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+NUMBA_KNOWS = ("numpy", "scipy", "numba", "rocket_fft")
+UNIQUE = "unique"  # marks the key of something that cannot be fingerprinted, so that it is never stored
+TAG_BITS = 20
 
 
 @dataclass(frozen=True)
 class Compilable:
-    fingerprint: str
+    """A value as compiled code sees it. ``functions`` are the plain ones that it reaches, itself included."""
+
+    key: str
     value: Any
+    functions: frozenset[FunctionType] = field(default_factory=frozenset)
 
 
-@functools.lru_cache(maxsize=4096)
-def names_in(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(names_in(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+def key_of(*items: Any) -> str:
+    """The fingerprint of values and of other keys."""
+    is_known = not any(isinstance(item, str) and item.startswith(UNIQUE) for item in items)
+    return (is_known and fingerprint(*items)) or UNIQUE + uuid.uuid4().hex
 
 
-@functools.lru_cache(maxsize=4096)
-def names_used(code: CodeType, operation: str) -> set[str]:
-    own = {step.argval for step in dis.get_instructions(code) if step.opname == operation}
-    return own.union(*(names_used(inner, operation) for inner in code.co_consts if isinstance(inner, CodeType)))
-
-
-def _code_key(code: CodeType) -> tuple[Any, ...]:
-    constants = [_code_key(c) if isinstance(c, CodeType) else repr(c) for c in code.co_consts]
-    return code.co_code, constants, code.co_names, code.co_varnames, code.co_freevars, code.co_argcount
+_dispatchers: dict[tuple[str, Any], Any] = {}
+_own: dict[Callable[..., Any], Compilable] = {}
 
 
 class Functions:
-    """Prepares functions for one build. A later build looks at every function afresh."""
+    """Prepares functions for one build. A later build looks at each of the user's functions afresh."""
 
     def __init__(self) -> None:
         self._done: dict[Callable[..., Any], Compilable | None] = {}
 
     def prepare(self, function: Any) -> Compilable:
+        if function in _own:
+            return _own[function]
         if function not in self._done:
             self._done[function] = None
             self._done[function] = self._copy(function)
         prepared = self._done[function]
         if prepared is None:
             raise CompileError(located(definition_site(function), f"{function.__qualname__} calls itself. Use a loop."))
+        if is_ours(function.__module__) and not function.__closure__:
+            _own[function] = prepared
         return prepared
+
+    def place_of(self, tag: int, line: int) -> Location | None:
+        """The user's line that an error's mark stands for."""
+        marked = (f for f, done in self._done.items() if done and getattr(done.value.py_func, "tag", None) == tag)
+        return next((definition_site(function, line) for function in marked), None)
 
     def _copy(self, function: Any) -> Compilable:
         code = function.__code__
         used = sorted(names_used(code, "LOAD_GLOBAL") & function.__globals__.keys())
-        scope = {name: self._resolve(function.__globals__[name], function) for name in used}
-        cells = [self._resolve(cell.cell_contents, function) for cell in function.__closure__ or ()]
-        defaults = self._resolve(function.__defaults__, function)
-        checked = not getattr(function, "unchecked", False)
-        dependencies = [item.fingerprint for item in (*scope.values(), *cells, defaults)]
-        fingerprint = digest(_code_key(code), used, dependencies, checked)
+        scope = {name: self.resolve(function.__globals__[name], function) for name in used}
+        cells = [self.resolve(cell.cell_contents, function) for cell in function.__closure__ or ()]
+        defaults = self.resolve(function.__defaults__, function)
+        checked, reached = not getattr(function, "unchecked", False), [*scope.values(), *cells, defaults]
+        key = key_of(code, used, checked, *(item.key for item in reached))
         # An identical body elsewhere shares machine code on disk, but must report errors at its own lines.
-        key = f"{fingerprint}:{definition_site(function)}"
-        if key not in _dispatchers:
-            namespace = {name: item.value for name, item in scope.items()} | {"__name__": __name__}
+        place = key, definition_site(function)
+        if place not in _dispatchers:
+            namespace = {name: item.value for name, item in scope.items()} | {"__name__": function.__module__}
             closure = tuple(CellType(cell.value) for cell in cells)
-            twin = FunctionType(code, namespace, function.__name__, defaults.value, closure)
-            twin.__qualname__ = f"{function.__name__}_{fingerprint}"  # symbols from different builds must not clash
-            options: dict[str, Any] = OPTIONS | {
-                "boundscheck": checked,
-                "forceinline": not checked,
-                "no_cpython_wrapper": True,
-            }
-            _dispatchers[key] = numba.njit(twin, **options)
-        return Compilable(fingerprint, _dispatchers[key])
+            twin: Any = FunctionType(code, namespace, function.__name__, defaults.value, closure)
+            twin.__qualname__ = f"{function.__name__}_{key}"  # symbols from different builds must not clash
+            twin.tag = 0 if is_ours(function.__module__) else int(key[-8:], 16) % (2**TAG_BITS - 1) + 1
+            options: dict[str, Any] = OPTIONS | {"boundscheck": checked, "forceinline": not checked}
+            _dispatchers[place] = numba.njit(twin, pipeline_class=PIPELINE, **options)
+        return Compilable(key, _dispatchers[place], frozenset([function]).union(*(item.functions for item in reached)))
 
-    def _resolve(self, value: Any, user: Any, modules: tuple[ModuleType, ...] = ()) -> Compilable:
-        if isinstance(value, numba.core.dispatcher.Dispatcher):
-            value = value.py_func
-        if isinstance(value, FunctionType) and value in COMPILED_FORMS:
-            value = COMPILED_FORMS[value]
+    def resolve(self, value: Any, user: Any, holders: tuple[Any, ...] = ()) -> Compilable:
+        """A global, or another constant, of the function ``user``."""
+        value = value.py_func if is_jitted(value) else value
+        if isinstance(value, FunctionType) and value in KERNELS:
+            return Compilable(value.__name__, KERNELS[value])
         origin = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None) or ""
         if _is_random(value, origin, names_in(user.__code__)):
             message = f"{user.__qualname__} draws random numbers that the run's seed cannot reach. "
             raise CompileError(located(definition_site(user), message + "Give it a WhiteNoise input."))
-        if origin.partition(".")[0] not in NUMBA_KNOWS:
+        if not (is_library(origin) and (origin.partition(".")[0] in NUMBA_KNOWS or "." not in origin)):
             if isinstance(value, FunctionType):
                 return self.prepare(value)
-            if isinstance(value, ModuleType) and value not in modules:
-                return self._resolve_module(value, user, (*modules, value))
+            if _is_namespace(value):
+                return self._stand_in(value, user, (*holders, value))
         if isinstance(value, np.ndarray):
-            return Compilable(digest(value.dtype.str, value.shape, value.tobytes()), value.copy())
-        if isinstance(value, tuple):
-            return Compilable(digest(repr(value), [self._resolve(item, user).fingerprint for item in value]), value)
-        if callable(value) or isinstance(value, ModuleType):
-            return Compilable(digest(origin, getattr(value, "__name__", ""), getattr(value, "_fields", ())), value)
-        return Compilable(repr(value), value)
+            return Compilable(key_of(value), np.array(value, value.dtype.newbyteorder("="), order="C"))
+        return Compilable(key_of(value), value)
 
-    def _resolve_module(self, module: ModuleType, user: Any, modules: tuple[ModuleType, ...]) -> Compilable:
-        used = sorted(name for name in names_in(user.__code__) & vars(module).keys() if vars(module)[name] is not user)
-        members = {name: self._resolve(vars(module)[name], user, modules) for name in used}
-        stand_in = ModuleType(module.__name__)
+    def _stand_in(self, holder: Any, user: Any, holders: tuple[Any, ...]) -> Compilable:
+        """A module or a class, as a module with only what ``user`` mentions."""
+        found = {name: getattr(holder, name) for name in sorted(names_in(user.__code__)) if hasattr(holder, name)}
+        wanted = {name: v for name, v in found.items() if v is not user and not any(v is other for other in holders)}
+        members = {name: self.resolve(value, user, holders) for name, value in wanted.items()}
+        stand_in = ModuleType(holder.__name__)
         vars(stand_in).update({name: member.value for name, member in members.items()})
-        return Compilable(digest(used, [member.fingerprint for member in members.values()]), stand_in)
+        functions = frozenset[FunctionType]().union(*(member.functions for member in members.values()))
+        return Compilable(key_of(list(members), *(member.key for member in members.values())), stand_in, functions)
 
 
-def _is_random(value: Any, origin: str, names: set[str]) -> bool:
+def _is_namespace(value: Any) -> bool:
+    is_plain_class = isinstance(value, type) and not issubclass(value, tuple | enum.Enum | BaseException)
+    return isinstance(value, ModuleType) or (is_plain_class and type(value) is type)
+
+
+def _is_random(value: Any, origin: str, names: frozenset[str]) -> bool:
     return origin == "random" or origin.startswith("numpy.random") or (value is np and "random" in names)

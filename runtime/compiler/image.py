@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import ctypes
+import enum
 import functools
+import inspect
 import weakref
 from types import FunctionType
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
-from numba import from_dtype, typeof, types
-from numba.core.runtime import _nrt_python  # type: ignore[attr-defined]
+from numba import from_dtype, types
 
-from ..block import Block
-from ..state import Part, Stateful
-from . import assignment  # noqa: F401 (it registers itself with numba)
-from .functions import Functions, digest, names_in, names_used
+from ..errors import is_ours
+from ..language.block import Block
+from ..language.state import Part, Stateful
+from ..storage.code import assigned_in, names_in
+from .functions import Compilable, Functions, key_of
+from .internals import release_memory, type_of
 from .structs import Field, Struct
 
 BLOCK_METHODS = {"output", "update", "chunk"}
 NUMBERS: dict[type, Any] = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
-_release = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(_nrt_python.c_helpers["MemInfo_release"])
+
+_structs: dict[Any, tuple[str, Struct]] = {}
+_own_methods: dict[type, Any] = {}
 
 
 class Image:
@@ -29,43 +34,53 @@ class Image:
     Arrays are shared with Python. Numbers and rebound arrays are copied by ``push`` and ``pull``.
     """
 
+    key: str
     struct: Struct
 
-    def __init__(self, owner: Stateful, functions: Functions) -> None:
-        self.owner = owner
+    def __init__(self, owner: Stateful, functions: Functions, images: dict[int, Image] | None = None) -> None:
+        """``images`` holds those that exist, by their owners' ids, so that one part never has two tables."""
+        self.owner, images = owner, {} if images is None else images
         self.parts: list[Image] = []
-        methods, names = _reachable(owner)
-        prepared = {name: functions.prepare(method) for name, method in methods.items()}
-        assigned = set().union(*(names_used(method.__code__, "STORE_ATTR") for method in methods.values()))
+        methods, names, assigned = _reachable(type(owner), functions)
         slots: list[int] = []
         fields: dict[str, Field] = {}
+        keys: list[Any] = []
         self._numbers: dict[str, tuple[int, Any]] = {}
-        for name in sorted(names):
+        for name in sorted(names.union(owner._initial_state, () if isinstance(owner, Block) else vars(owner))):
             value, offset, is_state = _plain_attribute(owner, name), len(slots), name in owner._initial_state
             if isinstance(value, Part | Block):
-                self.parts.append(Image(value, functions))
-                slots.append(self.parts[-1].address)
-                fields[name] = Field(offset, self.parts[-1].struct, False)
+                if id(value) not in images:
+                    images[id(value)] = Image(value, functions, images)
+                self.parts.append(part := images[id(value)])
+                slots.append(part.address)
+                fields[name] = Field(offset, part.struct)
+                keys += name, part.key
             elif isinstance(value, np.ndarray) and value.ndim and value.dtype.kind in "biufc":
                 slots += [value.ctypes.data, *value.shape, 0]
+                ones = tuple(axis for axis, extent in enumerate(value.shape) if extent == 1 and value.ndim > 1)
                 array = _array_type(value.dtype, value.ndim, value.flags.writeable)
-                fields[name] = Field(offset, array, is_state, is_state and name in assigned)
+                fields[name] = Field(offset, array, is_state, is_state and name in assigned, ones)
+                keys += name, f"{array} {is_state} {ones}"
             elif type(value) in NUMBERS:
                 slots += [0, 0] if isinstance(value, complex) else [0]
                 self._numbers[name] = (offset, NUMBERS[type(value)])
-                fields[name] = Field(offset, from_dtype(np.dtype(NUMBERS[type(value)])), is_state)
-            elif not is_state and (constant := _constant_type(owner, name, value)):
-                fields[name] = Field(offset, constant, False, constant=value)
-        layout = [(name, str(field.type), field.mutable, field.constant) for name, field in fields.items()]
-        fingerprint = digest(layout, [(name, item.fingerprint) for name, item in prepared.items()])
-        self.struct = Struct(type(owner).__name__, fingerprint, fields, {n: m.value for n, m in prepared.items()})
+                fields[name] = Field(offset, _number_type(type(value)), is_state)  # type: ignore[arg-type]
+                keys += name, f"{type(value).__name__} {is_state}"
+            elif name not in methods and (constant := _constant(owner, name, value, functions)):
+                fields[name] = Field(offset, constant[0], constant=constant[1].value)
+                keys += name, str(constant[0]) if value is None else constant[1].key
+        keys += [part for name, method in methods.items() for part in (name, method.key)]
+        if (known := (type(owner).__name__, *keys, *(m.value for m in methods.values()))) not in _structs:
+            key, compiled = key_of(*keys), {name: method.value for name, method in methods.items()}
+            _structs[known] = key, Struct(type(owner).__name__, f"{key}_{len(_structs)}", fields, compiled)
+        self.key, self.struct = _structs[known]
         self.table = np.array([*slots, 0], np.int64)
         self.address: int = self.table.ctypes.data
         self._rebound = {name: field.offset for name, field in fields.items() if field.rebound}
         for name, offset in self._rebound.items():
             weakref.finalize(self, _free, self.table, offset + 1 + fields[name].type.ndim).atexit = False
         for name in self._numbers:
-            self._cell(name)[0] = getattr(owner, name)
+            self._cell(name)[0] = _plain_attribute(owner, name)
 
     def _cell(self, name: str) -> Any:
         offset, dtype = self._numbers[name]
@@ -95,38 +110,52 @@ def _array_type(dtype: np.dtype, dimensions: int, writeable: bool) -> Any:
     return types.Array(from_dtype(dtype), dimensions, "C", readonly=not writeable)
 
 
+@functools.cache
+def _number_type(number: type) -> Any:
+    return from_dtype(np.dtype(NUMBERS[number]))
+
+
 def _free(table: np.ndarray, slot: int) -> None:
     if table[slot]:
-        _release(int(table[slot]))
+        release_memory(int(table[slot]))
 
 
-def _constant_type(owner: Stateful, name: str, value: Any) -> Any:
-    """The numba type of text, a tuple of numbers or None. A None stands for the number or array that it is not."""
-    if isinstance(value, str) or (isinstance(value, tuple) and all(type(item) in NUMBERS for item in value)):
-        return typeof(value)
-    if value is not None or name not in vars(owner):
-        return None
-    declared = getattr(owner, "__dataclass_fields__", {}).get(name)
-    hint = str(declared and declared.type).lower()
-    return types.Optional(types.float64[::1] if "array" in hint else types.int64 if "int" in hint else types.float64)
+def _constant(owner: Stateful, name: str, value: Any, functions: Functions) -> tuple[Any, Compilable] | None:
+    """The type of what is compiled in, and its value. A None stands for the number or array that it is not."""
+    if value is None and name in vars(owner):
+        hint = owner._hints.get(name)
+        text = str(get_args(hint)[:1] or hint).lower()
+        absent = types.float64[::1] if "array" in text else types.int64 if "int" in text else types.float64
+        return types.Optional(absent), Compilable("", None)
+    if isinstance(value, str | tuple | enum.Enum) or (callable(value) and not hasattr(Block, name)):
+        try:
+            resolved = functions.resolve(value, _constant)
+            return type_of(resolved.value), resolved
+        except ValueError:  # numba has no type for it, which matters only if it is used
+            return None
+    return None
 
 
 def _plain_attribute(owner: Stateful, name: str) -> Any:
-    return vars(owner)[name] if name in vars(owner) else getattr(type(owner), name, None)
+    value = vars(owner)[name] if name in vars(owner) else getattr(type(owner), name, None)
+    return value.item() if isinstance(value, np.generic | np.ndarray) and not value.ndim else value
 
 
-def _reachable(owner: Stateful) -> tuple[dict[str, FunctionType], set[str]]:
-    """The methods that compiled code can call, and the attributes that it can read."""
-    cls = type(owner)
-    is_block = isinstance(owner, Block)
-    waiting = set(BLOCK_METHODS) if is_block else {name for name in dir(cls) if not name.startswith("_")}
-    names = set(owner._initial_state if is_block else vars(owner))
-    methods: dict[str, FunctionType] = {}
+def _reachable(cls: type, functions: Functions) -> tuple[dict[str, Compilable], frozenset[str], frozenset[str]]:
+    """The methods that compiled code can call, the attributes that it can read, and those that it assigns."""
+    if cls in _own_methods:
+        return _own_methods[cls]
+    base = Block if issubclass(cls, Block) else Part
+    waiting = set(BLOCK_METHODS) if base is Block else {name for name in dir(cls) if not name.startswith("_")}
+    methods: dict[str, Compilable] = {}
     while waiting:
-        name = waiting.pop()
-        method = getattr(cls, name, None)
-        if isinstance(method, FunctionType) and name not in methods and not hasattr(Block if is_block else Part, name):
-            methods[name] = method
-            waiting |= names_in(method.__code__)
-            names |= names_in(method.__code__)
-    return dict(sorted(methods.items())), names - {"_running"}
+        method = inspect.getattr_static(cls, name := waiting.pop(), None)
+        if isinstance(method, FunctionType) and name not in methods and not hasattr(base, name):
+            methods[name] = functions.prepare(method)
+            waiting.update(*(names_in(function.__code__) for function in methods[name].functions))
+    codes = {function.__code__ for method in methods.values() for function in method.functions}
+    names = frozenset[str]().union(*map(names_in, codes))
+    found = dict(sorted(methods.items())), names, frozenset[str]().union(*map(assigned_in, codes))
+    if is_ours(cls.__module__):
+        _own_methods[cls] = found
+    return found

@@ -15,10 +15,13 @@ from ...blocks.files.sound import SOUND_SUFFIXES
 from ...graphs import SYSTEMS, Graph, train
 from ...graphs.systems.building import Recipe, prepare
 from ...runtime import AntiphaseError, Array, require
-from ...runtime.storage import PathLike, fingerprint
+from ...runtime.language.design import Design
+from ...runtime.storage.files import PathLike
+from ...runtime.storage.fingerprint import fingerprint, own_code
+from ...runtime.storage.folders import Stored
 from ..evaluation import Result, evaluate
-from ..journal import Journal, identity, own_code
 from ..noisex import BLOBS
+from ..output import progress_in
 
 T = TypeVar("T")
 SIZES = ("full", "quick", "smoke")
@@ -34,7 +37,7 @@ class MissingRecordingsError(AntiphaseError):
 class Lab:
     def __init__(self, data: PathLike, out: PathLike, size: str) -> None:
         require(size in SIZES, f"the size is one of {', '.join(SIZES)}.")
-        self.data, self.size, self.journal = Path(data), size, Journal(out)
+        self.data, self.size, self.finished = Path(data), size, progress_in(out)
         folders = [self.data, self.data / "noisex", self.data / "recordings"]
         self.files = [
             f for folder in folders for f in sorted(folder.glob("*")) if f.suffix.lower() in (*SOUND_SUFFIXES, ".mat")
@@ -66,10 +69,8 @@ class Lab:
 
     def once(self, key: Any, make: Callable[[], T]) -> T:
         """``make``'s result, which must survive JSON."""
-        name = fingerprint(own_code(), identity(key))
-        if (found := self.journal.get(name)) is None:
-            self.journal.put(name, found := {"value": make()})
-        return found["value"]
+        name = fingerprint(own_code(), [Design(item) if isinstance(item, Graph) else item for item in key])
+        return self.finished.fetch(name, lambda: Stored({"value": make()}, {})).description["value"]
 
     def recipe(
         self, system: str, plant: b.Plant, clips: list[Array], taps: int | None = None, **options: Any
@@ -78,18 +79,15 @@ class Lab:
         kind = SYSTEMS[system].training
         if kind is None:
             return prepare(system, plant, taps=taps)
-        assert self.journal.folder
-        folder = self.journal.folder / fingerprint(
-            own_code(), identity([kind, plant.training_key(), clips, taps, options])
-        )
-        try:
-            model = b.TrainedModel.load(folder)
-        except AntiphaseError:
+
+        def trained() -> Stored:
             began = time.perf_counter()
             model = train(system, clips, plant, taps=taps, **options)
             model.settings["training_seconds"] = time.perf_counter() - began
-            model.save(folder)
-        return prepare(system, plant, trained=model)
+            return model.stored()
+
+        key = fingerprint(own_code(), kind, plant.training_key(), clips, taps, options)
+        return prepare(system, plant, trained=b.TrainedModel.from_stored(self.finished.fetch(key, trained)))
 
     def measure(self, graph: Graph, taps: int, **options: Any) -> Result:
         def run() -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ...runtime import AntiphaseError
 from ...runtime.errors import suggestion
-from ...runtime.storage import PathLike
+from ...runtime.storage.files import PathLike
 from ..noisex import data_folder
 from ..output import results_folder
 from ..report import Report

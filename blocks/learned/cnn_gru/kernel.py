@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 import scipy
 
-from ....runtime import Array, Block, Context, Frame, Scope, Signal, Vector, Wiring, derived, rfft_into, state
+from ....runtime import Array, Block, Context, Frame, Scope, Signal, Vector, Wiring, derived
 from ...signal.frames import FrameBuffer
 from ..layers import GRU, CausalAttention, Conv, Dense, UnitLevel, recurrent_weights, weights_of
 from ..model import TrainedModel
@@ -18,41 +16,39 @@ HEADS = 4
 ATTENTION_FRAMES = 8
 WINDOW_ENERGY = 3 / 8 * FRAME
 SPECTRUM_FLOOR = 1e-4
+LOG_SPREAD = 3.0  # brings the logarithms to about 0 to 1
 
 
 class LogSpectrum(Block):
-    """(ln(|FFT(Hann frame)|² / Σ Hann² + 1e-4) + 3) / 3, zero-padded twofold, with as many bins as the frame has
-    samples.
+    """The CNN-GRU's features: (ln(|FFT(Hann frame)|² / Σ Hann² + 1e-4) + 3) / 3.
+
+    The frame is padded to twice its length, so there are as many bins as it has samples.
+
+        g.y = b.LogSpectrum()(g.frame)
     """
 
     window: Array = derived()
-    padded: Array = state()
-    spectrum: Array = state()
-    features: Array = state()
 
     def setup(self, context: Context) -> None:
-        length = context.length("frame")
-        window = scipy.signal.get_window("hann", length)
+        window = scipy.signal.get_window("hann", context.length("frame"))
         self.window = window / np.linalg.norm(window)
-        self.padded, self.spectrum, self.features = (
-            np.zeros(2 * length),
-            np.zeros(length + 1, complex),
-            np.zeros(length),
-        )
 
     def output(self, frame: Frame[Vector]) -> Vector:
-        for n in range(len(frame)):
-            self.padded[n] = self.window[n] * frame[n]
-        rfft_into(self.spectrum, self.padded)
-        for k in range(len(frame)):
-            self.features[k] = (math.log(abs(self.spectrum[k]) ** 2 + SPECTRUM_FLOOR) + 3) / 3
-        return self.features
+        spectrum = np.fft.rfft(self.window * frame, 2 * len(frame))[: len(frame)]
+        real, imaginary = spectrum.real, spectrum.imag
+        return (np.log(real * real + imaginary * imaginary + SPECTRUM_FLOOR) + LOG_SPREAD) / LOG_SPREAD
 
 
 class CNNGRU(Wiring):
-    """Once a frame, from the past 256 samples of x: the control filter's taps for the next frame.
+    """The duct paper's network. Once a frame, from the past 256 samples of x, it gives the control filter's next taps.
 
     A model trained with ``head="waveform"`` gives the next frame of the control signal itself.
+
+    trained: A model from ``train("cnn-gru", ...)``.
+
+        g.y = b.VariableFIR()(g.x, b.CNNGRU(trained["cnn-gru"])(g.x))
+
+    Source: the duct paper, Table 2.
     """
 
     trained: TrainedModel

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from ....runtime import Array, require
-from ...acoustics.plant import Plant
+from ...plants.plant import Plant
 from ..clips import Clips
 from ..model import TrainedModel
 from ..torch_loop import convolve, fit, past_frames, torch, unit_level, weights_in

@@ -7,7 +7,7 @@ import scipy
 
 from ....runtime import Array, Scope, Signal, Wiring
 from ...signal.frames import FrameBuffer, FramePlayer
-from ...signal.vectors import Pick, Stack
+from ...signal.vectors import Stack
 from ..layers import LSTM, Conv, Dense, UnitLevel, recurrent_weights, weights_of
 from ..model import TrainedModel
 
@@ -30,9 +30,15 @@ def transforms(hop: int) -> tuple[Array, Array]:
 
 
 class DANC(Wiring):
-    """Five convolutions, two grouped LSTM layers and five deconvolutions with skip connections, on 20 ms frames.
+    """Deep ANC: five convolutions, two grouped LSTM layers and five deconvolutions with skip connections.
 
-    Every 10 ms it hears the past frame and gives the next, so it is causal: it is trained to predict that far ahead.
+    Every 10 ms it hears the past 20 ms and gives the next, so it is causal: it is trained to predict that far ahead.
+
+    trained: A model from ``train("danc", ...)``.
+
+        g.y = b.DANC(trained["danc"])(g.x)
+
+    Source: Zhang and Wang, "Deep ANC: A deep learning approach to active noise control".
     """
 
     trained: TrainedModel
@@ -41,13 +47,13 @@ class DANC(Wiring):
         arrays, hop = self.trained.arrays, self.trained.settings["hop"]
         analysis, synthesis = transforms(hop)
         g.frame, g.level = UnitLevel()(FrameBuffer(LEVEL_HOPS * hop, hop)(x))
-        layers = [Dense(analysis)(Pick(np.arange(-2 * hop, 0))(g.frame))]
+        layers = [Dense(analysis)(g.frame[-2 * hop :])]
         for layer in range(DEPTH):
             layers.append(Conv(*weights_of(arrays, f"encoders.{layer}"), 2, "elu")(layers[-1]))
-        value, order = layers[-1], np.arange(GROUPS * arrays["memories.0.weight_hh_l0"].shape[1])
+        value, order = layers[-1].ravel(), np.arange(GROUPS * arrays["memories.0.weight_hh_l0"].shape[1])
         for layer, groups in enumerate((order.reshape(GROUPS, -1), order.reshape(-1, GROUPS).T)):
             cells = (LSTM(*recurrent_weights(arrays, f"memories.{GROUPS * layer + k}")) for k in range(GROUPS))
-            value = Stack()(*(cell(Pick(group)(value)) for cell, group in zip(cells, groups, strict=True)))
+            value = Stack()(*(cell(value[group]) for cell, group in zip(cells, groups, strict=True)))
         for layer in reversed(range(DEPTH)):
             decoder = Conv(
                 *weights_of(arrays, f"decoders.{layer}"), 2, "elu" if layer else "identity", bin_counts(hop)[layer]

@@ -7,7 +7,7 @@ import itertools
 import numpy as np
 
 from ....runtime import Array, require
-from ...acoustics.plant import Plant
+from ...plants.plant import Plant
 from ..clips import Clips
 from ..model import TrainedModel
 from ..torch_loop import fit, past_frames, torch, unit_level, weights_in

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ....runtime import Array, Block, Context, Frame, Scope, Signal, Vector, Wiring, state
+from ....runtime import Array, Block, Context, Fraction, Frame, NonNegative, Scope, Signal, Vector, Wiring, state
 from ...signal.filters import VariableFIR
 from ...signal.frames import FrameBuffer
 from ..layers import Conv, Dense, UnitLevel, weights_of
@@ -14,38 +14,46 @@ STRIDES = (8, 4)
 
 
 class KalmanSelector(Block):
-    """Turns each band's score into on or off: z = [score ≥ threshold];  P += drift;  K = P / (P + 1);  b += K (z - b);
-    P *= 1 - K. A band is on while b ≥ threshold.
+    """Turns each band's score into on or off, through a Kalman filter that smooths the decisions.
 
-    The published code rounds b itself, and then a band that turns on never turns off. The first frame is empty, and
-    skipped.
+    With z = [score ≥ threshold]: P += drift, K = P / (P + 1), b += K (z - b), and P *= 1 - K. A band is on while
+    b ≥ threshold. The published code rounds b itself, and then a band that turns on never turns off. The first frame is
+    empty, and is skipped.
+
+    threshold: The score from which a band counts as wanted.
+    drift: How fast the belief may change, as a variance for each frame.
+
+        g.y = b.KalmanSelector()(g.frame)
+
+    Source: Luo and others, "GFANC-Kalman: Generative Fixed-Filter Active Noise Control with CNN-Kalman Filtering".
     """
 
-    threshold: float = 0.3
-    drift: float = 0.5
+    threshold: Fraction = 0.3
+    drift: NonNegative = 0.5
     belief: Array = state()
-    chosen: Array = state()
     variance: float = state(1.0)
     started: bool = state(False)
 
     def setup(self, context: Context) -> None:
-        self.belief, self.chosen = np.zeros((2, context.length("scores")))
+        self.belief = np.zeros(context.length("scores"))
 
     def output(self, scores: Frame[Vector]) -> Vector:
         if self.started:
             gain = (self.variance + self.drift) / (self.variance + self.drift + 1)
             self.variance = (self.variance + self.drift) * (1 - gain)
-            for band in range(len(scores)):
-                self.belief[band] += gain * ((scores[band] >= self.threshold) - self.belief[band])
-                self.chosen[band] = self.belief[band] >= self.threshold
+            self.belief += gain * ((scores >= self.threshold) - self.belief)
         self.started = True
-        return self.chosen
+        return 1.0 * (self.belief >= self.threshold)
 
 
 class GFANC(Wiring):
-    """Once a second, a 1-D CNN scores the past second for each band of a fixed filter.
+    """A 1-D CNN scores the past second for each band of a fixed filter. The next second plays those that are on.
 
-    The next plays those that are on.
+    trained: A model from ``train("gfanc-kalman", ...)``.
+
+        g.y = b.GFANC(trained["gfanc-kalman"])(g.x)
+
+    Source: Luo and others, "GFANC-Kalman: Generative Fixed-Filter Active Noise Control with CNN-Kalman Filtering".
     """
 
     trained: TrainedModel

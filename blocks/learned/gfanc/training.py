@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from ....runtime import Array, require
-from ...acoustics.plant import Plant
+from ...plants.plant import Plant
 from ..clips import Clips
 from ..model import TrainedModel
 from ..torch_loop import convolve, fit, torch, unit_level, weights_in

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from ....runtime import Array, require
-from ...acoustics.plant import Plant
-from ...adaptive.design import Designer, noise_spectrum
 from ...analyzers.clustering import NoiseClassifier, fit_clusters, window_features
 from ...analyzers.features import NoiseFeatures, random_windows
-from ...signal.design import causal_filter
+from ...design.responses import causal_filter
+from ...design.spectral import Designer, noise_spectrum
+from ...plants.plant import Plant
 from ...signal.frames import CrossFade
 from ..clips import Clips
 from ..model import TrainedModel

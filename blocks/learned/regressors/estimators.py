@@ -7,21 +7,47 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ....runtime import Array, Block, Context, Element, Sample, Scope, Signal, Vector, Wiring, require
+from ....runtime import (
+    Array,
+    Block,
+    Context,
+    Element,
+    Finite,
+    NonNegative,
+    Reals,
+    Rows,
+    Sample,
+    Scope,
+    Signal,
+    Vector,
+    Wiring,
+    require,
+)
 from ..layers import ACTIVATIONS, Dense
 from .trees import TreeEnsemble, Trees
 
 
 class KernelMachine(Block):
-    """offset + Σ coefficients[i] exp(-gamma |features - supports[i]|²): a support-vector regressor."""
+    """A support-vector regressor: y = offset + Σ coefficients[i] exp(-gamma |features - supports[i]|²).
+
+    ``regressor`` makes one from scikit-learn's SVR.
+
+    supports: A row for each support vector.
+    coefficients: A weight for each support vector.
+    gamma: How narrow the kernel is.
+    offset: Added to the sum.
+
+        g.y = b.KernelMachine(np.eye(3), [1.0, -1.0, 0.5], gamma=0.3)(g.v)
+    """
 
     memoryless: ClassVar[bool] = True
-    supports: Array
-    coefficients: Array
-    gamma: float
-    offset: float = 0.0
+    supports: Rows
+    coefficients: Reals
+    gamma: NonNegative
+    offset: Finite = 0.0
 
     def setup(self, context: Context) -> None:
+        context.require(len(self.coefficients) == len(self.supports), "it needs a coefficient for each support vector.")
         context.expect("features", self.supports.shape[1])
 
     def output(self, features: Vector) -> Sample:
@@ -35,10 +61,20 @@ class KernelMachine(Block):
 
 
 class Perceptron(Wiring):
-    """A multilayer perceptron with one output. ``layers`` holds (weights, bias) for each."""
+    """A multilayer perceptron with one output. ``regressor`` makes one from scikit-learn's MLPRegressor.
+
+    layers: The pair (weights, bias) of each layer.
+    activation: As for Dense. The last layer has none.
+
+        g.y = b.Perceptron([(np.ones((4, 3)), np.zeros(4)), (np.ones((1, 4)), np.zeros(1))])(g.v)
+    """
 
     layers: tuple[tuple[Array, Array], ...]
     activation: str = "relu"
+
+    def check(self) -> None:
+        are_pairs = isinstance(self.layers, tuple | list) and all(type(p) in (tuple, list) for p in self.layers)
+        require(are_pairs and {len(pair) for pair in self.layers} == {2}, "layers is a list of (weights, bias) pairs.")
 
     def wire(self, g: Scope, features: Signal) -> Signal:
         for weights, bias in self.layers[:-1]:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 from typing import ClassVar
 
-from ....runtime import Array, Scope, Signal, Wiring
-from ...signal.filters import FIR, TapLine
+from ....runtime import Rows, Scope, Signal, Wiring
+from ...signal.delays import TapLine
+from ...signal.filters import FIR
 from ...signal.frames import CrossFade
 from ..model import TrainedModel
 from .estimators import regressor_from
@@ -19,19 +18,31 @@ FADE = 512
 
 
 class FilterBank(Wiring):
-    """Σ weights[k] (filters[k] * x). Every filter hears x all the time, so none starts cold."""
+    """Several filters, mixed: y = Σ weights[k] (filters[k] * x). Each hears x all the time, so none starts cold.
+
+    filters: A row of taps for each filter.
+
+        g.y = b.FilterBank(np.eye(3, 8))(g.x, b.CrossFade(3)(g.label))
+    """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("weights",)
-    filters: Array
+    filters: Rows
 
     def wire(self, g: Scope, x: Signal, weights: Signal) -> Signal:
-        return functools.reduce(operator.add, (weights[k] * FIR(taps)(x) for k, taps in enumerate(self.filters)))
+        g.each = FIR(self.filters)(x)
+        return weights @ g.each
 
 
 class GBDTBank(Wiring):
     """One regressor for each cluster: a Wiener filter, with boosted trees that reshape its input and its output.
 
     A change of ``label`` cross-fades over 512 samples. In a literal model, trees alone map 128 samples of x to y.
+
+    trained: A model from ``train("vmd-gbdt", ...)``.
+
+        g.y = b.GBDTBank(trained["vmd-gbdt"])(g.x, 0)
+
+    Source: the room paper, section 2.3.
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("label",)
@@ -51,7 +62,12 @@ class GBDTBank(Wiring):
 
 
 class RegressorControl(Wiring):
-    """A Wiener filter whose input and output a forest, an SVM or a perceptron reshapes, as the trees do in GBDTBank."""
+    """A Wiener filter whose input and output a forest, an SVM or a perceptron reshapes, as the trees do in GBDTBank.
+
+    trained: A model from training "random-forest", "svm" or "ann".
+
+        g.y = b.RegressorControl(trained["svm"])(g.x)
+    """
 
     trained: TrainedModel
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....runtime import Array
-from ...acoustics.plant import Plant
-from ...signal.design import causal_filter
+from ...design.responses import causal_filter
+from ...plants.plant import Plant
 from ..clips import Clips
 
 MOST_SAMPLES = 640_000

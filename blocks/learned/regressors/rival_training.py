@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from ....runtime import Array
-from ...acoustics.plant import Plant
+from ...plants.plant import Plant
 from ..clips import Clips
 from ..model import TrainedModel
 from .estimators import export, regressor

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ....runtime import Array, Block, Context, Part, Sample, Vector, derived, require, state, unchecked
+from ....runtime import Array, Block, Context, Count, Finite, Part, Sample, Vector, derived, require, scratch, unchecked
 
 MAGNITUDE = 0x7FFFFFFF  # the bits of a float32, less its sign
 
@@ -58,8 +58,8 @@ class Trees(NamedTuple):
 class Forest(Part):
     """All trees step down a level together, with no branches. Nodes lie level by level, so memory is read in order."""
 
-    at: Array = state()
-    features: Array = state()
+    at: Array = scratch()
+    features: Array = scratch()
 
     def __init__(self, trees: Trees, features: int) -> None:
         nodes, is_leaf = np.arange(len(trees.left)), trees.threshold == np.inf
@@ -116,16 +116,24 @@ class Forest(Part):
 
 
 class TreeEnsemble(Block):
-    """offset + the sum of the leaves that ``features`` reaches. ``regressor`` makes one from a scikit-learn model."""
+    """The sum of the leaves that ``features`` reaches in several trees. ``regressor`` makes one from scikit-learn's.
+
+    trees: The trees.
+    offset: Added to the sum.
+    width: The number of features that they were fitted to.
+
+        g.y = b.TreeEnsemble(trees)(g.v)
+    """
 
     memoryless: ClassVar[bool] = True
     trees: Trees
-    offset: float = 0.0
-    width: int | None = None
+    offset: Finite = 0.0
+    width: Count | None = None
     forest: Forest = derived()
 
     def setup(self, context: Context) -> None:
         context.expect("features", self.width or context.length("features"))
+        context.require(len(self.trees.bounds) >= 2, "it has no group of trees.")
         self.forest = Forest(self.trees, self.width or context.length("features"))
 
     def output(self, features: Vector) -> Sample:
@@ -134,7 +142,12 @@ class TreeEnsemble(Block):
 
 
 class TreeBank(Block):
-    """Σ weights[k] ensemble[k](features). Only ensembles with a weight are evaluated. A CrossFade gives the weights."""
+    """Several tree ensembles, mixed: y = Σ weights[k] ensemble[k](features). Only those with a weight are evaluated.
+
+    trees: A group of trees for each ensemble.
+
+        g.y = b.TreeBank(trees)(g.v, b.CrossFade(1)(0))
+    """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("weights",)
     trees: Trees

@@ -1,0 +1,1 @@
+"""Design before a run: arrays in, filters out."""

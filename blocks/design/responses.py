@@ -1,0 +1,81 @@
+"""Working on impulse responses before a run."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy
+
+from ...runtime import Array, require
+from ...runtime.limits import MAX_TAPS
+
+NEGLIGIBLE_TAIL = 1e-20  # of the energy
+MOST_POLES = 1024
+
+
+def check_taps(count: int, limit: int = MAX_TAPS) -> None:
+    require(1 <= count <= limit, f"the number of taps must be from 1 to {limit}, not {count}.")
+
+
+def check_response(taps: Array, dimensions: int = 1) -> None:
+    shape = "a 1-D array" if dimensions == 1 else "an array shaped (outputs, inputs, taps)"
+    require(taps.ndim == dimensions and taps.size, f"expected {shape} of taps, not one of shape {taps.shape}.")
+    check_taps(taps.shape[-1])
+
+
+def check_model(model: Array) -> None:
+    check_taps(model.shape[-1])
+    require(model.any(), "the model is all zeros.")
+
+
+def check_fraction(numerator: Array, denominator: Array) -> None:
+    check_response(numerator)
+    check_response(denominator)
+    require(np.isfinite([*numerator, *denominator]).all(), "the IIR filter holds NaN or infinity.")
+    require(denominator[0] != 0, "the denominator's first coefficient is 0.")
+    require(len(denominator) <= MOST_POLES + 1, f"an IIR filter's order is at most {MOST_POLES}.")
+    radius = np.abs(np.roots(denominator)).max(initial=0)
+    require(radius < 1, f"the IIR filter is unstable: it has a pole of radius {radius:.4g}.")
+
+
+def check_sections(sos: Array) -> None:
+    require(sos.ndim == 2 and sos.shape[1] == 6, f"second-order sections have 6 columns, not the shape {sos.shape}.")
+    require(2 * len(sos) <= MOST_POLES, f"an IIR filter's order is at most {MOST_POLES}.")
+    for section in sos:
+        check_fraction(section[:3], section[3:])
+
+
+def impulse_response(numerator: Array, denominator: Array) -> Array:
+    """A stable IIR filter's response, until what remains is 200 dB down."""
+    numerator, denominator = np.asarray(numerator, float), np.asarray(denominator, float)
+    check_fraction(numerator, denominator)
+    response = scipy.signal.lfilter(numerator, denominator, scipy.signal.unit_impulse(MAX_TAPS))
+    length = effective_length(response, NEGLIGIBLE_TAIL)
+    require(length < MAX_TAPS, f"the IIR filter rings for more than {MAX_TAPS} samples.")
+    return response[:length]
+
+
+def effective_length(taps: Array, tail: float) -> int:
+    """How many taps hold all but the fraction ``tail`` of the energy."""
+    remaining = np.cumsum(np.square(taps).reshape(-1, taps.shape[-1]).sum(axis=0)[::-1])
+    return max(int(np.count_nonzero(remaining > tail * remaining[-1])), 1)
+
+
+def delayed(taps: Array, samples: float) -> Array:
+    """A path made later by any number of samples, with a windowed sinc for the fraction."""
+    require(abs(samples) < MAX_TAPS, f"a delay must be under {MAX_TAPS} samples.")
+    whole = int(np.floor(samples))
+    if samples != whole:
+        offsets = np.arange(-15, 17) - (samples - whole)
+        kernel = np.sinc(offsets) * np.cos(np.pi * offsets / 32) ** 2
+        taps, whole = np.apply_along_axis(np.convolve, -1, taps, kernel), whole - 15
+    return np.pad(taps, [(0, 0)] * (taps.ndim - 1) + [(max(whole, 0), 0)])[..., max(-whole, 0) :]
+
+
+def causal_filter(taps: Array, signal: Array) -> Array:
+    """A whole signal through a filter that starts at rest. Time is the last axis."""
+    shaped = taps.reshape((1,) * (signal.ndim - taps.ndim) + taps.shape)
+    return scipy.signal.oaconvolve(signal, shaped, axes=-1)[..., : signal.shape[-1]]
+
+
+def power_of_two(least: float) -> int:
+    return 1 << max(int(np.ceil(least)) - 1, 0).bit_length()

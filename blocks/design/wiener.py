@@ -1,0 +1,127 @@
+"""The best causal fixed filter for given sound: the figure that every controller is measured against."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy
+
+from ...runtime import Array, require
+from .responses import causal_filter, check_taps, power_of_two
+
+LARGEST_DENSE = 1024  # unknowns; more are found by conjugate gradients
+ITERATIONS = 400
+LOADING = 1e-12
+
+
+class WienerFit:
+    """Least squares for w in d[m] ≈ Σ w[c] * f[m, c], from sound that arrives in pieces.
+
+    m counts microphones, and c the pairs of loudspeaker and reference. Only correlations are kept. The sum of squares
+    runs over exactly the scored samples: it is the Toeplitz form, less the two edges where the filter overhangs.
+    """
+
+    def __init__(self, mics: int, channels: int, taps: int) -> None:
+        check_taps(taps)
+        self.taps = taps
+        self.recent = np.zeros((mics, channels, taps))
+        self.lead_in: Array | None = None
+        self.auto = np.zeros((channels, channels, taps))
+        self.cross = np.zeros((channels, taps))
+        self.energy = 0.0
+
+    def skip(self, filtered: Array) -> None:
+        """Sound before the scored part, which the filter's memory reaches."""
+        self.recent = np.concatenate([self.recent, filtered], axis=-1)[..., -self.taps :]
+
+    def add(self, filtered: Array, d: Array) -> None:
+        if self.lead_in is None:
+            self.lead_in, self.recent = self.recent, np.zeros_like(self.recent)
+            self.add(self.lead_in, np.zeros((len(d), self.taps)))
+        whole = np.concatenate([self.recent, filtered], axis=-1)
+        size = scipy.fft.next_fast_len(whole.shape[-1], real=True)
+        past = np.fft.rfft(whole, size).conj()
+        present = np.fft.rfft(
+            np.pad(np.concatenate([d[:, None], filtered], axis=1), [(0, 0), (0, 0), (self.taps, 0)]), size
+        )
+        lags = np.fft.irfft(np.einsum("mak,mbk->abk", present, past), size)[..., : self.taps]
+        self.cross += lags[0]
+        self.auto += lags[1:]
+        self.energy += float(np.square(d).sum())
+        self.recent = whole[..., -self.taps :]
+
+    def solve(self) -> tuple[Array, float]:
+        """The weights, shaped (channel, tap), and Σe²/Σd² with them."""
+        power = float(np.trace(self.auto[..., 0])) / len(self.auto)
+        if not (power and self.energy):
+            return np.zeros_like(self.cross), 1.0
+        assert self.lead_in is not None
+        size, taps, unknowns = 2 * power_of_two(self.taps), self.taps, self.cross.size
+        toeplitz = _spectrum(self.auto, size)
+        edges = [
+            (np.fft.rfft(self.lead_in, size), np.arange(size) < taps),
+            (np.fft.rfft(self.recent, size), np.arange(size) >= taps),
+        ]
+
+        def normal(flat: Array) -> Array:
+            weights = np.fft.rfft(flat.reshape(-1, *self.cross.shape), size)
+            total = np.einsum("abk,nbk->nak", toeplitz, weights)
+            for sound, overhang in edges:
+                output = np.fft.irfft(np.einsum("mck,nck->nmk", sound, weights)) * overhang
+                total -= np.einsum("mck,nmk->nck", sound.conj(), np.fft.rfft(output))
+            return np.fft.irfft(total)[..., :taps].reshape(flat.shape) + LOADING * power * flat
+
+        target = self.cross.ravel()
+        if unknowns <= LARGEST_DENSE:
+            weights = np.linalg.solve(normal(np.eye(unknowns)), target)
+        else:
+            smooth = _spectrum(self.auto * scipy.signal.windows.parzen(2 * taps - 1)[taps - 1 :], size).transpose(
+                2, 0, 1
+            )
+            inverse = np.linalg.inv(smooth + 1e3 * LOADING * power * np.eye(len(self.auto)))
+
+            def whiten(flat: Array) -> Array:
+                spectrum = np.einsum("kab,bk->ak", inverse, np.fft.rfft(flat.reshape(self.cross.shape), size))
+                return np.fft.irfft(spectrum)[:, :taps].ravel()
+
+            system, guess = (
+                scipy.sparse.linalg.LinearOperator((unknowns,) * 2, f, dtype=float) for f in (normal, whiten)
+            )
+            weights = scipy.sparse.linalg.cg(system, target, rtol=1e-9, maxiter=ITERATIONS, M=guess)[0]
+        left = 1 - weights @ (2 * target - normal(weights)) / self.energy
+        return weights.reshape(self.cross.shape), float(np.clip(left, LOADING, 1))
+
+
+def _spectrum(lags: Array, size: int) -> Array:
+    """The matrix that multiplies the weights' spectra, from lags[a, b, k] = Σ f[a](n) f[b](n - k)."""
+    one_sided = np.fft.rfft(lags, size)
+    return one_sided.conj() + one_sided.transpose(1, 0, 2) - lags[..., :1]
+
+
+def filtered_references(secondary: Array, x: Array) -> Array:
+    """Each reference through each path, shaped (mic, speaker and reference, sample). ``x`` has a row per sample."""
+    paths = secondary if secondary.ndim == 3 else secondary[None, None]
+    filtered = causal_filter(paths[:, :, None], x.reshape(len(x), -1).T[None, None])
+    return filtered.reshape(len(paths), -1, len(x))
+
+
+def wiener_filter(x: Array, d: Array, secondary: Array, taps: int, *, start: int = 0) -> Array:
+    """The causal FIR filter w that minimises Σ (d - secondary*w*x)² from sample ``start`` on.
+
+    With several channels, ``x`` and ``d`` have a column each, ``secondary`` is shaped (mic, speaker, tap), and the
+    result (speaker, reference, tap).
+    """
+    x, d, secondary = (np.asarray(array, float) for array in (x, d, secondary))
+    require(len(x) == len(d) > start >= 0, "x and d must be equally long, and go on past start.")
+    filtered = filtered_references(secondary, x)
+    fit = WienerFit(len(filtered), filtered.shape[1], taps)
+    fit.skip(filtered[..., :start])
+    fit.add(filtered[..., start:], d.reshape(len(d), -1).T[:, start:])
+    weights = fit.solve()[0]
+    return weights.reshape(secondary.shape[1], -1, taps) if secondary.ndim == 3 else weights[0]
+
+
+def identify_path(sent: Array, received: Array, taps: int) -> Array:
+    """Offline identification: the FIR model that best turns what was sent to a loudspeaker into what was received."""
+    require(len(sent) >= 2 * taps, f"identifying {taps} taps needs at least {2 * taps} samples.")
+    require(np.any(sent), "nothing was sent, so no path can be identified.")
+    return wiener_filter(sent, received, np.ones(1), taps)

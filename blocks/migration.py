@@ -1,0 +1,179 @@
+"""Bringing a checkpoint of version 1 to the present form.
+
+Version 1 stored every variable as it lay in memory, under the name of a primitive block. Here each is read by what it
+meant. Scratch space is dropped, and a block that version 1 did not have starts afresh.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..runtime import Array, GraphError
+from ..runtime.engine.checkpoint import UPGRADES, Checkpoint
+from ..runtime.engine.machine import Machine
+from ..runtime.language.design import Unit
+from ..runtime.language.netlist import Instance
+from ..runtime.language.state import Stateful, inside, parts_of
+from .adaptive.lms import LMSFilter
+from .adaptive.step import Normaliser
+from .analyzers.clustering import MajorityVote
+from .signal.convolver import Direct
+from .signal.delays import Delay
+from .signal.filters import VariableFIR
+from .signal.parts import ChannelLines, DelayLine, MovingSum
+from .sources.generated import Burst
+
+Values = dict[str, Array]
+# For each built-in wiring: patterns for the present names inside it, and what they were. The first that fits counts.
+RENAMED: dict[str, dict[str, str]] = {
+    "MultichannelFxLMS": {r"\..*": ""},
+    "FilterBank": {r"\.each": ".out"},
+    "AcousticPath": {r"\.state0/x": ".out/a/b", r"\.state1/x": ".out/b/b"},
+}
+# For each wiring that holds its state in another way: from its old blocks' values, those of the blocks that it has now.
+REBUILT: dict[str, Callable[[dict[str, Values], Instance], dict[str, Values]]] = {}
+
+
+def _upgrade(checkpoint: Checkpoint, machine: Machine) -> None:
+    old: dict[str, Values] = defaultdict(dict)
+    for path, value in checkpoint.values.items():
+        name, mark, variable = re.split(r"(:\.|>)", path, maxsplit=1)
+        old[name][variable if mark == ":." else f">{variable}"] = value
+    _check_same_graph(checkpoint.blocks, machine)
+    rebuilt: dict[str, Values] = {}
+    for wiring in machine.design.netlist.wirings.values():
+        if rebuild := REBUILT.get(type(wiring.block).__name__):
+            rebuilt |= {
+                wiring.name + name: values for name, values in rebuild(inside(old, wiring.name), wiring).items()
+            }
+    checkpoint.values = {}
+    for unit in machine.units:
+        name, present = unit.instance.name, machine.saved_state(unit)
+        values = rebuilt.get(name) or _of_unit(unit, old, checkpoint)
+        checkpoint.values |= {f"{name}:{key}": _reshaped(values[key], present[key]) for key in values.keys() & present}
+
+
+def _check_same_graph(blocks: dict[str, dict[str, Any]], machine: Machine) -> None:
+    tops = (
+        {re.split("[./]", name)[0] for name in names} for names in (blocks, (u.instance.name for u in machine.units))
+    )
+    for name in sorted(set.symmetric_difference(*tops)):
+        raise GraphError(f"only one of them has the block '{name}'.")
+    for unit in machine.units:
+        name, block, saved = unit.instance.name, unit.instance.block, blocks.get(unit.instance.name)
+        if saved and not unit.instance.parent and saved["type"] != type(block).__name__:
+            raise GraphError(f"'{name}' differs in its type.")
+        for key, value in block.parameters().items() if saved and saved["type"] == type(block).__name__ else ():
+            is_set_by_user = isinstance(value, int | float) and (key == "taps" or not unit.instance.parent)
+            if is_set_by_user and saved.get(f"parameter {key}", f"{value:.9g}") != f"{value:.9g}":  # type: ignore[union-attr]
+                raise GraphError(f"'{name}' differs in its {key}.")
+
+
+def _old_name(instance: Instance) -> str:
+    """Renamed from the innermost wiring outwards."""
+    name = instance.name + ".out" * isinstance(instance.block, VariableFIR)
+    for wiring in reversed(instance.lineage()[:-1]):
+        rules = next((RENAMED[c.__name__] for c in type(wiring.block).__mro__ if c.__name__ in RENAMED), {})
+        rest = name.removeprefix(wiring.name)
+        earlier = (match.expand(was) for pattern, was in rules.items() if (match := re.fullmatch(pattern, rest)))
+        name = wiring.name + next(earlier, rest)
+    return name
+
+
+def _of_unit(unit: Unit, old: dict[str, Values], checkpoint: Checkpoint) -> Values:
+    name, running = _old_name(unit.instance), unit.running
+    if isinstance(running, Burst):
+        return {"now": np.array(checkpoint.position)}
+    values = old.get(name, {})
+    if checkpoint.blocks.get(name, {}).get("type") == "MultichannelFxLMS":
+        return _of_multichannel(running, values)
+    if type(unit.instance.parent and unit.instance.parent.block).__name__ == "FilterBank" and hasattr(
+        running, "convolver"
+    ):
+        values = next((v for other, v in old.items() if other.startswith(name) and "convolver.window" in v), {})
+    found = {key: value for key, value in values.items() if key.startswith(">")} | read(running, values)
+    if isinstance(running, VariableFIR):
+        found["age"] = np.array(checkpoint.position % running.hop)
+    if isinstance(running, Delay) and unit.hop and "line.samples" in values:
+        found["line.past"] = newest_first(inside(values, "line."))[:: unit.hop]
+    return found
+
+
+@functools.singledispatch
+def read(owner: Stateful, old: Values) -> Values:
+    """The present form of a block's or a part's old variables."""
+    found = {name: old[name] for name in owner._initial_state.keys() & old.keys()}
+    for name, part in parts_of(owner):
+        values = inside(old, f"{name}.") or (old if isinstance(part, Direct) and "inputs" in old else {})
+        found |= {f"{name}.{key}": value for key, value in (read(part, values) if values else {}).items()}
+    return found
+
+
+def newest_first(line: Values, rows: str = "samples", position: str = "position") -> Array:
+    """The past in a doubled ring buffer, with time as its first axis."""
+    start = int(line[position])
+    return line[rows][..., start : start + line[rows].shape[-1] // 2].T
+
+
+@read.register
+def _(owner: DelayLine | ChannelLines, old: Values) -> Values:
+    return {"past": newest_first(old)}
+
+
+@read.register
+def _(owner: MovingSum, old: Values) -> Values:
+    return {"line.past": newest_first(inside(old, "line.")) ** 2}
+
+
+@read.register
+def _(owner: MajorityVote, old: Values) -> Values:
+    return old | {"count": old["count"] % owner.frames} if old else {}
+
+
+@read.register
+def _(owner: Direct, old: Values) -> Values:
+    return {"past": newest_first(old, "inputs") if "inputs" in old else convolver_past(old, owner.length)}
+
+
+def convolver_past(old: Values, length: int) -> Array:
+    """The last samples that a filter heard, newest first. Older blocks were kept only as spectra."""
+    block = len(old["window"]) // 2
+    spectra = np.roll(old["history"][:, 0] + 1j * old["history"][:, 1], -1 - int(old["newest"]), axis=0)
+    earlier = np.fft.irfft(spectra)[:, :block].ravel() if len(spectra) else np.zeros(0)
+    heard = np.concatenate([np.zeros(length), earlier, old["window"][: block + int(old["position"])]])
+    return heard[: -length - 1 : -1]
+
+
+def _of_multichannel(running: Any, old: Values) -> Values:
+    """It was one block, and is now a filter bank, a Normaliser and an LMSFilter."""
+    x, xf = newest_first(old, "references"), newest_first(old, "filtered", "filtered_position")
+    if isinstance(running, LMSFilter):
+        ahead = np.concatenate([0 * x[:1], x[: running.taps - 1]])
+        from_past = np.einsum("lrk,kr->l", old["w"], ahead)
+        return {"w": old["w"], "from_past": from_past, "reference.past": ahead, "filtered.past": xf}
+    if isinstance(running, Normaliser):
+        power = np.mean(np.square(x).sum(axis=1))
+        levels = {
+            "energy.line.past": np.square(xf).sum(axis=1),
+            "held.value": old["held.value"],
+            "loudest.value": power,
+        }
+        return levels | {f"error.{name}": value for name, value in inside(old, "hiss.").items()}
+    return {"convolver.past": x[: running.convolver.length]} if hasattr(running, "convolver") else {}
+
+
+def _reshaped(value: Array, present: Array) -> Array:
+    """Version 1 had only real vectors on wires. A spectrum was a and b for each bin in turn, for a cos + b sin."""
+    value = np.asarray(value)
+    if present.dtype.kind == "c" and value.size == 2 * present.size:
+        return value[::2] - 1j * value[1::2]
+    return value.reshape(present.shape).astype(present.dtype) if value.size == present.size else value
+
+
+UPGRADES.append(_upgrade)

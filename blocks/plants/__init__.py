@@ -1,0 +1,1 @@
+"""Plants: what a controller works against. Ducts, rooms and measured paths."""

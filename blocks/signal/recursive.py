@@ -1,0 +1,99 @@
+"""Filters with feedback inside."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...runtime import Array, Block, Context, Element, Rows, Value, derived, element, like, scratch, state
+from ..design.responses import check_fraction, check_sections
+from .delays import Delayed
+
+
+class IIR(Block):
+    """Σ denominator[k] y(n - k) = Σ numerator[k] x(n - k), in transposed direct form II, for each element of x.
+
+    It must be stable. Past order 4 or so, Biquads keep more precision. If the numerator starts with 0, a loop through
+    it needs no Delay.
+
+    numerator: The coefficients of x, real or complex.
+    denominator: The coefficients of y.
+
+        g.y = b.IIR([0.1], [1, -0.9])(g.x)
+    """
+
+    numerator: Array
+    denominator: Array
+    forward: Array = derived()
+    backward: Array = derived()
+    memory: Array = state()
+    y: Array = scratch()
+
+    def check(self) -> None:
+        check_fraction(self.numerator, self.denominator)
+
+    def setup(self, context: Context) -> None:
+        size = max(len(self.numerator), len(self.denominator))
+        self.forward = np.pad(self.numerator, (0, size - len(self.numerator))) / self.denominator[0]
+        self.backward = np.pad(self.denominator, (0, size - len(self.denominator))) / self.denominator[0]
+        dtype = np.result_type(self.forward, self.backward, context.dtype("x"))
+        context.afford(context.length("x"), size)
+        self.memory, self.y = np.zeros((context.length("x"), size), dtype), np.zeros(context.length("x"), dtype)
+        context.produce(context.shape("x"), dtype=dtype)
+
+    def output(self, x: Value) -> Value:
+        for channel in range(len(self.memory)):
+            memory, value = self.memory[channel], element(x, channel)
+            y = self.y[channel] = self.forward[0] * value + memory[0]
+            for k in range(1, len(memory)):
+                memory[k - 1] = memory[k] + self.forward[k] * value - self.backward[k] * y
+        return like(self.y, x)
+
+    def without_feedthrough(self) -> Element | None:
+        if self.numerator[0] or type(self).output is not IIR.output:
+            return None
+        return Delayed(self.but(numerator=self.numerator[min(1, len(self.numerator) - 1) :]))
+
+
+class Biquads(Block):
+    """A cascade of second-order sections, each in transposed direct form II, for each element of x.
+
+    Each gives y(n) = b0 x(n) + b1 x(n - 1) + b2 x(n - 2) - a1 y(n - 1) - a2 y(n - 2), and must be stable.
+
+    sos: A row [b0, b1, b2, a0, a1, a2] for each section, as SciPy lays them out.
+
+        g.y = b.Biquads(scipy.signal.butter(4, 0.2, output="sos"))(g.x)
+    """
+
+    sos: Rows
+    sections: Array = derived()
+    memory: Array = state()
+    y: Array = scratch()
+
+    def check(self) -> None:
+        check_sections(self.sos)
+
+    def setup(self, context: Context) -> None:
+        self.sections, dtype = self.sos / self.sos[:, 3:4], np.result_type(float, context.dtype("x"))
+        self.memory = np.zeros((context.length("x"), len(self.sos), 2), dtype)
+        self.y = np.zeros(context.length("x"), dtype)
+        context.produce(context.shape("x"), dtype=dtype)
+
+    def output(self, x: Value) -> Value:
+        for channel in range(len(self.memory)):
+            value = 1.0 * element(x, channel)
+            for k in range(len(self.sections)):
+                section, memory = self.sections[k], self.memory[channel, k]
+                y = section[0] * value + memory[0]
+                memory[0] = section[1] * value - section[4] * y + memory[1]
+                memory[1] = section[2] * value - section[5] * y
+                value = y
+            self.y[channel] = value
+        return like(self.y, x)
+
+    def without_feedthrough(self) -> Element | None:
+        late = np.flatnonzero(self.sos[:, 0] == 0)
+        if not len(late) or type(self).output is not Biquads.output:
+            return None
+        sooner = np.array(self.sos)
+        sooner[late[0], :3] = np.roll(sooner[late[0], :3], -1)
+        return Delayed(self.but(sos=sooner))

@@ -1,0 +1,167 @@
+"""Where numba's meaning is not Python's, these rules edit a body until it is, or refuse it with the cure."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from . import forms, integers
+from .forms import is_array, is_shared
+from .internals import Refusal, Step, borrowed, pipeline
+from .structs import Struct
+
+ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.pow, operator.lshift)
+IN_PLACE = tuple(
+    getattr(operator, f"i{name}")
+    for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "and", "or", "xor")
+)
+DIVISIONS = (operator.floordiv, operator.ifloordiv, operator.mod, operator.imod, divmod)
+INTEGER_OPERATORS = (*ARITHMETIC, *IN_PLACE, *DIVISIONS, operator.rshift, operator.and_, operator.or_, operator.xor)
+ROUNDINGS = (int, round, math.floor, math.ceil, math.trunc)
+JOINS = (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack)
+CALLED_INSTEAD: dict[tuple[Any, int], Any] = {  # by the function and its number of arguments
+    (operator.matmul, 2): forms.matmul,
+    (np.matmul, 2): forms.matmul,
+    (np.dot, 2): forms.numpy_dot,
+    (np.clip, 3): forms.clip,
+    **{(np.fft.rfft, count): forms.rfft for count in (1, 2)},
+    **{(np.fft.irfft, count): forms.irfft for count in (1, 2)},
+}
+
+
+def _is(function: Any, *others: Any) -> bool:
+    return any(function is other for other in others)
+
+
+def before_typing(step: Step) -> None:
+    function, operands = step.function, step.operands
+    instead = [form for (known, count), form in CALLED_INSTEAD.items() if function is known and count == len(operands)]
+    if instead:
+        step.become(step.call(instead[0], *operands))
+    elif function is super:
+        raise Refusal("calls super(). Name the class, as in Parent.output(self, x)")
+    elif _is(function, *IN_PLACE):
+        step.set_operand(1, step.call(_fitting(function is operator.itruediv), *operands))
+    elif function is int and len(operands) == 1:
+        step.set_operand(0, step.call(integers.widened, operands[0]))
+    elif function is operator.setitem:
+        step.set_operand(2, step.call(_fitting(False), operands[0], operands[2]))
+    elif function is operator.pow and _looks_negative(step, operands[1]):
+        step.set_operand(0, step.call(_as_float, operands[0]))
+    elif _is(function, *JOINS) and operands and (packed := step.origin(operands[0]))[0] in (list, tuple):
+        items = [step.call(np.array, item) if step.origin(item)[0] is list else item for item in packed[1]]
+        step.set_operand(0, step.call(tuple, *items))
+
+
+def _looks_negative(step: Step, exponent: Any) -> bool:
+    """In Python ``10 ** -k`` is a float, and a compiled expression must have one type."""
+    made = step.origin(exponent)[0]
+    return made is operator.neg or (isinstance(made, int) and made < 0)
+
+
+_as_float = forms.inlined(lambda value: value * 1.0)
+
+
+@functools.cache
+def _fitting(divides: bool) -> Any:
+    """Passes on the right side of a store or of an operator such as ``+=``, unless it would not fit the left."""
+
+    @intrinsic
+    def fitting(typing_context: Any, target: Any, value: Any) -> Any:
+        if is_array(target):
+            forms.require_storable(target, types.float64 if divides and _is_integer(value) else value)
+        return value(target, value), lambda context, builder, _, values: borrowed(context, builder, value, values[1])
+
+    return fitting
+
+
+@intrinsic
+def _accumulated(typing_context: Any, total: Any, term: Any) -> Any:
+    """``total += term`` may be summed in any order, so that a loop of them vectorises."""
+    signature = types.float64(types.float64, types.float64)
+    return signature, lambda context, builder, _, values: builder.fadd(*values, flags=("reassoc", "contract"))
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(getattr(value, "dtype", value), types.Integer | types.Boolean)
+
+
+def after_typing(step: Step) -> None:
+    function, given = step.function, step.types
+    if function is operator.setitem:
+        _store(step)
+    elif isinstance(function, tuple):
+        if isinstance(given[0], Struct):
+            given[0].require_assignable(function[1], types.unliteral(given[1]))
+            if is_array(given[1]) and _is(step.origin(step.operands[1])[0], *IN_PLACE) and _is_own(step):
+                step.become(None)
+            else:
+                step.retype(given[0], types.unliteral(given[1]))
+    elif _is(function, *IN_PLACE) and is_array(given[0]):
+        if is_shared(given[1]):
+            step.set_operand(1, step.call(forms.apart, *step.operands))
+    elif isinstance(function, np.ufunc) and len(given) > function.nin:
+        for position in range(function.nin):
+            if is_shared(given[position]):
+                step.set_operand(position, step.call(forms.apart, step.operands[-1], step.operands[position]))
+    elif _is(function, *ROUNDINGS) and len(given) == 1 and isinstance(given[0], types.Float) and step.is_checked:
+        step.set_operand(0, step.call(integers.roundable, step.operands[0]))
+    elif function is operator.iadd and given == [types.float64] * 2:
+        step.become(step.call(_accumulated, *step.operands))
+    elif len(given) == 2 and all(map(_is_integer, given)) and _is(function, *INTEGER_OPERATORS):
+        _integer_operator(step)
+
+
+def _is_own(step: Step) -> bool:
+    """Whether an assignment only ends ``self.w += ...``, which has changed the array in place already."""
+    changed = step.origin(step.operands[1])[1][0]
+    return step.origin(changed)[0] == ("attribute", step.function[1]) and step.operands[1].is_temp
+
+
+def _store(step: Step) -> None:
+    (target, index, value), operands = step.types, step.operands
+    if not is_array(target):
+        return
+    is_narrow = isinstance(target.dtype, types.Integer) and target.dtype != types.int64
+    if is_narrow and isinstance(value, types.Integer) and step.is_checked:
+        step.set_operand(2, step.call(integers.storable(target.dtype), operands[2]))
+    if not is_array(value) or not value.ndim:
+        return
+    indices = index.types if isinstance(index, types.Tuple | types.UniTuple) else (index,)
+    is_view = all(isinstance(one, types.Integer | types.SliceType | types.EllipsisType) for one in indices)
+    if is_view and sum(isinstance(one, types.Integer) for one in indices) < target.ndim:
+        step.become(step.call(forms.fill_part, *operands))
+    elif is_shared(value):
+        step.set_operand(2, step.call(_copied, operands[2]))
+
+
+_copied = forms.compiled(lambda value: value.copy())
+
+
+def _integer_operator(step: Step) -> None:
+    function, given, operands = step.function, step.types, step.operands
+    numbers = [getattr(one, "dtype", one) for one in given]
+    if _is(function, operator.add, operator.iadd) and all(isinstance(one, types.Boolean) for one in numbers):
+        raise Refusal("adds two truth values, which NumPy takes for 'or'. Convert one with int(...), or use |")
+    if any(map(is_array, given)):
+        narrow = [one.dtype for one in given if is_array(one) and one.dtype not in (types.int64, types.boolean)]
+        if narrow and step.result_type.dtype != types.boolean and (function in ARITHMETIC or numbers[0] != numbers[1]):
+            raise Refusal(f"computes on a whole array of {narrow[0]}, which overflows unseen. Use .astype(np.int64)")
+        if function is operator.pow and not isinstance(given[1], types.Literal):
+            step.set_operand(1, step.call(integers.exponents, operands[1]))
+    elif function in DIVISIONS:
+        if not getattr(given[1], "literal_value", 0) and isinstance(given[1], types.Integer) and step.is_checked:
+            step.set_operand(1, step.call(integers.divisor, operands[1]))
+    elif (step.is_checked or function in (operator.pow, operator.ipow)) and (
+        form := integers.checked(function, *given)
+    ):
+        step.become(step.call(form, *operands))
+
+
+PIPELINE = pipeline(before_typing, after_typing)

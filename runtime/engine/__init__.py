@@ -1,0 +1,1 @@
+"""Scheduling a design and running it."""

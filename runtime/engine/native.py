@@ -1,0 +1,83 @@
+"""Running a program as machine code. Importing this imports numba."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from typing import Any
+
+import numpy as np
+
+from ..compiler import forms, internals, wires
+from ..compiler.entries import entry_address
+from ..compiler.functions import Functions
+from ..compiler.image import Image
+from ..errors import Location
+from ..language.block import PythonBlock
+from ..language.design import Unit
+from ..language.kernels import unchecked
+from ..language.ports import Array
+from ..language.state import state
+from .buffers import Buffers
+from .calls import Call
+from .program import Program
+
+PYTHONS_TURN = -(2**40)  # what a call to a PythonBlock returns; any other negative result is an exception
+NAMESPACE = {"np": np, "put": wires.put, "first_beyond": wires.first_beyond, "flat": wires.flat, "whole": np.int64}
+# Decaying tails end in numbers below 1e-308, on which x86 is many times slower. These two bits make them zero.
+RUN = """def entry(s):
+    old = swap_float_mode(-1, 0x8040)
+    result = s.run()
+    swap_float_mode(0, old)
+    return result
+"""
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+
+
+def call_entry(function: int, table: int, raised: Array) -> int:
+    raise NotImplementedError("only compiled code calls an entry")
+
+
+forms.KERNELS[call_entry] = internals.call_entry
+
+
+class _Native(Program):
+    raised: Array = state()
+
+    def __init__(self, stages: list[list[Call]], buffers: Buffers) -> None:
+        super().__init__(stages, buffers)
+        self.entries, self.raised = np.zeros((len(self.listed), 2), np.int64), np.zeros(1, np.int64)
+
+    @unchecked
+    def invoke(self, call: int) -> int:
+        function, table = self.entries[np.uint64(call), 0], self.entries[np.uint64(call), 1]
+        return call_entry(function, table, self.raised) if function else PYTHONS_TURN
+
+
+class Compiler:
+    """Compiles the programs of one machine, and keeps the memory that they use."""
+
+    def __init__(self) -> None:
+        self._functions, self._kept = Functions(), list[Image]()
+        self._images: dict[int, Image] = {}
+
+    def image_of(self, unit: Unit) -> Image | None:
+        return self._images.get(id(unit.running))
+
+    def program(self, stages: list[list[Call]], buffers: Buffers) -> tuple[Program, Any]:
+        """The program, and a function that runs it."""
+        program, entries = _Native(stages, buffers), {}
+        for call in (call for calls in stages for call in calls):
+            if not isinstance(call.unit.running, PythonBlock):
+                self._kept.append(image := Image(call.ends, self._functions, self._images))
+                entries[call] = entry_address(call.source, image, NAMESPACE), image.address
+        program.entries[:] = [entries.get(call, (0, 0)) for call in program.listed]
+        self._kept.append(image := Image(program, self._functions))
+        address = entry_address(RUN, image, {"swap_float_mode": forms.swap_float_mode})
+        results = (ctypes.c_int64 * 2)()
+        enter = functools.partial(_ENTRY(address), results, ctypes.byref(results, 8), image.address)
+        return program, lambda: enter() or results[0]
+
+    def exception(self, program: Any, result: int) -> tuple[Exception, Location | None]:
+        error, tag, line = internals.exception_of(ctypes.c_int32(-result).value, int(program.raised[0]))
+        return error, self._functions.place_of(tag, line)

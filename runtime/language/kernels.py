@@ -1,0 +1,64 @@
+"""Small routines for block bodies. These are their meanings; the compiler has faster forms that allocate nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .ports import Array
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def unchecked(function: Function) -> Function:
+    """Compile a function or method without index and overflow checks, and let it reorder sums, so that its loops
+    vectorise. A bad index corrupts memory."""
+    function.unchecked = True  # type: ignore[attr-defined]
+    return function
+
+
+def dot(a: Array, b: Array) -> Any:
+    """The inner product of ``a`` with the first ``len(a)`` elements of ``b``."""
+    return np.dot(a, b[: len(a)])
+
+
+def add_scaled(target: Array, scale: Any, source: Array) -> None:
+    """target += scale * source[: len(target)]."""
+    target += scale * source[: len(target)]
+
+
+def copy_into(target: Array, source: Array) -> None:
+    """target[:] = source."""
+    target[:] = source
+
+
+def rfft_into(spectrum: Array, signal: Array) -> None:
+    """spectrum[:] = numpy.fft.rfft(signal)."""
+    spectrum[:] = np.fft.rfft(signal)
+
+
+def irfft_into(signal: Array, spectrum: Array) -> None:
+    """signal[:] = numpy.fft.irfft(spectrum, len(signal))."""
+    signal[:] = np.fft.irfft(spectrum, len(signal))
+
+
+def element(value: Any, index: int) -> Any:
+    """Element ``index`` of a wire's value of any shape, counted row by row. A sample is its own only element."""
+    return np.ravel(value)[index] if np.ndim(value) else value
+
+
+def squared_norm(value: Any) -> float:
+    """The sum of |x|² over a value of any shape."""
+    return np.vdot(value, value).real
+
+
+def flat(array: Array) -> Array:
+    """A state array of any shape as a vector. It is a view, so writing to it changes the array."""
+    return array.reshape(-1)
+
+
+def like(values: Array, example: Any) -> Any:
+    """The vector ``values`` in the shape of ``example``: its one element, if that is a sample."""
+    return values.reshape(np.shape(example))[()]

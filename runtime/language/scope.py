@@ -1,0 +1,71 @@
+"""Sets of equations: a whole graph, or the inside of a wiring."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from ..errors import Location, caller, require
+from ..limits import check_rate
+from .signals import Reference, Signal, as_signal
+
+
+@dataclass(eq=False)
+class Names:
+    """What a scope has defined, and where. Copies of a graph share their ``family``."""
+
+    signals: dict[str, Signal] = field(default_factory=dict)
+    lines: dict[str, Location | None] = field(default_factory=dict)
+    family: object = field(default_factory=object)
+
+
+class Scope:
+    """A set of equations: every public attribute is a signal, and may be used before it is defined."""
+
+    _names: Names
+    _fs: float
+
+    def __init__(self, fs: float) -> None:
+        self._names, self._fs = Names(), fs
+
+    def __getattr__(self, name: str) -> Signal:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return Reference(self._names, name, caller())
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("_"):
+            object.__setattr__(self, name, value)
+            return
+        first = self._names.lines.get(name)
+        require(name not in self._names.signals, f"'{name}' is already defined" + (f" at {first}." if first else "."))
+        if isinstance(value, tuple):
+            outputs = ", ".join(getattr(value, "_fields", ()))
+            require(False, f"'{name}' is given several outputs ({outputs}). Unpack them, or pick one.")
+        self._names.signals[name] = as_signal(value)
+        self._names.lines[name] = caller()
+
+    def __dir__(self) -> list[str]:
+        return list(self._names.signals)
+
+
+def sample_rate(g: Scope) -> float:
+    """The rate in Hz of a graph, or inside a wiring that of its inputs. Attributes are signals, so it is a function."""
+    return g._fs
+
+
+class Runnable(Scope):
+    """A scope that can run: it has a table of parts and parameters put in place of the written ones."""
+
+    _changes: dict[str, Any]
+
+    def __init__(self, fs: float) -> None:
+        check_rate(fs)
+        super().__init__(float(fs))
+        self._changes = {}
+
+    def _changed(self, changes: dict[str, Any]) -> Self:
+        twin = type(self)(self._fs)
+        twin._names = Names(dict(self._names.signals), dict(self._names.lines), self._names.family)
+        twin._changes = {**self._changes, **changes}
+        return twin

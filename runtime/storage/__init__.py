@@ -1,0 +1,1 @@
+"""Files that are written whole, versioned folders, fingerprints, and the cache."""

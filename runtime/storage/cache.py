@@ -1,0 +1,55 @@
+"""Results that are kept on disk under a fingerprint: machine code, room paths, default models and finished runs."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+from ..errors import AntiphaseError
+from .files import PathLike
+from .folders import Stored, load_folder, save_folder
+
+KIND, VERSION = "entry", 1
+
+
+class Cache:
+    """A folder of entries. One that is damaged, cannot be written, or has no key is simply made again."""
+
+    def __init__(self, folder: PathLike | None) -> None:
+        self.folder = None if folder is None else Path(folder).absolute()
+
+    @classmethod
+    def named(cls, topic: str) -> Cache:
+        """One of the user's own caches. ``ANTIPHASE_CACHE`` moves them."""
+        return cls(Path(os.environ.get("ANTIPHASE_CACHE") or platformdirs.user_cache_dir("antiphase")) / topic)
+
+    def get(self, key: str | None) -> Stored | None:
+        try:
+            found = load_folder(self.folder / key, KIND, VERSION) if self.folder and key else None
+        except (AntiphaseError, OSError):
+            return None
+        return found and Stored(found.description["value"], found.arrays)
+
+    def put(self, key: str | None, stored: Stored) -> None:
+        if self.folder and key:
+            shutil.rmtree(self.folder / key, ignore_errors=True)
+            with contextlib.suppress(AntiphaseError, OSError):
+                save_folder(self.folder / key, KIND, VERSION, Stored({"value": stored.description}, stored.arrays))
+
+    def fetch(self, key: str | None, make: Callable[[], Stored]) -> Stored:
+        """The entry, made now if there is none. Other processes that want it wait, and do not make it again."""
+        if found := self.get(key):
+            return found
+        with contextlib.ExitStack() as held:
+            if self.folder and key:
+                with contextlib.suppress(OSError):
+                    held.enter_context(FileLock(self.folder / f"{key}.lock"))
+            if not (found := self.get(key)):
+                self.put(key, found := make())
+            return found
