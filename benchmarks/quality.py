@@ -12,10 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import printed
+import scipy
 
 from antiphase import blocks as b
-from antiphase.graphs import SYSTEMS, feedforward, replace, train
-from antiphase.graphs.systems.building import prepare
+from antiphase.graphs import SYSTEMS, SelfTuning, feedforward, replace, train
+from antiphase.graphs.systems.recipe import prepare
 from antiphase.runtime import simulate
 from antiphase.studies import evaluate
 from antiphase.studies.tables import to_markdown
@@ -24,7 +25,9 @@ DATA = Path(sys.argv[1])
 BAND = (50, 1500)
 NOISEX = sorted((DATA / "noisex").glob("*.wav"))
 RECORDINGS = sorted((DATA / "recordings").iterdir())
+THREE_PLANTS = ("duct", "short-duct", "damped-room")
 DUCT = b.named_plant("duct")
+REALISTIC = DUCT.realistic()
 CHANGES = {
     "unchanged": DUCT,
     "sound speed 350 m/s": DUCT.changing(5, b.Duct(sound_speed=350).plant()),
@@ -46,6 +49,11 @@ def mean(results, figure="nmse_db"):
     return "diverged" if None in figures else float(np.mean(figures))
 
 
+def worst(results, figure="worst_second_db"):
+    """A run that diverged counts as infinitely loud."""
+    return max(np.inf if result.diverged else getattr(result, figure) for result in results)
+
+
 def duct():
     """Every system on the duct, trained on generated noise only."""
     unheard = [next(f for f in RECORDINGS if f.name.startswith(n)) for n in ("fan", "truck", "jackhammer", "libri")]
@@ -53,8 +61,11 @@ def duct():
         made = ready(system)
         results = [evaluate(made(clip(file)), made.taps) for file in NOISEX]
         quiet = [evaluate(made(1e-3 * clip(file)), wiener=False) for file in NOISEX]
+        flawed = ready(system, REALISTIC)
+        realistic = [evaluate(flawed(clip(file)), flawed.taps) for file in NOISEX]
         row = {"system": system, "taps": made.taps, "NOISEX mean": mean(results), "Wiener": mean(results, "wiener_db")}
-        row["at level 0.001"] = mean(quiet)
+        row["realistic (Wiener)"] = f"{mean(realistic):.1f} ({mean(realistic, 'wiener_db'):.1f}, {flawed.taps} taps)"
+        row |= {"worst second": worst(results + realistic), "at level 0.001": mean(quiet)}
         for title, file in zip(("fan", "truck", "jackhammer", "speech"), unheard, strict=True):
             result = evaluate(made(clip(file)), made.taps)
             row[f"{title} (Wiener)"] = f"{result.nmse_db:.1f} ({result.wiener_db:.1f})"
@@ -71,14 +82,17 @@ def changes():
     for title, plant in CHANGES.items():
         for system in ("cnn-gru", "hybrid", "self-tuning"):
             made = ready(system)
-            results = after_change(made.made, plant, {}, made.taps)
-            worst = max(result.nmse_db for result in results)
+            results = after_change(made.controller, plant, {}, made.taps)
+            realistic = after_change(ready(system, REALISTIC).controller, plant.realistic(), {}, made.taps)
             yield {
                 "plant": title,
                 "system": system,
+                "taps": made.taps,
                 "mean": mean(results),
-                "worst": worst,
+                "worst noise": worst(results, "nmse_db"),
                 "Wiener": mean(results, "wiener_db"),
+                "realistic": mean(realistic),
+                "worst second": worst(results + realistic),
             }
 
 
@@ -92,7 +106,7 @@ def during_burst(controller, changes):
 
 def hybrid_variants(variants):
     for title, variant in variants.items():
-        hybrid = ready("hybrid").made
+        hybrid = ready("hybrid").controller
         results = {name: after_change(hybrid, plant, variant, 256) for name, plant in CHANGES.items()}
         results["during an error-sensor burst"] = list(during_burst(hybrid, variant))
         yield {"hybrid": title} | {name: mean(found) for name, found in results.items()}
@@ -106,11 +120,11 @@ def parts():
         {
             "whole": {},
             "no self-loading": {"y.self_loading": 0},
-            "no phase tracking": {"y.tracked.rate": 0},
+            "no phase tracking": {"y.cnn.tracked.rate": 0},
             "no fine-tune filter": {"y.fine_step": 0},
             "no ASL-FxLMS branch": {"y.mixed.step": 0},
             "no online path modelling": {"y.probe": 0},
-            "attention to one frame, not eight": {"y.network.attention.frames": 1},
+            "attention to one frame, not eight": {"y.cnn.network.attention.frames": 1},
         }
     )
 
@@ -123,11 +137,14 @@ def departures():
             "training from zero": {"y.trained": printed.from_zero(DUCT)},
             "kernel of 3": {"y.trained": printed.with_kernel_3(DUCT)},
             "eq. 14": {"y.mixed": printed.Combiner()},
-            "eq. 21-28, one tone": {"y.tracked.tones": 1},
-            "eq. 33": {"y.xf": b.Gain(1.0)},
-            "eq. 44": {"y.adaptive": printed.LoadingSubtracted()},
+            "eq. 21-28, one tone": {"y.cnn.tracked.tones": 1},
+            "eq. 33": {"y.cnn.xf": b.Gain(1.0)},
+            "eq. 44": {"y.asl.adaptive": printed.LoadingSubtracted()},
             "eq. 45": {"y.s_hat.probe": printed.Probe()},
-            "eq. 47, no burst protection": {"y.adaptive.protected": False, "y.tuned.correction.protected": False},
+            "eq. 47, no burst protection": {
+                "y.asl.adaptive.protected": False,
+                "y.cnn.tuned.correction.protected": False,
+            },
         }
     )
 
@@ -137,10 +154,12 @@ def wavenet():
     folder = DATA / "paths" / "wavenet_vnn"
     linear = b.Plant.from_files(folder / "pri_channel.mat", folder / "sec_channel.mat", 16000)
     for eta2, published in ((np.inf, (-42.2, -34.0, -48.6)), (0.1, (-36.0, -25.3, -21.0))):
-        made = ready("self-tuning", linear.but(speaker_eta2=eta2))
+        plant = linear.but(speaker_eta2=eta2)
+        made, flawed = ready("self-tuning", plant), ready("self-tuning", plant.realistic())
         for name, theirs in zip(("babble", "factory1", "factory2"), published, strict=True):
             x = clip(DATA / "noisex" / f"{name}.wav", 16000.0, None)
-            graph = made((x / np.abs(x).max())[-160000:])
+            x = (x / np.abs(x).max())[-160000:]
+            graph, realistic = made(x), evaluate(flawed(x), start=1, wiener=False)
             result, began = evaluate(graph, made.taps, start=1), time.perf_counter()
             simulate(graph)
             yield {
@@ -149,6 +168,8 @@ def wavenet():
                 "WaveNet-VNN": theirs,
                 "self-tuning": result.nmse_db,
                 f"Wiener, {made.taps} taps, linear": result.wiener_db,
+                "realistic": realistic.nmse_db,
+                "worst second": worst([result, realistic]),
                 "times real time": round(10 / (time.perf_counter() - began)),
             }
 
@@ -158,7 +179,7 @@ def trees():
     room = b.named_plant("damped-room")
     clips = [0.1 * (x := clip(file, 8000.0, None)) / x.std() for file in NOISEX]
     heard = [x[:64000] for x in clips]
-    unheard = [x[64000:80000] if f.stem == "machinegun" else x[-48000:] for f, x in zip(NOISEX, clips, strict=True)]
+    unheard = [x[64000:72000] if f.stem == "machinegun" else x[-48000:] for f, x in zip(NOISEX, clips, strict=True)]
     plants = {
         "linear": room,
         "speaker_eta2 0.002": room.but(speaker_eta2=0.002),
@@ -170,47 +191,110 @@ def trees():
             model = train(system, heard, plant, taps=1024)
             row = {"plant": title, "system": system, "training (s)": round(time.perf_counter() - began)}
             results = [evaluate(ready(system, plant, trained=model)(x), 1024, start=0.25) for x in unheard]
+            flawed = plant.realistic()
+            flawed = ready(system, flawed, trained=train(system, heard, flawed, taps=1024))
+            realistic = [evaluate(flawed(x), start=0.25, wiener=False) for x in unheard]
             kept = model.settings.get("trees", "")
             yield row | {
                 "mean": mean(results),
                 "Wiener, linear": mean(results, "wiener_db"),
+                "realistic": mean(realistic),
+                "worst second": worst(results + realistic),
                 "trees": kept and f"{min(kept)}-{max(kept)}",
             }
 
 
+def unfiltered(fs, seconds):
+    """Every recording. One that is shorter than three seconds is repeated."""
+    clips = {file.stem: clip(file, fs, None, seconds) for file in (*NOISEX, *RECORDINGS)}
+    return {name: np.resize(x, max(len(x), round(3 * fs))) for name, x in clips.items()}
+
+
+def loudest(made, noises):
+    """The worst second of all, and for the default system the highest peak too."""
+    results = {name: evaluate(made(x), wiener=False) for name, x in noises.items()}
+    name = max(results, key=lambda name: worst([results[name]]))
+    print(made.name, made.plant.name, name, results[name].seconds_db[:20].round(1), file=sys.stderr)
+    peak = f" (peak {worst(results.values(), 'peak_db'):.1f})" * (made.name == "self-tuning")
+    return f"{worst(results.values()):.1f}{peak}"
+
+
 def safety():
-    """Each system's loudest ending: every recording, unfiltered, at levels 1 and 0.001, and after 2 s of silence."""
+    """Each system's worst second on every recording, unfiltered."""
     for system in SYSTEMS:
         row = {"system": system}
-        for name in ("duct", "short-duct", "damped-room"):
-            plant, figures = b.named_plant(name), {}
-            made = ready(system, plant)
-            for file in (*NOISEX, *RECORDINGS):
-                x = clip(file, plant.fs, None, 6 if system in ("fxrls", "fxrmc") and plant.taps > 256 else 20)
-                for case, noise in {
-                    "": x,
-                    ", quiet": 1e-3 * x,
-                    ", after silence": np.pad(x, (round(2 * plant.fs), 0)),
-                }.items():
-                    run = evaluate(made(noise), wiener=False)
-                    figures[file.stem + case] = np.inf if run.diverged else run.nmse_db
-            worst = max(figures, key=figures.get)
-            row[name] = f"{figures[worst]:.1f} ({worst})"
+        for plant in map(b.named_plant, THREE_PLANTS):
+            seconds = 6 if system in ("fxrls", "fxrmc") and plant.taps > 256 else 20
+            row[plant.name] = loudest(ready(system, plant), unfiltered(plant.fs, seconds))
         yield row
+
+
+def rumble(fs, seconds):
+    """Fresh noise with the car's spectrum."""
+    car = clip(DATA / "noisex" / "volvo.wav", fs, None)
+    shape = np.fft.fftshift(np.fft.irfft(b.noise_spectrum(car, 8192) ** 0.5)) * np.hanning(8192)
+    x = scipy.signal.oaconvolve(np.random.default_rng(0).standard_normal(round(seconds * fs)), shape, "valid")
+    return x * car.std() / x.std()
+
+
+def four_by_four(fs):
+    folder = DATA / "paths" / "ntu_4x4"
+    return b.Plant.from_files(folder / "P{mic}.mat", folder / "S{speaker}{mic}.mat", fs, stored_fs=16000)
+
+
+def hardships():
+    """The worst second under each hardship. The first three are the worst of the three plants."""
+    plants, ears = list(map(b.named_plant, THREE_PLANTS)), DATA / "paths" / "pandar" / "ears.mat"
+    ear = b.Plant.from_files(f"{ears}:P:1", f"{ears}:S:1", 16000)
+    cases = {
+        "DC of ten times the RMS": [
+            (plant, {name: x + 10 * x.std() for name, x in unfiltered(plant.fs, 12).items()}) for plant in plants
+        ],
+        "realistic": [(plant.realistic(), unfiltered(plant.fs, 12)) for plant in plants],
+        "30 minutes of rumble": [(plant, {"rumble": rumble(plant.fs, 1800)}) for plant in plants],
+        "an earbud": [(ear, unfiltered(16000.0, 5))],
+        "4 x 4": [(four_by_four(4000), unfiltered(4000.0, 6))],
+    }
+    for system in ("self-tuning", "hybrid", "asl-fxlms", "fxnlms"):
+        row = {"system": system}
+        for title, runs in cases.items():
+            taken = [(plant, x) for plant, x in runs if SYSTEMS[system].multichannel or not plant.is_multichannel]
+            figures = [loudest(ready(system, plant), x) for plant, x in taken]
+            row[title] = max(figures, key=lambda figure: float(figure.split()[0]), default="")
+        yield row
+
+
+def from_zero():
+    """Systems that start with nothing but the secondary path's model, with 256 taps: the NOISEX mean."""
+    controllers = {
+        "self-tuning": SelfTuning(DUCT.model, 256),
+        **{name: ready(name).controller for name in ("fxrls", "asl-fxlms", "fxnlms")},
+    }
+    for name, controller in controllers.items():
+        results = [evaluate(feedforward(clip(file), DUCT, controller), 256) for file in NOISEX]
+        seconds = np.mean([result.seconds_db[:3] for result in results], axis=0)
+        row = dict(zip(("first second", "second", "third"), map(float, seconds), strict=True))
+        yield {"system": name, **row, "last third": mean(results), "Wiener": mean(results, "wiener_db")}
 
 
 def multichannel():
     """The measured 4 x 4 paths, on factory1 from 100 to 2,000 Hz."""
-    folder = DATA / "paths" / "ntu_4x4"
-    plant = b.Plant.from_files(folder / "P{mic}.mat", folder / "S{speaker}{mic}.mat", 16000)
+    plant, x = four_by_four(16000), clip(DATA / "noisex" / "factory1.wav", 16000.0, (100, 2000))
     for system in ("fxlms", "fxnlms", "wiener", "self-tuning"):
-        made = ready(system, plant, taps=256)
-        result = evaluate(made(clip(DATA / "noisex" / "factory1.wav", 16000.0, (100, 2000))), 256)
-        yield {"system": system, "dB": result.nmse_db, "Wiener": result.wiener_db}
+        result, realistic = (evaluate(ready(system, one, taps=256)(x), 256) for one in (plant, plant.realistic()))
+        yield {
+            "system": system,
+            "dB": result.nmse_db,
+            "Wiener": result.wiener_db,
+            "realistic": realistic.nmse_db,
+            "worst second": worst([result, realistic]),
+        }
 
+
+SECTIONS = (duct, from_zero, changes, parts, departures, wavenet, trees, multichannel, safety, hardships)
 
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (duct, changes, parts, departures, wavenet, trees, multichannel, safety)}
+    sections = {f.__name__: f for f in SECTIONS}
     for section in map(sections.get, sys.argv[2:] or sections):
         rows = []
         for row in section():

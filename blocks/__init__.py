@@ -3,10 +3,13 @@
 from ..runtime.language.arithmetic import Add, Constant, Gain, Product, Select
 from ..runtime.language.rates import Downsample, Input, Upsample
 from . import migration  # noqa: F401 (it registers itself with the runtime)
-from .acoustics.elements import AcousticPath, ErrorMic, Loudspeaker, PrimaryPath, Saturation, SecondaryPath
+from .acoustics.elements import AcousticPath, Limit, Loudspeaker, PrimaryPath, Saturation, SecondaryPath
+from .acoustics.microphones import ErrorMic, ReferenceMic
 from .adaptive.clipping import ClipShaper, InverseLoudspeaker
-from .adaptive.combiner import ConvexCombiner, Guard
+from .adaptive.combiner import ConvexCombiner
+from .adaptive.guard import Guard, Headroom, Restraint, Throttle
 from .adaptive.lms import FxLMS, FxNLMS, LMSFilter, MultichannelFxLMS
+from .adaptive.model_checks import RunawayAlarm, SignificantChange
 from .adaptive.nonlinear import FLANN, FxGMN, MixedNorm, Trigonometric
 from .adaptive.online_path import OnlinePathModel, PathIdentifier, PathWatchdog, ProbeNoise
 from .adaptive.plant_tracker import PlantTracker
@@ -17,6 +20,7 @@ from .adaptive.step import Normaliser, StableStep
 from .analyzers.clustering import PCA, MajorityVote, NearestCentre, NoiseClassifier, fit_clusters, window_features
 from .analyzers.features import ApproximateEntropy, BandEnergies, ModeEnergies, NoiseFeatures, Normalise, random_windows
 from .analyzers.fourier import (
+    CrossSpectrum,
     ErrorFourierAnalyzer,
     FourierAnalyzer,
     FrequencyTracker,
@@ -28,8 +32,9 @@ from .analyzers.fourier import (
 )
 from .analyzers.phase_tracking import PhaseTracker, PhaseTrackingFilter, TapShifter
 from .analyzers.vmd import VMD
+from .design.identification import identify_path
 from .design.spectral import Designer, noise_spectrum
-from .design.wiener import identify_path, wiener_filter
+from .design.wiener import wiener_filter
 from .files.paths import load_path
 from .learned.cnn_gru.kernel import CNNGRU, LogSpectrum
 from .learned.danc.kernel import DANC
@@ -44,144 +49,36 @@ from .plants.duct import Duct
 from .plants.plant import Plant
 from .plants.room import Material, Obstacle, Room
 from .signal.delays import Delay, TapLine
-from .signal.filters import FIR, MatrixFIR, VariableFIR
+from .signal.filters import FIR, FadingFIR, MatrixFIR, VariableFIR
+from .signal.fixed_point import Converter, FixedBiquads, FixedFIR, FixedFxLMS, InFixedPoint, ToFixed
 from .signal.frames import CrossFade, FrameBuffer, FramePlayer, Hold
 from .signal.parts import Average, DelayLine
 from .signal.rates import AtRate, path_at_rate
-from .signal.recursive import IIR, Biquads
+from .signal.recursive import IIR, Biquads, DCBlocker, Feedback
 from .signal.vectors import Dot, PerChannel, Pick, Stack, Sum
 from .sources.corpus import generated_noises
-from .sources.generated import AirConditioner, Burst, Harmonics, PinkNoise, Tone, Whistle, WhiteNoise
+from .sources.generated import AirConditioner, Burst, Harmonics, PinkNoise, PseudoNoise, Tone, Whistle, WhiteNoise
+from .sources.pairs import Pair
 from .sources.recording import NoiseSource
 
 __all__ = [
-    "CNNGRU",
-    "DAMPED_ROOM",
-    "DANC",
-    "FIR",
-    "FLANN",
-    "GFANC",
-    "GRU",
-    "IIR",
-    "LSTM",
-    "PCA",
-    "PLANTS",
-    "ROOMS",
-    "VMD",
-    "AcousticPath",
-    "Add",
-    "AirConditioner",
-    "ApproximateEntropy",
-    "AtRate",
-    "Average",
-    "BandEnergies",
-    "Biquads",
-    "Burst",
-    "CausalAttention",
-    "ClipShaper",
-    "Constant",
-    "Conv",
-    "ConvexCombiner",
-    "CrossFade",
-    "Delay",
-    "DelayLine",
-    "Dense",
-    "Designer",
-    "DisturbanceEstimator",
-    "Dot",
-    "Downsample",
-    "Duct",
-    "ErrorFourierAnalyzer",
-    "ErrorMic",
-    "FilterBank",
-    "FineTuneFilter",
-    "FourierAnalyzer",
-    "FrameBuffer",
-    "FramePlayer",
-    "FrequencyTracker",
-    "FxGMN",
-    "FxLMS",
-    "FxNLMS",
-    "FxRLS",
-    "FxRMC",
-    "GBDTBank",
-    "Gain",
-    "Guard",
-    "Harmonics",
-    "Hold",
-    "Input",
-    "InverseLoudspeaker",
-    "KalmanSelector",
-    "KernelMachine",
-    "LMSFilter",
-    "LogSpectrum",
-    "Loudspeaker",
-    "MajorityVote",
-    "Material",
-    "MatrixFIR",
-    "MixedNorm",
-    "ModeEnergies",
-    "MultichannelFxLMS",
-    "NearestCentre",
-    "NoiseClassifier",
-    "NoiseFeatures",
-    "NoiseSource",
-    "Normalise",
-    "Normaliser",
-    "Obstacle",
-    "OnlinePathModel",
-    "Oscillator",
-    "PathIdentifier",
-    "PathWatchdog",
-    "PerChannel",
-    "Perceptron",
-    "PhaseTracker",
-    "PhaseTrackingFilter",
-    "Pick",
-    "PinkNoise",
-    "Plant",
-    "PlantTracker",
-    "PreFourierAnalyzer",
-    "PrimaryPath",
-    "ProbeNoise",
-    "Product",
-    "RLSFilter",
-    "RecentLevel",
-    "RegressorControl",
-    "RobustLMS",
-    "Room",
-    "RunningSpectrum",
-    "Saturation",
-    "SecondaryPath",
-    "Select",
-    "SelfLoadingFilter",
-    "Spectrum",
-    "StableStep",
-    "Stack",
-    "Sum",
-    "TapLine",
-    "TapShifter",
-    "Tone",
-    "TrainedModel",
-    "TreeBank",
-    "TreeEnsemble",
-    "Trees",
-    "Trigonometric",
-    "UnitLevel",
-    "Upsample",
-    "VariableFIR",
-    "Whistle",
-    "WhiteNoise",
-    "WienerDesigner",
-    "fit_clusters",
-    "generated_noises",
-    "identify_path",
-    "load_path",
-    "named_plant",
-    "noise_spectrum",
-    "path_at_rate",
-    "random_windows",
-    "regressor",
-    "wiener_filter",
-    "window_features",
-]
+    "CNNGRU", "DAMPED_ROOM", "DANC", "FIR", "FLANN", "GFANC", "GRU", "IIR", "LSTM", "PCA", "PLANTS", "ROOMS", "VMD",
+    "AcousticPath", "Add", "AirConditioner", "ApproximateEntropy", "AtRate", "Average", "BandEnergies", "Biquads",
+    "Burst", "CausalAttention", "ClipShaper", "Constant", "Conv", "Converter", "ConvexCombiner", "CrossFade",
+    "CrossSpectrum", "DCBlocker", "Delay", "DelayLine", "Dense", "Designer", "DisturbanceEstimator", "Dot",
+    "Downsample", "Duct", "ErrorFourierAnalyzer", "ErrorMic", "FadingFIR", "Feedback", "FilterBank", "FineTuneFilter",
+    "FixedBiquads", "FixedFIR", "FixedFxLMS", "FourierAnalyzer", "FrameBuffer", "FramePlayer", "FrequencyTracker",
+    "FxGMN", "FxLMS", "FxNLMS", "FxRLS", "FxRMC", "GBDTBank", "Gain", "Guard", "Harmonics", "Headroom", "Hold",
+    "InFixedPoint", "Input", "InverseLoudspeaker", "KalmanSelector", "KernelMachine", "LMSFilter", "Limit",
+    "LogSpectrum", "Loudspeaker", "MajorityVote", "Material", "MatrixFIR", "MixedNorm", "ModeEnergies",
+    "MultichannelFxLMS", "NearestCentre", "NoiseClassifier", "NoiseFeatures", "NoiseSource", "Normalise", "Normaliser",
+    "Obstacle", "OnlinePathModel", "Oscillator", "Pair", "PathIdentifier", "PathWatchdog", "PerChannel", "Perceptron",
+    "PhaseTracker", "PhaseTrackingFilter", "Pick", "PinkNoise", "Plant", "PlantTracker", "PreFourierAnalyzer",
+    "PrimaryPath", "ProbeNoise", "Product", "PseudoNoise", "RLSFilter", "RecentLevel", "ReferenceMic",
+    "RegressorControl", "Restraint", "RobustLMS", "Room", "RunawayAlarm", "RunningSpectrum", "Saturation",
+    "SecondaryPath", "Select", "SelfLoadingFilter", "SignificantChange", "Spectrum", "StableStep", "Stack", "Sum",
+    "TapLine", "TapShifter", "Throttle", "ToFixed", "Tone", "TrainedModel", "TreeBank", "TreeEnsemble", "Trees",
+    "Trigonometric", "UnitLevel", "Upsample", "VariableFIR", "Whistle", "WhiteNoise", "WienerDesigner", "fit_clusters",
+    "generated_noises", "identify_path", "load_path", "named_plant", "noise_spectrum", "path_at_rate", "random_windows",
+    "regressor", "wiener_filter", "window_features",
+]  # fmt: skip

@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,13 +19,20 @@ from ..runtime.engine.machine import Machine
 from ..runtime.language.design import Unit
 from ..runtime.language.netlist import Instance
 from ..runtime.language.state import Stateful, inside, parts_of
+from .adaptive.guard import Restraint, Throttle
 from .adaptive.lms import LMSFilter
+from .adaptive.model_checks import SignificantChange
+from .adaptive.plant_tracker import PlantTracker
+from .adaptive.redesign import WienerDesigner
 from .adaptive.step import Normaliser
 from .analyzers.clustering import MajorityVote
+from .analyzers.fourier import CrossSpectrum
 from .signal.convolver import Direct
 from .signal.delays import Delay
-from .signal.filters import VariableFIR
+from .signal.filters import FadingFIR, VariableFIR
+from .signal.frames import FrameBuffer
 from .signal.parts import ChannelLines, DelayLine, MovingSum
+from .signal.recursive import DCBlocker
 from .sources.generated import Burst
 
 Values = dict[str, Array]
@@ -34,10 +40,14 @@ Values = dict[str, Array]
 RENAMED: dict[str, dict[str, str]] = {
     "MultichannelFxLMS": {r"\..*": ""},
     "FilterBank": {r"\.each": ".out"},
+    "FxGMN": {r"\.(xf|scaled|mu|filter)(.*)": r".out.\1\2"},
+    "Guard": {r"\.gain(.*)": r".sent\1"},
+    "PhaseTrackingFilter": {r"\.out\.(?:old|new)\.out": ".out.out", r"\.out\.old/taps": ".out/taps"},
+    "OnlinePathModel": {r"\.identified": ".model"},
+    "ASLFxLMS": {r"\.asl(\..*)": r"\1"},
+    "Hybrid": {r"\.asl\.xf(.*)": r".loaded_f\1", r"\.asl_heard(.*)": r".adaptive_f\1", r"\.(?:asl|cnn)(\..*)": r"\1"},
     "AcousticPath": {r"\.state0/x": ".out/a/b", r"\.state1/x": ".out/b/b"},
 }
-# For each wiring that holds its state in another way: from its old blocks' values, those of the blocks that it has now.
-REBUILT: dict[str, Callable[[dict[str, Values], Instance], dict[str, Values]]] = {}
 
 
 def _upgrade(checkpoint: Checkpoint, machine: Machine) -> None:
@@ -46,16 +56,14 @@ def _upgrade(checkpoint: Checkpoint, machine: Machine) -> None:
         name, mark, variable = re.split(r"(:\.|>)", path, maxsplit=1)
         old[name][variable if mark == ":." else f">{variable}"] = value
     _check_same_graph(checkpoint.blocks, machine)
-    rebuilt: dict[str, Values] = {}
-    for wiring in machine.design.netlist.wirings.values():
-        if rebuild := REBUILT.get(type(wiring.block).__name__):
-            rebuilt |= {
-                wiring.name + name: values for name, values in rebuild(inside(old, wiring.name), wiring).items()
-            }
     checkpoint.values = {}
     for unit in machine.units:
         name, present = unit.instance.name, machine.saved_state(unit)
-        values = rebuilt.get(name) or _of_unit(unit, old, checkpoint)
+        outer = next((i.name for i in unit.instance.lineage() if type(i.block).__name__ == "SelfTuning"), None)
+        values = (
+            _of_self_tuning(unit, inside(old, outer), name.removeprefix(outer), checkpoint.position) if outer else {}
+        )
+        values = values or _of_unit(unit, old, checkpoint)
         checkpoint.values |= {f"{name}:{key}": _reshaped(values[key], present[key]) for key in values.keys() & present}
 
 
@@ -89,10 +97,10 @@ def _old_name(instance: Instance) -> str:
 def _of_unit(unit: Unit, old: dict[str, Values], checkpoint: Checkpoint) -> Values:
     name, running = _old_name(unit.instance), unit.running
     if isinstance(running, Burst):
-        return {"now": np.array(checkpoint.position)}
+        return {"now": np.array(min(checkpoint.position, running.last_edge))}
     values = old.get(name, {})
     if checkpoint.blocks.get(name, {}).get("type") == "MultichannelFxLMS":
-        return _of_multichannel(running, values)
+        return _of_multichannel(running, values, is_main=unit.instance.name.endswith(".xf"))
     if type(unit.instance.parent and unit.instance.parent.block).__name__ == "FilterBank" and hasattr(
         running, "convolver"
     ):
@@ -100,6 +108,10 @@ def _of_unit(unit: Unit, old: dict[str, Values], checkpoint: Checkpoint) -> Valu
     found = {key: value for key, value in values.items() if key.startswith(">")} | read(running, values)
     if isinstance(running, VariableFIR):
         found["age"] = np.array(checkpoint.position % running.hop)
+    if unit.instance.parent and isinstance(fading := unit.instance.parent.block, FadingFIR):  # it was a plain switch
+        if isinstance(running, Delay) and ">out" in values:
+            found["line.past"] = values[">out"]
+        found |= {"age": np.array((checkpoint.position - 1) % fading.hop)} if hasattr(running, "values") else {}
     if isinstance(running, Delay) and unit.hop and "line.samples" in values:
         found["line.past"] = newest_first(inside(values, "line."))[:: unit.hop]
     return found
@@ -141,6 +153,65 @@ def _(owner: Direct, old: Values) -> Values:
     return {"past": newest_first(old, "inputs") if "inputs" in old else convolver_past(old, owner.length)}
 
 
+@read.register
+def _(owner: DCBlocker, old: Values) -> Values:
+    return {"count": np.array(owner.memory)}
+
+
+@read.register
+def _(owner: Throttle | Restraint, old: Values) -> Values:
+    """One that is new takes the controller to have done good so far."""
+    return old or {
+        f"{name}.{key}": np.array(value)
+        for name in ("match", "power")
+        for key, value in (("value", 1.0), ("count", owner.match.memory))
+    }
+
+
+@read.register
+def _(owner: SignificantChange, old: Values) -> Values:
+    return dict.fromkeys(("anchor", "last", "shown"), old["model"])
+
+
+def _of_self_tuning(unit: Unit, old: dict[str, Values], name: str, position: int) -> Values:
+    """Its blocks all changed, but the paths, the filter and the sound that it had heard mean what they did.
+
+    With several channels it was an adaptive filter, so only that filter and the references carry over.
+    """
+    running, is_single = unit.running, ".p_hat" in old
+    w = old[".weights" if is_single else ""]["w"]
+    x = newest_first(inside(old[".p_hat/x"], "line.")) if is_single else newest_first(old[""], "references")
+
+    def past(signal: Array, like: Array) -> Array:
+        return np.pad(signal, [(0, max(len(like) - len(signal), 0))] + [(0, 0)] * (signal.ndim - 1))[: len(like)]
+
+    if isinstance(running, PlantTracker) and is_single:
+        primary, secondary = old[".p_hat"][">primary"], old[".p_hat"][">secondary"]
+        paths = np.array([past(path, running.paths[0]) for path in (primary, secondary)])
+        shown = {"shown_primary": primary, "shown_secondary": secondary, ">primary": primary, ">secondary": secondary}
+        return {"paths": paths, "fit.anchor": paths, ">@trust": np.array(1.0)} | shown
+    if isinstance(running, PlantTracker):
+        return {">primary": running.primary, ">secondary": running.secondary, ">@trust": np.array(1.0)}
+    if isinstance(running, WienerDesigner):
+        return {"w": w, ">out": w, "deaf": np.array(0.0)}
+    if isinstance(running, Delay):
+        return {"line.past": w, ">out": w}
+    if isinstance(running, CrossSpectrum) and is_single:
+        power = old[".heard"]["power"]
+        return {
+            "power": np.interp(np.linspace(0, 1, running.power.size), np.linspace(0, 1, len(power)), power) + 0j,
+            "memory": np.array(float(running.frames)),
+        }
+    if isinstance(running, FrameBuffer):
+        heard = newest_first(inside(old[name], "line.")) if name in old else x
+        is_known = name in old or (name in (".p_hat/x", ".heard/frame") and is_single)
+        return {"line.past": past(heard, running.line.recent())} if is_known else {}
+    if isinstance(running, VariableFIR):
+        heard = past(x, np.zeros(running.convolver.length))
+        return {"age": np.array(position % running.hop)} | ({"convolver.past": heard} if "filtered" in name else {})
+    return {"age": np.array((position - 1) % len(running.values))} if hasattr(running, "values") else {}
+
+
 def convolver_past(old: Values, length: int) -> Array:
     """The last samples that a filter heard, newest first. Older blocks were kept only as spectra."""
     block = len(old["window"]) // 2
@@ -150,7 +221,7 @@ def convolver_past(old: Values, length: int) -> Array:
     return heard[: -length - 1 : -1]
 
 
-def _of_multichannel(running: Any, old: Values) -> Values:
+def _of_multichannel(running: Any, old: Values, *, is_main: bool) -> Values:
     """It was one block, and is now a filter bank, a Normaliser and an LMSFilter."""
     x, xf = newest_first(old, "references"), newest_first(old, "filtered", "filtered_position")
     if isinstance(running, LMSFilter):
@@ -165,7 +236,7 @@ def _of_multichannel(running: Any, old: Values) -> Values:
             "loudest.value": power,
         }
         return levels | {f"error.{name}": value for name, value in inside(old, "hiss.").items()}
-    return {"convolver.past": x[: running.convolver.length]} if hasattr(running, "convolver") else {}
+    return {"convolver.past": x[: running.convolver.length]} if is_main else read(running, {})
 
 
 def _reshaped(value: Array, present: Array) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
+from . import devices  # noqa: F401 (it adds its commands)
 from .commands import app
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from .options import NoiseOptions, PlantOptions, option, settings, with_groups
+from .options import InterferenceOptions, NoiseOptions, PlantOptions, option, settings, with_groups
 
 app = typer.Typer(
     help="Simulate active noise control as block diagrams.",
@@ -25,7 +25,7 @@ class FigureFormat(StrEnum):
 
 Noises = Annotated[list[str], typer.Argument(help="Recordings, or folders of them.", metavar="NOISE...")]
 Out = Annotated[Path, option("The folder for the results.")]
-System = Annotated[str, option("A name from 'antiphase list', or my_file.py:name.")]
+System = Annotated[str, option("A name from 'antiphase list', my_file.py:name, or a design's folder.")]
 Model = Annotated[
     Path | None, option("A folder from 'antiphase train'. Without it, a learned system trains on generated noise.")
 ]
@@ -60,19 +60,30 @@ def run(
     out: Out,
     plant: PlantOptions,
     recording: NoiseOptions,
+    heard: InterferenceOptions,
     system: System = "self-tuning",
     model: Model = None,
     other_plant: OtherPlant = False,
     taps: Taps = None,
     seconds: Seconds = None,
     seed: Seed = 0,
+    calibration: Annotated[float | None, option("The dB SPL of an error signal whose RMS is 1.", "Recording")] = None,
 ) -> None:
     """Cancel one recording, and write a report, the sound before and after, and the signals."""
     from .. import studies
     from ..runtime import require
 
-    options = {"trained": model, "other_plant": other_plant, "taps": taps, "seconds": seconds, "seed": seed}
-    result = studies.run(recording.source(noise), out, system, plant.build(), **options)  # type: ignore[arg-type]
+    options: dict[str, Any] = {
+        "trained": model,
+        "other_plant": other_plant,
+        "taps": taps,
+        "seconds": seconds,
+        "seed": seed,
+        "calibration": calibration,
+    }
+    require(not Path(noise).is_dir(), f"{noise} is a folder. To run on many recordings, use compare or sweep.")
+    (source,), built = recording.sources([noise]), plant.build(recording)
+    result = studies.run(source, out, system, built, **options, **heard.sounds(recording))
     require(not result.diverged, f"{result.diverged} What came before is in {out}.")
     print(f"{system}: {result}", f"Open {out / 'report.html'}", sep="\n")
 
@@ -100,11 +111,13 @@ def train(
     from ..studies.single_run import describe_noise
 
     require(not out.is_file(), f"{out} is a file, and a folder is needed.")
-    options = {name: values[-1] for name, values in settings(chosen).items()} | ({"device": device} if device else {})
-    sources = recording.sources(noises)
-    for note in (note for source in sources for note in describe_noise(source)):
+    options: dict[str, Any] = {name: values[-1] for name, values in settings(chosen).items()} | (
+        {"device": device} if device else {}
+    )
+    sources, built = recording.sources(noises), plant.build(recording)
+    for note in [*built.notes, *(note for source in sources for note in describe_noise(source, [], built))]:
         print(note)
-    model = graphs.train(system, sources, plant.build(), taps=taps, validation=validation, seed=seed, **options)
+    model = graphs.train(system, sources, built, taps=taps, validation=validation, seed=seed, **options)
     model.save(out)
     print(*model.notes, f"The model is in {out}", sep="\n")
 
@@ -117,6 +130,7 @@ def compare(
     out: Out,
     plant: PlantOptions,
     recording: NoiseOptions,
+    heard: InterferenceOptions,
     model: Annotated[
         list[Path] | None, option("A trained model, for the systems that it fits. Give it once for each.")
     ] = None,
@@ -134,14 +148,16 @@ def compare(
         for entry in system
         for name in ([entry] if Path(entry.rpartition(":")[0]).is_file() else entry.split(","))
     ]
-    options = {
+    options: dict[str, Any] = {
         "models": model or (),
         "other_plant": other_plant,
         "taps": taps,
         "seconds": seconds,
         "seeds": range(seeds),
     }
-    comparison = studies.compare(names, recording.sources(noises), plant.build(), **options)  # type: ignore[arg-type]
+    comparison = studies.compare(
+        names, recording.sources(noises), plant.build_set(recording), **options, **heard.sounds(recording)
+    )
     comparison.save(out, figures and figures.value)
     _show(comparison.rows())
     print(f"Open {out / 'report.html'}")
@@ -154,6 +170,7 @@ def sweep(
     out: Out,
     plant: PlantOptions,
     recording: NoiseOptions,
+    heard: InterferenceOptions,
     system: System = "self-tuning",
     vary: Annotated[
         list[str] | None,
@@ -171,9 +188,23 @@ def sweep(
     """Run one system over parameters, noises and seeds. Run it again to resume."""
     from .. import studies
 
-    options = {"trained": model, "other_plant": other_plant, "taps": taps, "seconds": seconds, "seeds": range(seeds)}
-    where = {"out": out, "figures": figures.value, "workers": workers, "scheduler": scheduler}
-    table = studies.sweep(system, recording.sources(noises), settings(vary), plant.build(), **options, **where)  # type: ignore[arg-type]
+    options: dict[str, Any] = {
+        "trained": model,
+        "other_plant": other_plant,
+        "taps": taps,
+        "seconds": seconds,
+        "seeds": range(seeds),
+    }
+    where: dict[str, Any] = {"out": out, "figures": figures.value, "workers": workers, "scheduler": scheduler}
+    table = studies.sweep(
+        system,
+        recording.sources(noises),
+        settings(vary),
+        plant.build(recording),
+        **options,
+        **heard.sounds(recording),
+        **where,
+    )
     _show([row | {"diverged": "yes" * bool(row["diverged"])} for row in table.rows[:40]])
     print(f"{len(table.rows)} runs are in {out / 'sweep.csv'}")
 
@@ -217,9 +248,9 @@ def draw(
 ) -> None:
     """Draw a system's block diagram."""
     from .. import graphs
-    from ..graphs.systems.building import graph_to_draw
+    from ..graphs.systems.recipe import prepare
 
-    graph = graph_to_draw(name or system, plant.build(), trained=model, taps=taps)
+    graph = prepare(name or system, plant.build(), trained=model, taps=taps, other_plant=True).to_draw()
     graphs.draw(graph, out, opened=True if opened == ["all"] else opened or ())
     print(f"The diagram is in {out}")
 

@@ -40,30 +40,57 @@ class PlantOptions:
     model_delay: Annotated[float, option("Delay that model, in samples.", "Plant")] = 0.0
     model_noise_db: Annotated[float | None, option("Add noise to that model, in dB relative to it.", "Plant")] = None
 
-    def build(self) -> Any:
-        from ..blocks import Plant
-        from ..graphs.systems.building import as_plant
+    secondary_model: Annotated[
+        str | None, option("The file of the controller's model of the secondary path (default: exact).", "Plant")
+    ] = None
+    feedback: Annotated[
+        str | None, option("The file of the path from the loudspeaker back to the reference microphone.", "Plant")
+    ] = None
+    reference_noise: Annotated[float, option("White noise at the reference microphone, RMS.", "Plant")] = 0.0
+    drive_limit: Annotated[float | None, option("Clip the loudspeaker's drive at this size.", "Plant")] = None
+    realistic: Annotated[
+        bool,
+        option(
+            "Add microphone noise 40 dB down, measured models, 2 samples of latency and a drive limit of 1.",
+            "Plant",
+            "--realistic",
+        ),
+    ] = False
+
+    def build(self, recording: "NoiseOptions | None" = None) -> Any:
         from ..runtime import require
 
-        if self.primary or self.secondary:
-            require(
-                self.primary and self.secondary and not self.plant,
-                "give --plant, or else both --primary and --secondary.",
-            )
-            plant = Plant.from_files(str(self.primary), str(self.secondary), self.fs, stored_fs=self.paths_fs)
-        else:
+        plants = self.build_set(recording)
+        require(len(plants) == 1, f"{{fit}} gives {len(plants)} plants, and only compare and design take a set.")
+        return plants[0]
+
+    def build_set(self, recording: "NoiseOptions | None" = None, *, needs_primary: bool = True) -> list[Any]:
+        from ..blocks import Plant
+        from ..graphs.systems.inputs import as_plant
+        from ..runtime import require
+
+        is_paired, files = (
+            recording and recording.disturbance,
+            {"model": self.secondary_model, "feedback": self.feedback},
+        )
+        require(not (is_paired and self.primary), "give --primary or --disturbance, not both.")
+        if not (self.primary or self.secondary):
             plant = as_plant(self.plant or "duct")
-            require(
-                self.fs in (None, plant.fs) and not self.paths_fs,
-                f"{plant.name} runs at {plant.fs:g} Hz. --fs is for --primary and --secondary.",
-            )
-        given = {
-            "speaker_eta2": self.speaker_eta2,
-            "primary_limit": self.primary_limit,
-            "sensor_noise": self.sensor_noise or None,
-        }
+            is_at_its_rate = self.fs in (None, plant.fs) and (not self.paths_fs or any(files.values()))
+            require(is_at_its_rate, f"{plant.name} runs at {plant.fs:g} Hz. --fs is for --primary and --secondary.")
+            return [self.flawed(plant.with_files(stored_fs=self.paths_fs, **files))]
+        is_whole = self.secondary and (self.primary or is_paired or not needs_primary)
+        require(is_whole and not self.plant, "give --plant, or else both --primary and --secondary.")
+        plants = Plant.set_from_files(self.primary, str(self.secondary), self.fs, stored_fs=self.paths_fs, **files)
+        return list(map(self.flawed, plants))
+
+    def flawed(self, plant: Any) -> Any:
+        given = {name: getattr(self, name) for name in ("speaker_eta2", "primary_limit", "drive_limit")}
+        given |= {name: getattr(self, name) or None for name in ("sensor_noise", "reference_noise")}
         plant = plant.but(**{name: value for name, value in given.items() if value is not None})
-        return plant.with_latency(self.latency).with_model_error(self.model_gain, self.model_delay, self.model_noise_db)
+        plant = plant.with_latency(self.latency)
+        plant = plant.realistic() if self.realistic else plant
+        return plant.with_model_error(self.model_gain, self.model_delay, self.model_noise_db)
 
 
 @dataclass
@@ -74,16 +101,41 @@ class NoiseOptions:
     level: Annotated[float | None, option("Scale the recording to this RMS.", "Recording")] = None
     channel: Annotated[int | None, option("The channel to use, from 1 (default: the first).", "Recording")] = None
     noise_fs: Annotated[float | None, option("The rate of a recording that stores none, in Hz.", "Recording")] = None
-
-    def source(self, name: Any) -> Any:
-        from ..blocks import NoiseSource
-
-        return NoiseSource(name, self.band, self.level, self.channel, self.noise_fs)
+    disturbance: Annotated[
+        list[str] | None,
+        option(
+            "The error microphone, recorded with the noise and with the control off. It takes the place of --primary. "
+            "Give it once for each noise.",
+            "Recording",
+        ),
+    ] = None
 
     def sources(self, names: list[str]) -> list[Any]:
-        from ..graphs.systems.training import recordings_in
+        from ..blocks import NoiseSource, Pair
+        from ..graphs.systems.inputs import recordings_in
+        from ..runtime import require
 
-        return [self.source(name) for name in recordings_in(names)]
+        noises = [
+            NoiseSource(name, self.band, self.level, self.channel, self.noise_fs) for name in recordings_in(names)
+        ]
+        if not self.disturbance:
+            return noises
+        recorded = [NoiseSource(name, fs=self.noise_fs) for name in recordings_in(self.disturbance)]
+        require(len(recorded) == len(noises), f"there are {len(noises)} noises, and {len(recorded)} disturbances.")
+        return list(map(Pair, noises, recorded))
+
+
+@dataclass
+class InterferenceOptions:
+    at_error: Annotated[
+        str | None, option("A recording that only the error microphone hears, such as speech.", "Recording")
+    ] = None
+    at_reference: Annotated[str | None, option("One that only the reference microphone hears.", "Recording")] = None
+
+    def sounds(self, recording: NoiseOptions) -> dict[str, Any]:
+        from ..blocks import NoiseSource
+
+        return {place: NoiseSource(name, fs=recording.noise_fs) for place, name in vars(self).items() if name}
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,16 +1,19 @@
 """The wiring language, diagrams, and the ready-made systems."""
 
 from .diagram import Diagram, draw
+from .firmware.exported import Exported
+from .firmware.exporting import export
+from .firmware.of_systems import export_system
 from .graph import Graph, replace, signals
-from .systems.building import system
 from .systems.catalogue import SYSTEMS
 from .systems.feedforward import feedforward
 from .systems.hybrid import ASLFxLMS, Hybrid, NetworkControl
+from .systems.recipe import system
 from .systems.self_tuning import SelfTuning
 from .systems.training import train
 from .systems.vmd_gbdt import VMDGBDT
 
 __all__ = [
-    "SYSTEMS", "VMDGBDT", "ASLFxLMS", "Diagram", "Graph", "Hybrid", "NetworkControl", "SelfTuning", "draw",
-    "feedforward", "replace", "signals", "system", "train",
+    "SYSTEMS", "VMDGBDT", "ASLFxLMS", "Diagram", "Exported", "Graph", "Hybrid", "NetworkControl", "SelfTuning",
+    "draw", "export", "export_system", "feedforward", "replace", "signals", "system", "train",
 ]  # fmt: skip

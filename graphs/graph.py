@@ -15,6 +15,8 @@ from .diagram import draw
 class Graph(Runnable):
     """Every public attribute is a signal. Lines come in any order, and using a name before its line makes feedback."""
 
+    _plant: Any = None  # the Plant that a ready-made graph was wired from
+
     def _repr_svg_(self) -> str | None:
         try:
             return draw(self).svg()

@@ -19,7 +19,7 @@ from .language.kernels import (
     squared_norm,
     unchecked,
 )
-from .language.parameters import Count, Finite, Fraction, NonNegative, Paths, Positive, Reals, Rows, Within
+from .language.parameters import Count, Finite, Fraction, Index, NonNegative, Paths, Positive, Reals, Rows, Within
 from .language.ports import Array, Complex, Frame, Integer, Label, Matrix, Real, Sample, Value, Vector
 from .language.scope import Scope, sample_rate
 from .language.signals import Signal
@@ -27,9 +27,9 @@ from .language.state import Part, derived, scratch, state
 
 __all__ = [
     "AntiphaseError", "Array", "Block", "CompileError", "Complex", "Context", "Count", "DivergenceError", "Element",
-    "Finite", "Fraction", "Frame", "GraphError", "Integer", "Label", "Matrix", "NonNegative", "Part", "Paths",
-    "Positive", "Profile", "PythonBlock", "Real", "Reals", "Rows", "Run", "Sample", "Scope", "Signal", "Simulation",
-    "Source", "Value", "Vector", "Wiring", "Within", "add_scaled", "check_block", "copy_into", "derived", "dot",
-    "element", "flat", "irfft_into", "like", "profile", "require", "rfft_into", "sample_rate", "scratch", "simulate",
-    "squared_norm", "state", "unchecked",
+    "Finite", "Fraction", "Frame", "GraphError", "Index", "Integer", "Label", "Matrix", "NonNegative", "Part",
+    "Paths", "Positive", "Profile", "PythonBlock", "Real", "Reals", "Rows", "Run", "Sample", "Scope", "Signal",
+    "Simulation", "Source", "Value", "Vector", "Wiring", "Within", "add_scaled", "check_block", "copy_into",
+    "derived", "dot", "element", "flat", "irfft_into", "like", "profile", "require", "rfft_into", "sample_rate",
+    "scratch", "simulate", "squared_norm", "state", "unchecked",
 ]  # fmt: skip

@@ -1,4 +1,4 @@
-"""Several systems on the same noises, plant and seeds."""
+"""Several systems on the same noises, plants and seeds."""
 
 from __future__ import annotations
 
@@ -8,141 +8,176 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from .. import blocks as b
-from ..graphs.systems.building import as_plant, prepare
-from ..graphs.systems.catalogue import SYSTEMS
-from ..graphs.systems.feedforward import as_source
+from ..graphs.systems.catalogue import as_system
+from ..graphs.systems.inputs import as_plant, named_noises, numbered
 from ..graphs.systems.own_graphs import has_plant
-from ..graphs.systems.training import recordings_in
-from ..runtime import Element, require
+from ..graphs.systems.recipe import Recipe, prepare
+from ..runtime import require
 from ..runtime.progress import progress_bar
 from ..runtime.storage.files import PathLike
-from .evaluation import Result, check_seconds, evaluate
-from .output import results_folder
-from .plots import plot_anr, plot_spectra
+from ..runtime.storage.results import results_folder
+from .evaluation import check_seconds, evaluate
+from .plots import BAND_PERCENTILES, plot_anr, plot_spectra
 from .report import Report
-from .single_run import check_noise, describe_noise, noise_name
-from .tables import write_csv
+from .result import Result, sound_runs
+from .single_run import describe_noise
+from .tables import Tabular, to_latex, to_markdown, write_csv
+
+PAPER_COLUMNS = (
+    "noise",
+    "system",
+    "taps",
+    "nmse_db",
+    "spread_db",
+    "wiener_db",
+    "worst_second_db",
+    "diverged",
+    "louder",
+)
+AVERAGING = (
+    "A run has failed if it diverged, or ended louder than no control. Figures and curves are means in dB over the "
+    "other runs, and a curve's band holds their percentiles {} to {}. worst_db and worst_second_db are the worst of "
+    "all runs that did not diverge."
+).format(*BAND_PERCENTILES)
 
 
-@dataclass
-class Comparison:
-    """``results[noise][system]`` holds a Result for each seed."""
+@dataclass(repr=False)
+class Comparison(Tabular):
+    """``results[noise][system]`` holds a Result for each plant and seed."""
 
-    plant: b.Plant
+    plants: list[b.Plant]
     results: dict[str, dict[str, list[Result]]]
     notes: list[str]
 
     def rows(self) -> list[dict[str, Any]]:
-        """A row for each noise and system. Figures are means over the seeds; if any seed diverged, they are empty."""
-        rows = []
-        for noise, systems in self.results.items():
-            for system, runs in systems.items():
-                failed = sum(bool(run.diverged) for run in runs)
-                rows.append({
-                    "noise": noise,
-                    "system": system,
-                    "taps": runs[0].taps,
-                    "nmse_db": _over(runs, "nmse_db", np.mean),
-                    "spread_db": _over(runs, "nmse_db", np.std),
-                    "wiener_db": _over([run for run in runs if not run.diverged], "wiener_db", np.mean),
-                    "settling_seconds": _over(runs, "settling_seconds", np.mean),
-                    "ns_per_sample": round(min(run.nanoseconds_per_sample for run in runs)),
-                    "diverged": f"{failed} of {len(runs)}" if failed else "",
-                })  # fmt: skip
-        return rows
+        """A row for each noise and system. AVERAGING says how runs are combined."""
+        return [
+            {"noise": noise, "system": system, **_summary(runs)}
+            for noise, systems in self.results.items()
+            for system, runs in systems.items()
+        ]
+
+    def plot(self, noise: str | None = None) -> Figure:
+        """The reduction over time on one noise, by default the first."""
+        require(noise is None or noise in self.results, f"the noises are: {', '.join(self.results)}.")
+        return plot_anr(self.results[noise or next(iter(self.results))])
+
+    def latex(self, columns: Sequence[str] = PAPER_COLUMNS) -> str:
+        return to_latex(self.rows(), columns)
+
+    def markdown(self, columns: Sequence[str] = PAPER_COLUMNS) -> str:
+        return to_markdown(self.rows(), columns)
 
     def save(self, out: PathLike, figures: str | None = None) -> None:
-        """Write report.html and comparison.csv. With ``figures``, also each plot as a pdf, svg or png file."""
-        report = Report(f"Comparison on the {self.plant.name} plant")
+        """Write report.html, and the table as CSV, Markdown and LaTeX. ``figures`` adds each plot as a file."""
+        where = f"the {self.plants[0].name} plant" if len(self.plants) == 1 else f"{len(self.plants)} plants"
+        report = Report(f"Comparison on {where}")
         report.table(self.rows())
         report.text(
-            "nmse_db is the reduction in the last third of a run, and spread_db its standard deviation over the seeds. "
-            "wiener_db is the best causal fixed filter of that length, fitted to the scored sound. The cost includes "
-            "the plant.",
+            "nmse_db is the reduction in the last third of a run, and spread_db its standard deviation. wiener_db is "
+            "for the best causal fixed filter of that length. The cost includes the plant.",
+            AVERAGING,
             *self.notes,
         )
         for number, (noise, systems) in enumerate(self.results.items(), 1):
-            first = {system: runs[0] for system, runs in systems.items()}
             report.heading(noise)
-            report.plot(f"anr-{number}", plot_anr(first))
-            report.plot(f"spectra-{number}", plot_spectra(first))
+            report.plot(f"anr-{number}", plot_anr(systems))
+            report.plot(f"spectra-{number}", plot_spectra(systems))
         with results_folder(out) as folder:
             report.write(folder, figures)
             write_csv(folder / "comparison.csv", self.rows())
+            (folder / "comparison.md").write_text(self.markdown(), "utf-8", "replace")
+            (folder / "comparison.tex").write_text(self.latex(), "utf-8", "replace")
 
 
-def _over(runs: list[Result], figure: str, summary: Callable[..., Any]) -> float | None:
-    values = [getattr(run, figure) for run in runs]
-    return None if None in values or not values else round(float(summary(values)), 2)
+def _summary(runs: list[Result]) -> dict[str, Any]:
+    def over(chosen: list[Result], figure: str, combine: Callable[..., Any]) -> float | None:
+        values = [value for run in chosen if (value := getattr(run, figure)) is not None]
+        return round(float(combine(values)), 2) if values else None
 
+    def count(failed: int) -> str:
+        return f"{failed} of {len(runs)}" if failed else ""
 
-def named_noises(noises: Any) -> dict[str, Element]:
-    """Sources by name. Equal names are numbered, so that none is lost."""
-    if isinstance(noises, Mapping):
-        return {name: as_source(noise) for name, noise in noises.items()}
-    sources = [as_source(noise) for noise in recordings_in(noises)]
-    return dict(zip(_distinct(map(noise_name, sources)), sources, strict=True))
-
-
-def _distinct(names: Iterable[str]) -> list[str]:
-    found: list[str] = []
-    for name in names:
-        found.append(
-            next(n for n in itertools.chain([name], (f"{name} ({k})" for k in itertools.count(2))) if n not in found)
-        )
-    return found
+    sound, settled = sound_runs(runs), all(run.settling_seconds is not None for run in sound_runs(runs))
+    return {
+        "taps": max(run.taps for run in runs),
+        "nmse_db": over(sound, "nmse_db", np.mean),
+        "spread_db": over(sound, "nmse_db", np.std),
+        "wiener_db": over(sound, "wiener_db", np.mean),
+        "worst_db": over(runs, "nmse_db", max),
+        "worst_second_db": over(runs, "worst_second_db", max),
+        "settling_seconds": over(sound, "settling_seconds", np.mean) if settled else None,
+        "ns_per_sample": round(min(run.nanoseconds_per_sample for run in runs)),
+        "diverged": count(sum(bool(run.diverged) for run in runs)),
+        "louder": count(sum(run.is_louder for run in runs)),
+    }
 
 
 def compare(
     systems: Sequence[Any] | Mapping[str, Any],
     noises: Any,
-    plant: b.Plant | str = "duct",
+    plant: b.Plant | str | Sequence[b.Plant] = "duct",
     *,
     seeds: Iterable[int] = (0, 1, 2),
     seconds: float | None = None,
     taps: int | None = None,
     models: Sequence[Any] = (),
     other_plant: bool = False,
+    at_reference: Any = None,
+    at_error: Any = None,
     announce: Callable[[str], None] = print,
 ) -> Comparison:
-    """Run each system on each noise with each seed. Systems and noises may be dictionaries, to name them.
+    """Run each system on each noise with each seed, on one plant or on each of a set.
 
-    Each of ``models`` goes to the named systems that it was trained for. A seed drives the generated sources, sensor
-    noise and probe noise; a system with none of those has no spread on a recording.
+    Systems and noises may be dictionaries, to label them. Each of ``models`` goes to the systems that it was trained
+    for. A seed drives the generated sources, microphone noise and probe noise; a system with none of those has no
+    spread on a recording.
     """
     check_seconds(seconds)
-    plant, sources, seeds = as_plant(plant), named_noises(noises), list(seeds)
-    require(systems and sources and seeds, "a comparison needs at least one system, one noise and one seed.")
+    sources, seeds = named_noises(noises), list(seeds)
+    plants: list[Any] = list(plant) if isinstance(plant, list | tuple) else [plant]
+    require(systems and sources and seeds and plants, "a comparison needs at least one system, noise, plant and seed.")
+    plants = [as_plant(one, *sources.values()) for one in plants]
+    chosen = list(map(as_system, systems.values() if isinstance(systems, Mapping) else systems))
+    names = list(map(str, systems)) if isinstance(systems, Mapping) else numbered(system.name for system in chosen)
     loaded = [model if isinstance(model, b.TrainedModel) else b.TrainedModel.load(model) for model in models]
     trained = {model.kind: model for model in loaded}
-    chosen = list(systems.values() if isinstance(systems, Mapping) else systems)
-    kinds = [SYSTEMS[which].training if isinstance(which, str) and which in SYSTEMS else None for which in chosen]
     require(
-        len(trained) == len(loaded) and trained.keys() <= set(kinds),
+        len(trained) == len(loaded) and trained.keys() <= {system.training for system in chosen},
         "each model must be the only one for a system that is compared.",
     )
-    notes = [note for source in sources.values() for note in describe_noise(source)]
-    for source in sources.values():
-        check_noise(source, chosen, plant)
+    notes = [
+        *plants[0].notes,
+        *(note for noise in sources.values() for note in describe_noise(noise, chosen, plants[0])),
+    ]
     for note in notes:
         announce(note)
-    recipes = [
-        prepare(which, plant, taps=taps, trained=trained.get(kind or ""), other_plant=other_plant, announce=announce)
-        for which, kind in zip(chosen, kinds, strict=True)
-    ]
-    names = list(systems) if isinstance(systems, Mapping) else _distinct(recipe.name for recipe in recipes)
-    for name, recipe in zip(names, recipes, strict=True):
-        if not (isinstance(recipe.made, Element) or has_plant(recipe(next(iter(sources.values()))), plant)):
-            notes.append(f"{name} is a whole graph, and runs on its own paths, not on the {plant.name} plant.")
-            announce(notes[-1])
-        if recipe.trained:
-            notes.append(f"{name} was trained on: {', '.join(recipe.trained.sound)}. {' '.join(recipe.trained.notes)}")
+    options = {"taps": taps, "other_plant": other_plant, "announce": announce}
+    recipes = {
+        name: [prepare(system, one, trained=trained.get(system.training or ""), **options) for one in plants]  # type: ignore[arg-type]
+        for name, system in zip(names, chosen, strict=True)
+    }
     results: dict[str, dict[str, list[Result]]] = {noise: {name: [] for name in names} for noise in sources}
-    cases = list(itertools.product(sources, zip(names, recipes, strict=True), seeds))
+    cases = list(itertools.product(sources, names, range(len(plants)), seeds))
     with progress_bar("Comparing", len(cases)) as report:
-        for done, (noise, (name, recipe), seed) in enumerate(cases, 1):
-            results[noise][name].append(evaluate(recipe(sources[noise]), recipe.taps, seconds=seconds, seed=seed))
+        for done, (noise, name, fit, seed) in enumerate(cases, 1):
+            recipe = recipes[name][fit]
+            graph = recipe(sources[noise], at_reference=at_reference, at_error=at_error)
+            results[noise][name].append(evaluate(graph, recipe.taps, seconds=seconds, seed=seed))
             report(done)
-    return Comparison(plant, results, notes)
+    first = (runs[0] for systems in results.values() for runs in systems.values())
+    remarks = [*(line for result in first for line in (*result.conditions(), *result.notes))]
+    remarks += [line for name, made in recipes.items() for line in _about(name, made[0], next(iter(sources.values())))]
+    for remark in dict.fromkeys(remarks):
+        announce(remark)
+    return Comparison(plants, results, [*notes, *dict.fromkeys(remarks)])
+
+
+def _about(name: str, recipe: Recipe, noise: Any) -> list[str]:
+    if recipe.whole and not has_plant(recipe(noise), recipe.plant):
+        return [f"{name} is a whole graph, and runs on its own paths, not on the {recipe.plant.name} plant."]
+    trained = recipe.trained
+    return [f"{name} was trained on: {', '.join(trained.sound)}. {' '.join(trained.notes)}".strip()] if trained else []

@@ -9,13 +9,14 @@ from pathlib import Path
 
 from .. import blocks as b
 from ..graphs import draw, train
-from ..graphs.systems.building import prepare
+from ..graphs.systems.recipe import prepare
 from ..runtime import Array
 from ..runtime.storage.files import PathLike
-from .evaluation import Result, evaluate
-from .output import results_folder
+from ..runtime.storage.results import results_folder
+from .evaluation import NO_CONTROL, evaluate
 from .plots import plot_anr, plot_spectra
 from .report import Report
+from .result import Result
 from .single_run import add_details, add_result
 from .spool import Spool
 
@@ -47,7 +48,7 @@ def _duct(report: Report, folder: Path, announce: Callable[[str], None]) -> dict
         graph = prepare(name, plant, announce=announce)(noise)
         with contextlib.closing(Spool(folder)) as spool:
             results[name] = evaluate(graph, plant.taps, keep=spool.add)
-            heard |= {"No control": spool.tail("d", SECONDS), name: spool.tail("e", SECONDS)}
+            heard |= {"No control": spool.tail(NO_CONTROL, SECONDS), name: spool.tail("e", SECONDS)}
             spool.write_before_and_after()
     report.table(
         [

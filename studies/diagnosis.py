@@ -7,11 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import blocks as b
-from ..blocks.design.responses import power_of_two
+from ..blocks.design.responses import onsets, power_of_two
 from ..blocks.design.spectral import LARGEST_MULTICHANNEL
-from ..runtime import Array
+from ..blocks.design.wiener import WienerFit, filtered_references
+from ..runtime import Array, require
+from .coherence import CoherenceLimit, coherence_limit
 
-ONSET = 0.25  # of a path's peak
+SAMPLES_A_WEIGHT = 8
+FACTORS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
 AUDIBLE = 1e-4  # of the secondary path's peak power; a phase error below it does no harm
 
 
@@ -19,12 +22,14 @@ AUDIBLE = 1e-4  # of the secondary path's peak power; a phase error below it doe
 class Diagnosis:
     """``lead`` is how many samples sooner the loudspeaker's sound can arrive than the noise; with several channels, at
     the worst microphone. ``wiener_db`` maps a tap count to its figure. ``wrong_phase`` lists bands in Hz where the
-    model's phase is off by over 90 degrees."""
+    model's phase is off by over 90 degrees. Where the reference is not the noise itself, ``coherence`` has the limit
+    that this sets."""
 
     fs: float
     lead: int
     wiener_db: dict[int, float]
     wrong_phase: list[tuple[float, float]]
+    coherence: CoherenceLimit | None = None
 
     def lines(self) -> list[str]:
         lead = f"Acoustic lead: {self.lead} samples ({1000 * self.lead / self.fs:.2f} ms)."
@@ -36,27 +41,49 @@ class Diagnosis:
             bands = ", ".join(f"{low:.0f}-{high:.0f} Hz" for low, high in self.wrong_phase[:6])
             more = f" and {len(self.wrong_phase) - 6} more bands" if len(self.wrong_phase) > 6 else ""
             phase = f"The model's phase is off by more than 90 degrees at {bands}{more}. FxLMS diverges on noise there."
-        return [lead, f"Wiener figure by taps, from the noise's spectrum: {figures}.", phase]
+        if not self.coherence:
+            return [lead, f"Wiener figure by taps, from the noise's spectrum: {figures}.", phase]
+        return [lead, f"Wiener figure by taps, from the microphones: {figures}.", phase, str(self.coherence)]
 
 
-def diagnose(plant: b.Plant, noise: Array | None = None, taps: int | None = None) -> Diagnosis:
-    """``noise`` gives the spectrum for the Wiener figures; without it, the noise is white."""
-    spectrum = (
-        np.ones(2) if noise is None or not np.any(noise) else b.noise_spectrum(noise.reshape(len(noise), -1)[:, 0])
-    )
-    longest = LARGEST_MULTICHANNEL // 4 // plant.model.shape[1] if plant.is_multichannel else 2**14
-    taps, figures = taps or plant.taps, {}
-    for size in sorted({min(max(int(taps * factor), 1), longest) for factor in (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)}):
-        designer = b.Designer(plant.but(model=plant.secondary), size)
-        figures[size] = designer.reduction_db(designer.design(spectrum), [spectrum])
-    lead = np.min(_onsets(plant.primary).min(axis=-1) - _onsets(plant.secondary).min(axis=-1))
-    return Diagnosis(plant.fs, int(lead), figures, _wrong_phase(plant))
+def diagnose(plant: b.Plant, noise: Array | b.Pair | None = None, taps: int | None = None) -> Diagnosis:
+    """``noise`` is an array or a recorded pair, for the Wiener figures. Without it, the noise is white."""
+    if isinstance(noise, b.Pair):
+        source, plant = noise.on(plant)
+        noise = source.load(plant.fs)
+    references, speakers, _ = plant.channels
+    longest = LARGEST_MULTICHANNEL // 4 // (speakers * references) if plant.is_multichannel else 2**14
+    sizes = sorted({min(max(int((taps or plant.taps) * factor), 1), longest) for factor in FACTORS})
+    if plant.primary is None or plant.reference is not None:
+        return _from_microphones(plant, noise, sizes)
+    spectrum = np.ones(2) if noise is None or not np.any(noise) else b.noise_spectrum(np.squeeze(noise))
+    designers = (b.Designer(b.Plant(plant.primary, plant.secondary, plant.fs), size, deaf=0) for size in sizes)
+    figures = {one.taps: one.reduction_db(one.design(spectrum), [spectrum]) for one in designers}
+    return Diagnosis(plant.fs, _lead(plant.primary, plant.secondary), figures, _wrong_phase(plant))
 
 
-def _onsets(paths: Array) -> Array:
-    size = np.abs(paths)
-    peaks = size.max(axis=-1, keepdims=True)
-    return np.atleast_1d(np.where(peaks[..., 0] > 0, np.argmax(size >= ONSET * peaks, axis=-1), size.shape[-1]))
+def _from_microphones(plant: b.Plant, noise: Array | None, sizes: list[int]) -> Diagnosis:
+    require(noise is not None or plant.primary is not None, "a plant with no primary path needs its recorded pair.")
+    noise = 0.1 * np.random.default_rng(0).standard_normal((2**16, plant.sources)) if noise is None else noise
+    silence = np.zeros((len(noise), *plant.secondary.shape[1:-1]))
+    heard = plant.but(changes=()).process(np.squeeze(noise), silence, fs=plant.fs)
+    x, d = (signal.reshape(len(noise), -1) for signal in (heard.x, heard.e))
+    limit, filtered, figures = coherence_limit(x, d, plant.fs, sizes[-1]), filtered_references(plant.secondary, x), {}
+    for size in (size for size in sizes if size == sizes[0] or SAMPLES_A_WEIGHT * size * filtered.shape[1] <= d.size):
+        start, fit = (
+            min(size + plant.secondary.shape[-1], len(d) // 2),
+            WienerFit(len(filtered), filtered.shape[1], size),
+        )
+        fit.skip(filtered[..., :start])
+        fit.add(filtered[..., start:], d.T[:, start:])
+        by_chance = min(fit.cross.size / d[start:].size, 0.99)
+        figures[size] = float(10 * np.log10(min(fit.solve()[1] / (1 - by_chance), 1)))
+    lead = _lead(limit.paths, plant.secondary) - limit.early
+    return Diagnosis(plant.fs, lead, figures, _wrong_phase(plant), limit)
+
+
+def _lead(primary: Array, secondary: Array) -> int:
+    return int(np.min(onsets(primary).min(axis=-1) - onsets(secondary).min(axis=-1)))
 
 
 def _wrong_phase(plant: b.Plant) -> list[tuple[float, float]]:

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import io
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from ..blocks.design.weighting import HALF_BAND
 from ..runtime import Array, require
-
-if TYPE_CHECKING:
-    from .evaluation import Result
+from .result import Result, sound_runs
 
 FORMATS = ("svg", "pdf", "png")
 COLOURS = (
@@ -26,6 +25,8 @@ COLOURS = (
     "#6a3d9a",
 )  # apart for colour-blind readers too
 LINES = ("-", "--", ":")
+BAND_PERCENTILES = (10, 90)
+LOWEST_HZ = 10.0
 UNCONTROLLED = "#888888"
 
 
@@ -49,38 +50,63 @@ def add_legend(figure: Figure) -> Figure:
     return figure
 
 
-def plot_anr(results: Mapping[str, Result]) -> Figure:
-    """Averaged noise reduction over time, with a Wiener figure for each filter length."""
+def _grouped(results: Mapping[str, Result | list[Result]]) -> dict[str, list[Result]]:
+    """Each system's runs under its label, which counts those that failed. They are left out, unless all did."""
+    groups = {}
+    for name, given in results.items():
+        runs = given if isinstance(given, list) else [given]
+        sound = sound_runs(runs)
+        failed = f" ({len(runs) - len(sound)} of {len(runs)} failed)" * (len(sound) < len(runs))
+        label = literal(name) + (failed if len(runs) > 1 else " (diverged)" * bool(runs[0].diverged))
+        groups[label] = sound or [run for run in runs if not run.diverged] or runs[:1]
+    return groups
+
+
+def draw_mean(axes: Any, across: Array, curves: Any, label: str | None) -> None:
+    (line,) = axes.plot(across, np.mean(curves, axis=0), label=label, linewidth=1.1)
+    if len(curves) > 1:
+        band = np.percentile(curves, BAND_PERCENTILES, axis=0)
+        axes.fill_between(across, *band, color=line.get_color(), alpha=0.2, linewidth=0)
+
+
+def _say_how_averaged(axes: Any, groups: Mapping[str, list[Result]]) -> None:
+    if max(map(len, groups.values())) > 1:
+        text = "Mean of the runs in dB, with their percentiles {} to {}".format(*BAND_PERCENTILES)
+        axes.set_title(text, loc="left", fontsize="small")
+
+
+def plot_anr(results: Mapping[str, Result | list[Result]]) -> Figure:
+    """Noise reduction over time, with a Wiener figure for each filter length. A list gives a mean and a band."""
     figure, axes = new_axes("Time (s)", "ANR (dB)")
-    for name, result in results.items():
-        axes.plot(
-            result.times, result.anr_db, label=literal(name) + " (diverged)" * bool(result.diverged), linewidth=1.1
-        )
-    bounds = {result.taps: result.wiener_db for result in results.values() if result.wiener_db is not None}
+    groups, bounds = _grouped(results), {}
+    for label, runs in groups.items():
+        draw_mean(axes, runs[0].times, [run.anr_db for run in runs], label)
+        if figures := [run.wiener_db for run in runs if run.wiener_db is not None]:
+            bounds[runs[0].taps] = np.mean(figures)
     for index, (taps, bound) in enumerate(sorted(bounds.items())):
         axes.axhline(
             bound, color="black", linestyle=(0, (6, 2, *[1, 2] * index)), linewidth=0.9, label=f"Wiener, {taps} taps"
         )
     # The first samples of d are nearly silent, so a curve may start with a spike that means nothing.
-    loudest = max(result.anr_db[len(result.anr_db) // 200 :].max(initial=0) for result in results.values())
+    loudest = max(run.anr_db[len(run.anr_db) // 200 :].max(initial=0) for runs in groups.values() for run in runs)
     axes.set_ylim(top=min(loudest + 3, 25))
     axes.margins(x=0)
+    _say_how_averaged(axes, groups)
     return add_legend(figure)
 
 
-def plot_spectra(results: Mapping[str, Result]) -> Figure:
+def plot_spectra(results: Mapping[str, Result | list[Result]]) -> Figure:
     """The microphone's spectrum in the scored part, without control and with each system."""
     figure, axes = new_axes("Frequency (Hz)", "Power density (dB re 1/Hz)")
-    heard = {name: result for name, result in results.items() if len(result.frequencies) and not result.diverged}
-    for first in list(heard.values())[:1]:
-        axes.plot(
-            first.frequencies, first.before_db, color=UNCONTROLLED, linestyle="-", label="no control", linewidth=1.1
-        )
-    for name, result in results.items():
-        drawn = (result.frequencies, result.after_db) if name in heard else ([], [])  # keeps each system's colour
-        axes.plot(*drawn, label=literal(name) if name in heard else None, linewidth=1.1)
+    groups = _grouped(results)
+    for runs in [runs for runs in groups.values() if not runs[0].diverged][:1]:
+        before = np.mean([run.before_db for run in runs], axis=0)
+        axes.plot(runs[0].frequencies, before, color=UNCONTROLLED, linestyle="-", label="no control", linewidth=1.1)
+    for label, runs in groups.items():  # one that diverged draws nothing, and keeps its colour
+        draw_mean(axes, runs[0].frequencies, [run.after_db for run in runs], None if runs[0].diverged else label)
     axes.set_ylim(bottom=max(axes.get_ylim()[0], axes.get_ylim()[1] - 130))
     axes.margins(x=0)
+    _say_how_averaged(axes, groups)
     return add_legend(figure)
 
 
@@ -92,6 +118,36 @@ def plot_lines(lines: Mapping[str, tuple[Any, Any]], x: str, y: str, *, marker: 
     places = np.concatenate([np.asarray(across) for across, _ in lines.values()])
     if places.dtype.kind in "if" and places.min() > 0 and places.max() >= 16 * places.min() and marker:
         axes.set_xscale("log")
+    return add_legend(figure)
+
+
+def plot_by_frequency(frequencies: Array, groups: Mapping[str, Any], y: str) -> Figure:
+    """A thin line for each curve of a group, and their mean, on a logarithmic axis."""
+    figure, axes = new_axes("Frequency (Hz)", y)
+    draw_by_frequency(axes, frequencies, groups)
+    return add_legend(figure)
+
+
+def draw_by_frequency(axes: Any, frequencies: Array, groups: Mapping[str, Any]) -> None:
+    shown = frequencies >= min(LOWEST_HZ, frequencies[-1] / 200)
+    for label, curves in ((label, np.array(curves)[:, shown]) for label, curves in groups.items() if len(curves)):
+        label = literal(f"mean of {len(curves)} {label}" if len(curves) > 1 else label)
+        (line,) = axes.semilogx(frequencies[shown], curves.mean(axis=0), label=label or None, linewidth=1.4)
+        if len(curves) > 1:
+            axes.plot(frequencies[shown], curves.T, color=line.get_color(), linestyle="-", linewidth=0.4, alpha=0.4)
+    axes.set_ylim(bottom=max(axes.get_ylim()[0], axes.get_ylim()[1] - 130))
+    axes.margins(x=0)
+
+
+def plot_bands(result: Result, calibration: float | None = None) -> Figure:
+    """Third-octave levels in the scored part. ``calibration`` is the dB SPL of a signal whose RMS is 1."""
+    centres, before, after = result.bands()
+    figure, axes = new_axes("Third-octave band (Hz)", "dB re full scale" if calibration is None else "dB SPL")
+    edges = np.append(centres / HALF_BAND, centres[-1] * HALF_BAND)
+    for levels, label, colour in ((before, "no control", UNCONTROLLED), (after, "with control", COLOURS[0])):
+        axes.stairs(levels + (calibration or 0), edges, baseline=None, label=label, color=colour, linewidth=1.4)
+    axes.set_xscale("log")
+    axes.set_ylim(bottom=max(axes.get_ylim()[0], axes.get_ylim()[1] - 130))
     return add_legend(figure)
 
 

@@ -31,8 +31,9 @@ def scored_start(samples: int, last: float = 1 / 3) -> int:
 
 
 def anr_db(e: Array, d: Array, memory: float = ANR_MEMORY) -> Array:
-    """The duct paper's averaged noise reduction (eq. 65): 20 log10(Ae/Ad), with A(n) = memory A(n-1) + (1 - memory)
-    |·|.
+    """The duct paper's averaged noise reduction (its eq. 65): 20 log10(Ae/Ad).
+
+    Each A(n) = memory A(n - 1) + (1 - memory) |signal(n)|.
     """
     after, before = (scipy.signal.lfilter([1 - memory], [1, -memory], magnitude(signal)) for signal in (e, d))
     return decibels(after**2, before**2)
@@ -50,6 +51,8 @@ def spectrum_db(signal: Array, fs: float, segment: int = 1024) -> tuple[Array, A
     return frequencies, 10 * np.log10(power.reshape(len(frequencies), -1).mean(axis=1) + 1e-300)
 
 
-def settling_time(times: Array, curve_db: Array, margin_db: float = 3.0) -> float:
-    """When a curve first comes within a margin of its median over the last third."""
-    return float(times[np.argmax(curve_db <= np.median(curve_db[scored_start(len(curve_db)) :]) + margin_db)])
+def settling_time(times: Array, curve_db: Array, margin_db: float = 3.0) -> float | None:
+    """From when a curve stays within a margin of its median over the last third. None if it ends above that."""
+    above = np.flatnonzero(curve_db > np.median(curve_db[scored_start(len(curve_db)) :]) + margin_db)
+    settled = above[-1] + 1 if len(above) else 0
+    return float(times[settled]) if settled < len(times) else None

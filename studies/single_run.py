@@ -7,23 +7,32 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from .. import blocks as b
 from ..blocks.files.selection import Selection
 from ..blocks.files.sound import decode
 from ..graphs import draw
-from ..graphs.systems.building import Recipe, as_plant, prepare
-from ..graphs.systems.catalogue import DEFAULT_SYSTEM, SYSTEMS
-from ..graphs.systems.feedforward import as_source
-from ..runtime import Element, require
+from ..graphs.systems.catalogue import DEFAULT_SYSTEM, as_system
+from ..graphs.systems.inputs import as_plant, files_of, named_noises, noise_name, staged
+from ..graphs.systems.recipe import INTERFERENCE, Recipe, prepare
+from ..graphs.systems.system import System
+from ..runtime import require
 from ..runtime.storage.files import PathLike
+from ..runtime.storage.results import results_folder
+from .analysis import fixed_loop
 from .diagnosis import Diagnosis, diagnose
-from .evaluation import Result, check_seconds, evaluate
-from .output import results_folder
-from .plots import plot_anr, plot_lines, plot_maps, plot_spectra
+from .evaluation import NO_CONTROL, check_seconds, evaluate
+from .plots import plot_anr, plot_bands, plot_by_frequency, plot_lines, plot_maps, plot_spectra
 from .report import Report
+from .result import Result
 from .spool import FORMAT_VERSION, Spool
 
 EXCERPT_SECONDS = 10.0
+LOUDEST_DB = 1000
+SPL = (
+    "The level goes from {before_db:.1f} to {after_db:.1f} dB SPL, and from {before_dba:.1f} to {after_dba:.1f} dB(A)."
+)
 
 
 def run(
@@ -34,101 +43,103 @@ def run(
     *,
     seconds: float | None = None,
     seed: int = 0,
+    calibration: float | None = None,
     announce: Callable[[str], None] = print,
     **options: Any,
 ) -> Result:
     """What ``antiphase run`` does. ``options`` are those of ``graphs.system``.
 
     It writes report.html, before.wav, after.wav, metrics.json and signals.npz. If the run diverges, they hold what
-    came before, and the result says so.
+    came before, and the result says so. ``calibration`` is the dB SPL of an error signal whose RMS is 1.
     """
     check_seconds(seconds)
-    source, plant = as_source(noise), as_plant(plant)
-    check_noise(source, [system], plant)
-    notes = describe_noise(source)
-    with results_folder(out) as folder, contextlib.closing(Spool(folder)) as spool:
-        recipe = prepare(system, plant, announce=announce, **options)
-        graph = recipe(source)
-        diagnosis = None
-        if isinstance(recipe.made, Element):
+    require(calibration is None or abs(calibration) < LOUDEST_DB, "a calibration is a level in dB SPL.")
+    ((name, source),), chosen = named_noises({noise_name(noise): noise}).items(), as_system(system)
+    plant = as_plant(plant, source)
+    notes = [*plant.notes, *describe_noise(source, [chosen], plant)]
+    interference = {place: options.pop(place, None) for place in INTERFERENCE}
+    inputs = files_of(source, *interference.values())
+    with results_folder(out, inputs) as folder, contextlib.closing(Spool(folder)) as spool:
+        recipe = prepare(chosen, plant, announce=announce, **options)
+        graph, diagnosis = recipe(source, **interference), None
+        if recipe.controller:
             samples = round(3 * EXCERPT_SECONDS * min(plant.fs, 16000))
-            diagnosis = diagnose(plant, source.process(fs=plant.fs, seed=seed, samples=samples), recipe.taps)
+            noise = staged(source, plant)[0]
+            samples = min(samples, len(noise.load(plant.fs))) if plant.recorded else samples
+            diagnosis = diagnose(plant, noise.process(fs=plant.fs, seed=seed, samples=samples), recipe.taps)
         for line in [*notes, *(diagnosis.lines() if diagnosis else ())]:
             announce(line)
         result = evaluate(graph, recipe.taps, seconds=seconds, seed=seed, keep=spool.add)
-        require(spool.samples, str(result.diverged))
+        require(spool.rows, str(result.diverged))
+        loop = fixed_loop(graph)
+        result.notes += tuple(loop.lines() if loop else ())
+        if calibration is not None and not result.diverged:
+            result.notes += (SPL.format(**result.levels(calibration)),)
         gain = spool.write_before_and_after()
         if gain < 1:
             notes.append(f"before.wav and after.wav are both scaled by {gain:.4g}, so that they do not clip.")
             announce(notes[-1])
         spool.write_npz(folder / "signals.npz")
         (folder / "metrics.json").write_text(
-            json.dumps(_metrics(recipe, source, result, seed, gain), indent=2) + "\n", "utf-8"
+            json.dumps(_metrics(recipe, name, result, seed, gain), indent=2) + "\n", "utf-8"
         )
-        report = Report(f"{recipe.name} on {noise_name(source)}" + f", {plant.name} plant" * bool(diagnosis))
+        report = Report(f"{recipe.name} on {name}" + f", {plant.name} plant" * bool(diagnosis))
         add_result(report, recipe, result, notes)
         report.diagram(draw(graph))
-        add_details(report, recipe, result, spool)
+        add_details(report, recipe, result, spool, calibration)
+        if loop:
+            report.heading("The feedback loop")
+            report.plot("bode", loop.plot())
+            report.plot("nyquist", loop.plot_nyquist())
         if diagnosis:
             _add_limits(report, diagnosis)
         report.write(folder)
     return result
 
 
-def check_noise(source: Element, systems: list[Any], plant: b.Plant) -> None:
-    """So that a bad file fails before any training. A user's own graph may have another rate, and trains nothing."""
-    if any(isinstance(which, str) and which in SYSTEMS for which in systems):
+def describe_noise(noise: Any, systems: list[System], plant: b.Plant) -> list[str]:
+    """Says which channel is used, where there is a choice. A bad file fails here, before any training."""
+    source = staged(noise, plant)[0]
+    if any(system.is_built_in for system in systems):  # a user's own graph may have another rate
         source.process(fs=plant.fs, samples=1)
-
-
-def noise_name(source: Element) -> str:
-    return source.name if isinstance(source, b.NoiseSource) else source.caption()
-
-
-def describe_noise(source: Element) -> list[str]:
-    """Says which channel is used, where there is a choice."""
-    if not (isinstance(source, b.NoiseSource) and source.is_file):
+    if not (isinstance(source, b.NoiseSource) and source.is_file) or isinstance(source.channel, tuple):
         return []
     decoder = decode(Selection.parse(source.sound), source.channel, source.fs)
-    if decoder.channels == 1:
-        return []
-    return [
-        f"{source.name} has {decoder.channels} channels: using channel {decoder.channel}. Choose another with "
-        "--channel."
-    ]
+    choice = f"using channel {decoder.channel}. Choose another with --channel."
+    return [f"{source.name} has {decoder.channels} channels: {choice}"] * (decoder.channels > 1)
 
 
 def add_result(report: Report, recipe: Recipe, result: Result, notes: list[str]) -> None:
     if result.diverged:
         report.warning(f"{result.diverged[0].upper()}{result.diverged[1:]} What came before is kept.")
     else:
-        names = "Reduction (NMSE, dB)", f"Best fixed causal filter, {result.taps} taps (dB)", "Settles in (s)"
-        report.table([dict(zip(names, (result.nmse_db, result.wiener_db, result.settling_seconds), strict=True))])
+        report.table([result.titled()])
         report.text(
-            f"Both figures are for the last third of {result.samples / result.fs:.1f} s at {result.fs:g} Hz. Lower is "
-            "better. The fixed filter is fitted to that very sound, with a linear loudspeaker."
-            + " The sound is short against the filter, so its figure flatters it."
-            * result.is_short
+            f"The run lasts {result.samples / result.fs:.1f} s at {result.fs:g} Hz. Each figure in dB is against the "
+            "same plant with its loudspeaker silent, and lower is better. The reduction, in dB and in dB(A), and the "
+            "fixed filter's figure are for the last third."
         )
-    if result.is_louder:
-        report.warning("The controller makes the noise louder. It may be diverging slowly.")
+    for warning in result.warnings():
+        report.warning(warning)
+    report.text(*result.remarks())
     if recipe.trained:
         report.text(f"Trained on: {', '.join(recipe.trained.sound)}.", *recipe.trained.notes)
     report.text(*notes)
 
 
-def add_details(report: Report, recipe: Recipe, result: Result, spool: Spool) -> None:
+def add_details(report: Report, recipe: Recipe, result: Result, spool: Spool, calibration: float | None = None) -> None:
     report.heading("Reduction over time")
     report.plot("anr", plot_anr({recipe.name: result}))
     if not result.diverged:
         report.heading("Spectra in the last third")
         report.plot("spectra", plot_spectra({recipe.name: result}))
+        report.plot("bands", plot_bands(result, calibration))
     report.heading("Listen")
     report.text(f"Up to the last {EXCERPT_SECONDS:g} s at the first microphone, both at one gain.")
-    heard = {title: spool.tail(name, EXCERPT_SECONDS) for title, name in (("Before", "d"), ("After", "e"))}
+    heard = {title: spool.tail(name, EXCERPT_SECONDS) for title, name in (("Before", NO_CONTROL), ("After", "e"))}
     report.players({title: sound.reshape(len(sound), -1)[:, 0] for title, sound in heard.items()}, result.fs)
     plant = recipe.plant
-    if plant.wave_model and isinstance(recipe.made, Element) and not (result.diverged or plant.changed):
+    if plant.wave_model and recipe.controller and not (result.diverged or plant.changes):
         report.heading("Sound level across the room")
         x, y = spool.tail("x", EXCERPT_SECONDS), spool.tail("y", EXCERPT_SECONDS)
         maps = plant.wave_model.level_maps(
@@ -147,19 +158,23 @@ def _add_limits(report: Report, diagnosis: Diagnosis) -> None:
     report.text(*diagnosis.lines())
     line = list(diagnosis.wiener_db), list(diagnosis.wiener_db.values())
     report.plot("taps", plot_lines({"Wiener": line}, "Taps", "Reduction (dB)"))
+    if limit := diagnosis.coherence:
+        curves = {"": [10 * np.log10(1 - limit.coherence)]}
+        report.plot("coherence", plot_by_frequency(limit.frequencies, curves, "Limit set by coherence (dB)"))
 
 
-def _metrics(recipe: Recipe, source: Element, result: Result, seed: int, gain: float) -> dict[str, Any]:
+def _metrics(recipe: Recipe, name: str, result: Result, seed: int, gain: float) -> dict[str, Any]:
     return {
         "format": "antiphase-run",
         "version": FORMAT_VERSION,
-        "nmse_db": result.nmse_db,
-        "wiener_db": result.wiener_db,
+        **result.figures(),
         "diverged": result.diverged,
-        "settling_seconds": result.settling_seconds,
+        "ideal": None if result.imperfections is None else not result.imperfections,
+        "imperfections": result.imperfections,
+        "notes": result.notes,
         "system": recipe.name,
-        "plant": recipe.plant.name if isinstance(recipe.made, Element) else "the graph's own",
-        "noise": noise_name(source),
+        "plant": recipe.plant.name if recipe.controller else "the graph's own",
+        "noise": name,
         "taps": result.taps,
         "fs": result.fs,
         "seconds": result.samples / result.fs,

@@ -17,8 +17,10 @@ from threadpoolctl import threadpool_limits
 
 from .. import blocks as b
 from ..graphs import Graph, replace
-from ..graphs.systems.building import Recipe, as_plant, prepare
-from ..runtime import AntiphaseError, Simulation, require
+from ..graphs.systems.catalogue import as_system
+from ..graphs.systems.inputs import as_plant, named_noises
+from ..graphs.systems.recipe import INTERFERENCE, Recipe, prepare
+from ..runtime import AntiphaseError, require
 from ..runtime.errors import is_ours
 from ..runtime.language.block import summary
 from ..runtime.language.design import Design
@@ -28,17 +30,16 @@ from ..runtime.storage.code import is_library
 from ..runtime.storage.files import PathLike
 from ..runtime.storage.fingerprint import fingerprint, own_code
 from ..runtime.storage.folders import Stored
-from .comparison import named_noises
-from .evaluation import SIGNALS, check_seconds, evaluate
-from .output import progress_in, results_folder
+from ..runtime.storage.results import progress_in, results_folder
+from .evaluation import check_seconds, evaluate, started
 from .plots import plot_lines, rendered
-from .tables import write_csv
+from .tables import Tabular, write_csv
 
 MOST_RUNS = 1_000_000
 
 
-@dataclass
-class Sweep:
+@dataclass(repr=False)
+class Sweep(Tabular):
     """A tidy table: a row for each run, with its parameters, noise, seed and figures."""
 
     parameters: list[str]
@@ -92,7 +93,8 @@ def sweep(
     those of ``graphs.system``.
     """
     check_seconds(seconds)
-    plant, sources, seeds = as_plant(plant), named_noises(noises), list(seeds)
+    system, sources, seeds = as_system(system), named_noises(noises), list(seeds)
+    plant, interference = as_plant(plant, *sources.values()), {n: options.pop(n, None) for n in INTERFERENCE}
     grid: dict[str, list[Any]] = {
         name: [v.item() if isinstance(v, np.generic) else v for v in ([values] if np.isscalar(values) else values)]
         for name, values in (parameters or {}).items()
@@ -106,14 +108,14 @@ def sweep(
     def recipe_for(taps: int | None, **arguments: Any) -> Recipe:
         return prepare(system, plant, taps=taps, announce=announce, arguments=arguments, **options)
 
-    own = grid.keys() & recipe_for(grid.get("taps", [default_taps])[0]).arguments.keys()
+    own = grid.keys() & system.arguments.keys()
     finished, jobs, keys = progress_in(out), dict[int, Job](), list[str | None]()
     rows: list[dict[str, Any]] = []
     for values, noise in itertools.product(itertools.product(*grid.values()), sources):
         point = dict(zip(grid, values, strict=True))
         recipe = recipe_for(point.get("taps", default_taps), **{name: point[name] for name in own})
         changes = {n if "." in n else f"y.{n}": value for n, value in point.items() if n not in {"taps", *own}}
-        graph, taps = replace(recipe(sources[noise]), changes), changes.get("y.taps", recipe.taps)
+        graph, taps = replace(recipe(sources[noise], **interference), changes), changes.get("y.taps", recipe.taps)
         described = fingerprint(own_code(), Design(graph)) if out else None
         for seed in seeds:
             jobs[len(rows)] = (graph, taps, seconds, seed)
@@ -131,7 +133,7 @@ def sweep(
     if done:
         announce(f"Resuming: {len(done)} of {len(jobs)} runs are done.")
     if waiting:
-        Simulation(next(iter(waiting.values()))[0], record=SIGNALS, every=1)  # compiles once, for all workers
+        started(next(iter(waiting.values()))[0])  # compiles once, for all workers
         with progress_bar("Sweeping", len(jobs)) as report:
             for key, row in _on_dask(waiting, scheduler) if scheduler else _on_cores(waiting, workers):
                 finished.put(keys[key], Stored(row, {}))

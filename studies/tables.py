@@ -1,14 +1,45 @@
-"""Tables as CSV and Markdown."""
+"""Tables as CSV, Markdown, LaTeX, HTML and plain text."""
 
 from __future__ import annotations
 
 import csv
+import html
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..graphs.markup import markdown_text
+from ..runtime import require
+
 Rows = Sequence[Mapping[str, Any]]
 FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
+LATEX_WORDS = {
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
+    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "\N{MICRO SIGN}": r"$\mu$",
+    "\N{GREEK SMALL LETTER MU}": r"$\mu$", "\N{GREEK SMALL LETTER ALPHA}": r"$\alpha$",
+    "\N{GREEK SMALL LETTER LAMDA}": r"$\lambda$", "\N{GREEK SMALL LETTER ETA}": r"$\eta$",
+    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
+}  # fmt: skip
+TITLES = {
+    "noise": "Noise", "system": "System", "taps": "Taps", "nmse_db": "Reduction (dB)", "spread_db": "Spread (dB)",
+    "wiener_db": "Wiener (dB)", "worst_db": "Worst run (dB)", "worst_second_db": "Worst second (dB)",
+    "settling_seconds": "Settles in (s)", "diverged": "Diverged", "louder": "Louder",
+}  # fmt: skip
+SHOWN_ROWS = 60
+
+
+class Tabular:
+    """Shows its rows, as text or in a notebook."""
+
+    def _shown(self) -> Rows:
+        rows = self.rows  # type: ignore[attr-defined]
+        return (rows() if callable(rows) else rows)[:SHOWN_ROWS]
+
+    def __repr__(self) -> str:
+        return to_text(self._shown())
+
+    def _repr_html_(self) -> str:
+        return to_html(self._shown())
 
 
 def write_csv(path: Path, rows: Rows) -> None:
@@ -26,20 +57,47 @@ def cell(value: Any) -> str:
         return (
             f"{value:.0f}" if abs(value) >= 1000 else f"{value:.1f}" if abs(value) >= 1 or not value else f"{value:.2g}"
         )
-    return "" if value is None else str(value)
+    return "" if value is None else " ".join(str(value).split())
 
 
-def to_markdown(rows: Rows) -> str:
-    lines = [
-        list(rows[0]),
-        ["---"] * len(rows[0]),
-        *([cell(value).replace("|", r"\|") for value in row.values()] for row in rows),
-    ]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+def _lines(rows: Rows, columns: Sequence[str] | None) -> list[list[Any]]:
+    """The titles, and then the values. Chosen columns get the titles that a paper would give them."""
+    for name in set(columns or ()) - rows[0].keys():
+        require(False, f"the table has no column '{name}'. It has: {', '.join(rows[0])}.")
+    titles = [TITLES.get(name, name) for name in columns] if columns else list(rows[0])
+    return [titles, *([row[name] for name in columns or row] for row in rows)]
+
+
+def to_markdown(rows: Rows, columns: Sequence[str] | None = None) -> str:
+    titles, *lines = ([markdown_text(cell(value)) for value in line] for line in _lines(rows, columns))
+    return "".join(f"| {' | '.join(line)} |\n" for line in (titles, ["---"] * len(titles), *lines))
+
+
+def to_latex(rows: Rows, columns: Sequence[str] | None = None) -> str:
+    """A tabular that needs no package."""
+
+    def written(value: Any) -> str:
+        return f"${cell(value)}$" if isinstance(value, float) else cell(value).translate(str.maketrans(LATEX_WORDS))
+
+    lines = _lines(rows, columns)
+    sides = "".join("l" if any(isinstance(v, str) for v in column[1:]) else "r" for column in zip(*lines, strict=True))
+    titles, *body = (" & ".join(map(written, line)) + r" \\" for line in lines)
+    return "\n".join(
+        [rf"\begin{{tabular}}{{{sides}}}", r"\hline", titles, r"\hline", *body, r"\hline", r"\end{tabular}", ""]
+    )
+
+
+def to_html(rows: Rows) -> str:
+    """A notebook would take text between dollar signs for mathematics, unless its class forbids that."""
+    body = "".join(
+        f"<tr>{''.join(f'<{tag}>{html.escape(cell(value))}</{tag}>' for value in line)}</tr>"
+        for tag, line in zip(["th", *["td"] * len(rows)], _lines(rows, None), strict=True)
+    )
+    return f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>'
 
 
 def to_text(rows: Rows) -> str:
     """Aligned columns for a terminal."""
-    lines = [list(rows[0]), *([cell(value) for value in row.values()] for row in rows)]
+    lines = [list(map(cell, line)) for line in _lines(rows, None)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "".join("  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines)

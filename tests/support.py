@@ -38,7 +38,7 @@ def trained_toy(kind):
 
 
 def db(e, d):
-    return 10 * np.log10(np.sum(np.square(e)) / np.sum(np.square(d)))
+    return 10 * np.log10(np.sum(np.square(e)) / np.sum(np.square(d)) + 1e-300)
 
 
 def rows_of_taps(x, taps):
@@ -69,3 +69,14 @@ def python(*arguments, **options):
     done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def generated_ears(count, fs=16000):
+    """Earbuds whose seals differ: a leak lets more noise in, and takes the loudspeaker's bass away."""
+    impulse, ears = scipy.signal.unit_impulse(512), []
+    for leak in np.linspace(1, 1.5, count):
+        passive = scipy.signal.butter(1, 300 * leak, fs=fs)
+        speaker = scipy.signal.butter(1, [30 * leak, 3000], "bandpass", fs=fs)
+        paths = (np.pad(scipy.signal.lfilter(*f, impulse), (late, 0)) for f, late in ((passive, 2), (speaker, 1)))
+        ears.append(b.Plant(*paths, fs, f"leak {leak:.2f}"))
+    return ears

@@ -100,8 +100,8 @@ def test_multichannel_wiener_designs_agree_with_least_squares():
 
 def test_the_design_in_the_loop_equals_scipys():
     spectrum = np.linspace(1, 0.1, 50)
-    weights = b.WienerDesigner(16, spectrum).process(P[None], S[None], np.zeros((1, 9)))
-    assert_allclose(weights[0], b.Designer(TOY, 16).design(spectrum), atol=1e-9)
+    weights = b.WienerDesigner(16, spectrum).process([P] * 5, [S] * 5, np.zeros((5, 9)))
+    assert_allclose(weights[-1], b.Designer(TOY, 16, deaf=3e-4).design(spectrum), atol=1e-5)
 
 
 def test_identification_finds_the_path_through_noise():

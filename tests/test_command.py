@@ -153,7 +153,7 @@ def test_sweep_draw_and_list(antiphase, tmp_path):
     assert "4 runs" in antiphase(
         f"sweep fan.wav --system fxnlms --vary step=0.01,0.1 --vary taps=8,16 {PLANT} --workers 1 --out out"
     )
-    antiphase("draw asl-fxlms --open y --out a.svg")
+    antiphase("draw asl-fxlms --open y --open y.asl --out a.svg")
     assert "SelfLoadingFilter" in (tmp_path / "a.svg").read_text()
     assert {*SYSTEMS, "duct", "box-wave"} <= set(antiphase("list").split())
 
@@ -228,3 +228,46 @@ def test_without_torch_a_trained_network_runs_and_training_says_what_to_install(
     figure, advice = python("-c", WITHOUT_TORCH).splitlines()
     assert float(figure) < -30
     assert "pip install torch" in advice
+
+
+def test_a_recorded_pair_goes_through_every_command(antiphase, tmp_path):
+    soundfile.write("mic.wav", fir(P, X) + noise(len(X), 1, 0.01), 4000, "DOUBLE")
+    pair = "fan.wav --disturbance mic.wav --secondary s.npy --fs 4000 --taps 16"
+    assert "limits any feedforward filter to -20." in antiphase(f"run {pair} --system fxnlms --out out")
+    assert json.loads((tmp_path / "out/metrics.json").read_text())["nmse_db"] == pytest.approx(-20, abs=1.5)
+    antiphase(f"train {pair} --system wiener --out model")
+    antiphase(f"compare {pair} --system wiener,fxnlms --model model --seeds 1 --out two")
+    antiphase(f"sweep {pair} --system fxnlms --vary step=0.01,0.03 --workers 1 --out grid")
+    for file in ("two/comparison.csv", "grid/sweep.csv"):
+        rows = csv.DictReader((tmp_path / file).read_text("utf-8-sig").splitlines())
+        assert [float(row["nmse_db"]) for row in rows] == pytest.approx([-20, -20], abs=3)
+
+
+def test_a_plants_flaws_are_options_and_the_result_names_them(antiphase, tmp_path):
+    np.savetxt("f.txt", [0, 0, 0.2])
+    np.savetxt("model.txt", 0.9 * S)
+    soundfile.write("talk.wav", noise(4000, 2, 0.01), 4000)
+    assert "The plant is ideal" in antiphase(f"run fan.wav --system fxnlms {PLANT} --out out")
+    flaws = "--reference-noise 0.001 --drive-limit 0.3 --feedback f.txt --secondary-model model.txt --at-error talk.wav"
+    said = antiphase(f"run fan.wav --system fxnlms {PLANT} {flaws} --realistic --out out")
+    assert "microphone noise, an inexact model, a drive limit, acoustic feedback" in said
+    metrics = json.loads((tmp_path / "out/metrics.json").read_text())
+    assert metrics["whole_run_db"] < metrics["worst_second_db"] < 0
+    assert not metrics["ideal"]
+
+
+def test_a_set_of_fits_is_compared_with_its_mean_and_its_worst(antiphase, tmp_path):
+    np.save("fits.npy", [np.pad(S, (0, 8)), np.roll(np.pad(S, (0, 8)), 4)])
+    antiphase(
+        "compare fan.wav --system fxnlms --primary p.txt --secondary fits.npy:{fit} --fs 4000 --taps 16 --out out"
+    )
+    (row,) = csv.DictReader((tmp_path / "out/comparison.csv").read_text("utf-8-sig").splitlines())
+    assert float(row["nmse_db"]) < float(row["worst_db"]) - 10
+
+
+def test_export_takes_a_system_and_a_plant(antiphase, tmp_path):
+    assert "bytes of RAM" in antiphase("export fxlms short-duct --taps 32 --set step=0.001 --prefix anc --out c")
+    assert "float w[32];" in (tmp_path / "c/anc.h").read_text()
+    antiphase("export mine.py:slow --secondary s.npy --fs 8000 --precision float64 --out c")
+    assert "CONTROLLER_SAMPLE_RATE_HZ 8000" in (tmp_path / "c/controller.h").read_text()
+    assert "diverged" in antiphase(f"export mine.py:wild {PLANT} --out wild", 1)

@@ -99,3 +99,9 @@ def test_racing_processes_and_damaged_entries_do_no_harm(start, tmp_path):
             path.write_bytes(path.read_bytes()[:40])
         assert start()[0] == 2
     assert start() == (2, 0)
+
+
+def test_a_users_own_numba_code_compiles_after_a_block_did(tmp_path):
+    code = "import numba, numpy as np\nfrom antiphase import blocks as b\nb.Normalise().process(np.ones((2, 4)))\n"
+    code += "print(numba.njit(lambda n: np.zeros(n).copy().size)(3))"
+    assert python("-c", code, env=os.environ | {"ANTIPHASE_CACHE": str(tmp_path)}).strip() == "3"

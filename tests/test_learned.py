@@ -141,7 +141,7 @@ def test_a_mismatch_is_named(saved, name, change, reason):
 
 
 @pytest.mark.parametrize(
-    ("change", "reason"), [({"version": 2}, "Upgrade"), ({"plant": 3}, "damaged"), ({"sha256": "0"}, "damaged")]
+    ("change", "reason"), [({"version": 3}, "Upgrade"), ({"plant": 3}, "damaged"), ({"sha256": "0"}, "damaged")]
 )
 def test_a_newer_or_damaged_model_is_refused(saved, change, reason):
     index = saved[1] / "model.json"

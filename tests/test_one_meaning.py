@@ -1,6 +1,7 @@
 """A block that compiles gives what Python gives. Where it cannot, it is refused at the user's line, with the cure."""
 
 import enum
+import linecache
 import os
 import random as plain_random
 
@@ -49,6 +50,7 @@ def block_of(body):
     """A block with these lines as its output method, which are separated by semicolons."""
     namespace = {**vars(runtime), "np": np}
     source = HEADER + "".join(f"        {line.strip()}\n" for line in body.split(";"))
+    linecache.cache["body.py"] = (len(source), None, source.splitlines(True), "body.py")  # as a notebook keeps a cell
     exec(compile(source, "body.py", "exec"), scope := namespace | {"__name__": "body"})
     return scope["Body"]()
 

@@ -8,10 +8,11 @@ from numpy.testing import assert_allclose
 
 from antiphase import blocks as b
 from antiphase.graphs import system
-from antiphase.graphs.systems.building import prepare
+from antiphase.graphs.systems.recipe import prepare
 from antiphase.runtime import AntiphaseError
-from antiphase.studies import evaluate
+from antiphase.studies import design_feedforward, evaluate
 from antiphase.studies.noisex import TEN
+from antiphase.studies.papers.lab import UNREPEATED_SECONDS
 from antiphase.studies.papers.room_clustering import VARIANTS, cluster_scores
 
 
@@ -80,3 +81,49 @@ def test_the_default_system_beats_wavenet_vnn(data, eta2, published):
 @pytest.mark.parametrize(("variant", "least"), [("(d) VMD + PCA", 0.62), ("band energies + PCA, no VMD", 0.85)])
 def test_clustering_tells_the_noises_apart(data, variant, least):
     assert cluster_scores([clip(data, name, 8000, 10) for name in TEN], *VARIANTS[variant])["V-measure"] >= least
+
+
+def earbuds(data, name, fs=None):
+    file = data / "paths" / "pandar" / f"{name}.mat"
+    return b.Plant.set_from_files(f"{file}:P:{{fit}}", f"{file}:S:{{fit}}", fs)
+
+
+def test_an_earbuds_ratio_survives_resampling(data):
+    hertz = np.geomspace(100, 1000, 40)
+    for ears in zip(earbuds(data, "ears"), earbuds(data, "ears", 8000), strict=True):
+        ratios = [scipy.signal.freqz(ear.primary, ear.secondary, hertz, fs=ear.fs)[1] for ear in ears]
+        assert_allclose(*ratios, rtol=0.03)
+
+
+def test_one_feedforward_filter_serves_thirty_ears(data):
+    ears = [ear.with_latency(2) for ear in earbuds(data, "ears")]
+    design = design_feedforward(ears, biquads=6, band=(50, 2000), max_boost_db=3.5)
+    assert design.mean_db < -8
+    assert design.boost_db <= 3.5
+
+
+def test_two_references_a_refit_and_an_offset(data):
+    cases = data / "cases"
+    file = cases / "two_references.mat"
+    plant = b.Plant.from_files(f"{file}:P:{{mic}}:{{reference}}", f"{file}:S:{{mic}}:{{speaker}}")
+    assert evaluate(system("fxnlms", cases / "two_references.wav", plant)).nmse_db < -15
+    before, after = (b.Plant.from_files(f"{cases}/refit_16k.mat:P{n}", f"{cases}/refit_16k.mat:S{n}") for n in ("", 2))
+    result = evaluate(system("self-tuning", b.PinkNoise(0.1), before.changing(3, after)), seconds=8, wiener=False)
+    assert np.count_nonzero(result.seconds_db > 0.5) <= 1
+    assert result.nmse_db < -10
+    assert evaluate(system("self-tuning", cases / "dc_offset.wav"), wiener=False).worst_second_db < 0.5
+
+
+def test_the_machine_gun_repeats_where_the_experiments_take_it_to(data):
+    x, start = clip(data, "machinegun", 8000, 20), round(UNREPEATED_SECONDS["machinegun"] * 8000)
+
+    def likeness(place):
+        piece, before = x[place : place + 4000], x[:place]
+        energies = scipy.signal.fftconvolve(before**2, np.ones(4000), "valid") + 1e-9
+        return (scipy.signal.correlate(before, piece, "valid") / np.sqrt(energies * (piece @ piece))).max()
+
+    assert (
+        max(map(likeness, range(8000, start - 3999, 4000)))
+        < 0.99
+        < max(map(likeness, range(start, start + 8000, 1000)))
+    )

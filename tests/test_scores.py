@@ -2,13 +2,15 @@
 
 import numpy as np
 import pytest
+import scipy
 from numpy.testing import assert_allclose
 from support import TOY, P, S, db, fir, loop_graph, noise, rows_of_taps
 
 from antiphase import blocks as b
-from antiphase.graphs import feedforward
-from antiphase.runtime import simulate
-from antiphase.studies import anr_db, diagnose, evaluate, nmse_db, spectrum_db
+from antiphase.graphs import Graph, feedforward, system
+from antiphase.runtime import Array, Wiring, simulate
+from antiphase.studies import anr_db, compare, diagnose, evaluate, nmse_db, spectrum_db
+from antiphase.studies.scores import settling_time
 
 X = noise(120_000)
 
@@ -45,6 +47,102 @@ def test_the_wiener_figure_counts_sensor_noise_and_follows_a_changed_path():
     assert hissing.wiener_db == pytest.approx(-20, abs=0.1)
     too_late = TOY.changing(1, TOY.with_secondary_shift(delay=20))
     assert evaluate(feedforward(X, too_late, b.Gain(0)), 32).wiener_db == pytest.approx(0, abs=0.05)
+
+
+def test_a_controller_that_sends_nothing_scores_0_db_whatever_the_microphone_adds():
+    result = evaluate(feedforward(np.concatenate([1e-9 * X[:4000], X]), TOY.but(sensor_noise=0.1), b.Gain(0)))
+    assert (result.nmse_db, result.worst_second_db, result.peak_db, result.residual_db) == pytest.approx((0, 0, 0, 0))
+
+
+def test_every_second_the_peak_and_the_drive_are_scored():
+    bang = np.zeros(42_000)
+    bang[9000] = 30.0
+    graph = feedforward(X[:42_000], TOY, b.FIR([0, 0, 0, 1.1, -1]), at_reference=bang)
+    result, run = evaluate(graph), simulate(graph)
+    seconds = [db(run["e"][k : k + 4000], run["d"][k : k + 4000]) for k in range(0, 40_000, 4000)]
+    assert_allclose(result.seconds_db, seconds)
+    assert result.worst_second_db == pytest.approx(seconds[2])
+    assert result.whole_run_db == pytest.approx(db(run["e"], run["d"]))
+    assert result.peak_db == pytest.approx(db(abs(run["e"]).max(), abs(run["d"]).max()))
+    assert (result.drive_rms, result.drive_peak) == pytest.approx(
+        (np.sqrt(np.mean(run["y"] ** 2)), abs(run["y"]).max())
+    )
+    assert "LOUDER than no control for 1 of 10 seconds, first from 2 s" in str(result)
+    assert "ideal" in str(result)
+    assert "ideal" not in str(evaluate(feedforward(X[:4000], TOY.realistic(), b.Gain(0))))
+
+
+def test_the_a_weighted_figure_counts_a_low_tone_for_less():
+    g = Graph(4000)
+    g.y = b.Tone(1000)
+    g.e = b.Tone(100) + b.Tone(1000) - g.y
+    result = evaluate(g, seconds=6)
+    assert (result.nmse_db, result.a_weighted_db) == pytest.approx((-3, -19.2), abs=0.1)
+
+
+def test_the_wiener_figure_uses_what_the_controller_hears():
+    hiss = b.WhiteNoise(0.02)
+    for graph in (
+        system("fxnlms", X, TOY.but(reference_noise=0.02)),
+        system("fxnlms", X, TOY, at_reference=hiss),
+        feedforward(X, TOY, b.FIR([1.0]), at_reference=hiss),
+    ):
+        assert evaluate(graph, 32).wiener_db == pytest.approx(10 * np.log10(0.04 / 1.04), abs=0.2)
+
+
+def test_with_no_reference_the_wiener_filter_predicts_the_error():
+    g = Graph(4000)
+    g.d = b.IIR([1], [1, -0.9])(b.WhiteNoise())
+    g.y = b.Gain(0.5)(g.e)
+    g.e = g.d - b.Delay(1)(g.y)
+    result = evaluate(g, 8, seconds=60)
+    assert result.wiener_db == pytest.approx(10 * np.log10(1 - 0.81), abs=0.3)
+    assert result.wiener_db < result.nmse_db < -2
+
+
+def test_short_or_repeated_sound_does_not_flatter_the_wiener_figure():
+    plant = TOY.but(sensor_noise=0.1 * fir(P, X).std())
+    assert evaluate(feedforward(X, plant, b.Gain(0)), 256, start=29.8).wiener_db == pytest.approx(-20, abs=0.7)
+    repeated = evaluate(feedforward(X[:300], TOY, b.Gain(0)), 256, seconds=60)
+    assert repeated.wiener_db is None
+    assert "0.075 s of sound that repeats is too short" in str(repeated)
+
+
+def test_it_has_settled_only_once_it_stays_settled():
+    curve = np.full(100, -20.0)
+    curve[[0, 30]] = 0
+    assert settling_time(np.arange(100.0), curve) == 31
+    assert settling_time(np.arange(101.0), np.append(curve, 0)) is None
+
+
+class Own(Wiring):
+    model: Array
+    taps: int = 12
+
+    def wire(self, g, x, e):
+        return b.FxNLMS(self.model, self.taps)(x, e)
+
+
+class Lucky(Wiring):
+    """Cancels by a random share, and now and then makes it much louder."""
+
+    def wire(self, g, x):
+        g.luck = b.Hold(10**6)(b.WhiteNoise())
+        return b.FIR(scipy.signal.lfilter(P[1:], S[1:], np.eye(32)[0]))(x) * np.where(g.luck > 1, 9, 0.6 + 0.1 * g.luck)
+
+
+def test_a_comparison_keeps_a_classs_own_taps_averages_all_seeds_and_counts_failures():
+    found = compare({"own": Own, "lucky": Lucky()}, X[:8000], TOY, seeds=range(20), announce=str)
+    own, lucky = found.rows()
+    runs = found.results["array"]["lucky"]
+    sound = [run for run in runs if run.nmse_db < 0]
+    assert (own["taps"], lucky["louder"]) == (12, f"{20 - len(sound)} of 20")
+    assert 10 < len(sound) < 20
+    assert lucky["nmse_db"] == pytest.approx(np.mean([run.nmse_db for run in sound]), abs=0.01)
+    assert lucky["worst_db"] == pytest.approx(db(8, 1), abs=0.1)
+    line = found.plot().axes[0].lines[1]
+    assert_allclose(line.get_ydata(), np.mean([run.anr_db for run in sound], axis=0))
+    assert line.get_label() == f"lucky ({20 - len(sound)} of 20 failed)"
 
 
 def test_a_slow_runaway_counts_as_divergence():

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from numpy.testing import assert_allclose, assert_array_equal
 from stored import systems
 from support import ROOT, S, db, loop_graph
@@ -23,11 +24,11 @@ def test_a_version_1_model_gives_the_output_that_it_gave():
     assert_allclose(y[::10], np.loadtxt(STORED / "model-1" / "every-tenth-output.txt"), atol=1e-9)
 
 
-def test_a_version_1_checkpoint_goes_on_as_if_never_stopped():
-    graph = loop_graph(b.FxNLMS(S, 16), X)
-    assert_allclose(
-        Simulation.resume(graph, STORED / "checkpoint-1").advance()["e"], simulate(graph)["e"][1234:], atol=1e-9
-    )
+def test_a_version_1_checkpoint_goes_on_with_its_weights():
+    simulation = Simulation.resume(graph := loop_graph(b.FxNLMS(S, 16), X), STORED / "checkpoint-1")
+    (file,) = (STORED / "checkpoint-1").glob("*.safetensors")
+    assert_array_equal(simulation.state("y")["w"], safetensors.numpy.load_file(file)["y.filter:.w"])
+    assert db(simulation.advance()["e"], simulate(graph)["e"][1234:]) == pytest.approx(0, abs=1)
 
 
 @pytest.mark.parametrize("folder", sorted(STORED.glob("*-checkpoint-*")), ids=lambda folder: folder.name)

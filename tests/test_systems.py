@@ -9,7 +9,7 @@ from support import BENT, TOY, fir, noise, trained_toy
 
 from antiphase import blocks as b
 from antiphase.graphs import SYSTEMS, feedforward, system, train
-from antiphase.graphs.systems.building import prepare
+from antiphase.graphs.systems.recipe import prepare
 from antiphase.runtime import GraphError, Simulation, Wiring, simulate
 from antiphase.studies import evaluate
 
@@ -71,7 +71,7 @@ def test_a_controller_cannot_ask_for_the_disturbance():
 @functools.cache
 def on_duct(name):
     trained = SYSTEMS[name].training and train(name, b.generated_noises(4000, 16, 3.0), DUCT, steps=2)
-    return prepare(name, DUCT, trained=trained).made
+    return prepare(name, DUCT, trained=trained).controller
 
 
 NOISE = b.NoiseSource(b.PinkNoise(0.1).process(samples=60_000), band=(50, 1500))

@@ -247,7 +247,7 @@ def test_a_loop_through_a_matrix_of_such_filters_needs_none_either():
 
 def test_a_replacement_that_does_not_fit_names_the_ports_it_needs():
     with pytest.raises(GraphError, match=r"'y.filter' needs a block whose inputs are among \(x, xf, e\).*has \(a, b\)"):
-        replace(loop_graph(b.FxLMS(S), X), {"y.filter": b.Product()})
+        replace(loop_graph(b.FxLMS(S, step=0.01), X), {"y.filter": b.Product()})
 
 
 class Turns(Block):

@@ -10,11 +10,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ...runtime import Count, NonNegative, Paths, Positive, Real, Scope, Signal, Value, Wiring, require, sample_rate
+from ...runtime import NonNegative, Paths, Positive, Real, Scope, Signal, Value, Wiring, require, sample_rate
 from ...runtime.language.parameters import coerced
 from ..signal.curves import Curve
-from ..signal.filters import FIR, MatrixFIR
-from ..sources.generated import Burst, WhiteNoise
+from ..signal.filters import path_filter
+from ..sources.generated import Burst
 
 
 class AcousticPath(Wiring):
@@ -52,14 +52,14 @@ class AcousticPath(Wiring):
         return (self.response, *(self.changed or ()))[np.searchsorted(self.change_at or (), seconds, "right")]
 
     def wire(self, g: Scope, x: Signal) -> Signal:
-        path, rate = MatrixFIR if self.response.ndim == 3 else FIR, sample_rate(g)
+        rate = sample_rate(g)
         if self.fs not in (None, rate):
             require(False, f"this path was made for {self.fs:g} Hz, and the graph runs at {rate:g} Hz.")
         if not self.changed:
-            return path(self.response)(x)
+            return path_filter(self.response)(x)
         spans = itertools.pairwise([0.0, *self.change_at, math.inf])
         for number, (response, span) in enumerate(zip((self.response, *self.changed), spans, strict=True)):
-            setattr(g, f"state{number}", Burst(*span)(path(response)(x)))
+            setattr(g, f"state{number}", Burst(*span)(path_filter(response)(x)))
         return functools.reduce(operator.add, (getattr(g, f"state{k}") for k in range(len(self.changed) + 1)))
 
 
@@ -83,27 +83,19 @@ class SecondaryPath(AcousticPath):
         return "Secondary path S"
 
 
-class ErrorMic(Wiring):
-    """The error microphone: e(n) = d(n) - anti(n), plus its own white noise.
+class Limit(Curve):
+    """A hard limit, as a converter or an amplifier has: y(n) = clip(x(n), -limit, limit).
 
-    noise: The RMS of that noise.
-    channels: The number of microphones, if there are several, so that each has noise of its own.
+    limit: The largest size of the output.
 
-        g.y = b.ErrorMic()(g.x, b.SecondaryPath(model)(g.e))
+        g.y = b.Limit(0.2)(g.x)
     """
 
     acoustic: ClassVar[bool] = True
-    noise: NonNegative = 0.0
-    channels: Count | None = None
+    limit: Positive
 
-    def wire(self, g: Scope, d: Signal, anti: Signal) -> Signal:
-        if not self.noise:
-            return d - anti
-        g.hiss = WhiteNoise(self.noise, self.channels)
-        return d - anti + g.hiss
-
-    def signs_of_inputs(self) -> str:
-        return "+-"
+    def curve(self, x: float) -> float:
+        return min(max(x, -self.limit), self.limit)
 
 
 class Loudspeaker(Curve):

@@ -27,7 +27,7 @@ class BurstGate(Part):
         self.heard, self.usual = 0, 0.0
 
     def push(self, error_power: float, reference_power: float) -> float:
-        if reference_power < TINY:
+        if min(reference_power, error_power) < TINY:
             return 0.0
         share = error_power / reference_power
         self.heard += 1

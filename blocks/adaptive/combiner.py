@@ -1,4 +1,4 @@
-"""Mixing two controllers, and holding one back when it does harm."""
+"""Mixing two controllers."""
 
 from __future__ import annotations
 
@@ -10,16 +10,10 @@ from ...runtime import (
     Context,
     Fraction,
     NonNegative,
-    Positive,
-    Reals,
     Sample,
-    Scope,
-    Signal,
-    Wiring,
     derived,
     state,
 )
-from ..signal.filters import FIR
 from ..signal.parts import TINY, Average
 
 CLAMP = 4.0
@@ -64,46 +58,3 @@ class ConvexCombiner(Block):
         sigmoid = LOWEST + self.mix * (1 - 2 * LOWEST)
         self.sigma = min(max(self.sigma + self.step * gate * slope * sigmoid * (1 - sigmoid), -CLAMP), CLAMP)
         self.mix = (1 / (1 + math.exp(-self.sigma)) - LOWEST) / (1 - 2 * LOWEST)
-
-
-class _Throttle(Block):
-    adaptation_inputs: ClassVar[tuple[str, ...]] = ("heard", "d_hat")
-    memory: float
-    match: Average = derived()
-    power: Average = derived()
-    smooth: Average = derived()
-    gain: float = state(1.0)
-
-    def setup(self, context: Context) -> None:
-        self.match, self.power = Average(self.memory * context.fs), Average(self.memory * context.fs)
-        self.smooth = Average(self.memory * context.fs / 4)
-
-    def output(self, y: Sample) -> Sample:
-        return self.gain * y
-
-    def update(self, heard: Sample, d_hat: Sample) -> None:
-        best = (self.match.push(heard * d_hat) + TINY) / (self.power.push(heard * heard) + TINY)
-        self.gain = self.smooth.push(min(max(best / 0.7, 0.0), 1.0))
-
-    def caption(self) -> str:
-        return "throttle"
-
-
-class Guard(Wiring):
-    """Turns a controller's output y down when it adds more noise than it removes, and otherwise leaves it alone.
-
-    The gain is clip(<d_hat yf> / <yf²> / 0.7, 0, 1), with yf = model * y, averaged over ``memory`` seconds.
-
-    model: The controller's copy of the secondary path.
-    memory: How long it averages, in seconds.
-
-        g.y = b.Guard(model)(g.x, g.e)
-    """
-
-    adaptation_inputs: ClassVar[tuple[str, ...]] = ("e",)
-    model: Reals
-    memory: Positive = 0.25
-
-    def wire(self, g: Scope, y: Signal, e: Signal) -> Signal:
-        g.sent = _Throttle(self.memory)(y, FIR(self.model)(y), e + FIR(self.model)(g.sent))
-        return g.sent

@@ -14,6 +14,7 @@ from ...runtime import (
     NonNegative,
     Paths,
     Real,
+    Sample,
     Scope,
     Signal,
     Value,
@@ -29,11 +30,16 @@ from ...runtime import (
     unchecked,
 )
 from ..design.responses import effective_length
-from ..signal.filters import FIR
+from ..signal.filters import FIR, path_filter
 from ..signal.parts import ChannelLines
-from .step import Normaliser, stable_step
+from ..signal.recursive import audible, centred
+from .guard import Restraint
+from .step import LARGEST_STEP, Normaliser, stable_step
 
 PEAK_MEMORY_SECONDS = 5.0
+RESTRAINT_SECONDS = 0.1
+ONSET = 1 / 8
+MULTICHANNEL_REACH = 2.0  # the step times the paths' length
 Leak = Annotated[float, Within(0, 1, above=True)]
 
 
@@ -90,8 +96,11 @@ class LMSFilter(Block):
             self.y[speaker] = y
         return like(self.y, self.example)
 
-    @unchecked
     def update(self, xf: Real[Value], e: Real[Value]) -> None:
+        self.adapt(xf, e, self.leak)
+
+    @unchecked
+    def adapt(self, xf: Value, e: Value, leak: float) -> None:
         # The next output's sum rides along, with 0 for the sample to come, so the weights are read once a sample.
         self.filtered.push(xf)
         self.reference.advance()
@@ -103,15 +112,20 @@ class LMSFilter(Block):
                 pair = speaker * references + reference
                 w = flat(self.w)[pair * self.taps : (pair + 1) * self.taps]
                 for mic in range(1, len(self.filtered.samples) // pairs):
-                    add_scaled(w, self.step * element(e, mic) / self.leak, self.filtered.recent(mic * pairs + pair))
+                    add_scaled(w, self.step * element(e, mic) / leak, self.filtered.recent(mic * pairs + pair))
                 scale = self.step * element(e, 0)
-                total += adapt_and_filter(
-                    w, self.leak, scale, self.filtered.recent(pair), self.reference.recent(reference)
-                )
+                total += adapt_and_filter(w, leak, scale, self.filtered.recent(pair), self.reference.recent(reference))
             self.from_past[speaker, 0] = total
 
     def caption(self) -> str:
         return "LMS filter W"
+
+
+class _RestrainedFilter(LMSFilter):
+    adaptation_inputs: ClassVar[tuple[str, ...]] = ("xf", "e", "keep")
+
+    def update(self, xf: Real[Value], e: Real[Value], keep: Sample) -> None:  # type: ignore[override]
+        self.adapt(xf, e, self.leak * keep)
 
 
 @unchecked
@@ -130,7 +144,8 @@ class FilteredX(Wiring):
     """
     model: The controller's copy of the secondary path. For several channels it is shaped (mic, speaker, tap).
     taps: The length of the control filter.
-    step: The step size. Without one, a StableStep block chooses it from the reference as it runs.
+    step: The step size. Without one it looks after itself: a StableStep chooses the step from the reference, offsets
+        are taken out, and a Restraint stops any harm. With one, it is the textbook rule and no more.
     leak: Multiplies the weights each sample, so 1 is no leak.
     """
 
@@ -140,12 +155,32 @@ class FilteredX(Wiring):
     step: NonNegative | None = None
     leak: Leak = 1.0
 
-    def normaliser(self, **options: Any) -> Normaliser:
-        return Normaliser(self.taps, float(np.square(self.model).sum()), **options)
+    def normalise(self, g: Scope, x: Signal, e: Signal, **options: Any) -> Signal:
+        """``x`` is the reference as it came, so that the thump with which an offset starts counts as loud."""
+        onset, level = (ONSET, audible(g, self.model, x)) if self.step is None else (0.0, x)
+        return Normaliser(self.taps, float(np.square(self.model).sum()), onset=onset, **options)(level, g.xf, e)
+
+    def sensed(self, g: Scope, x: Signal, e: Signal) -> tuple[Signal, Signal]:
+        """The reference and the error that it works from. Defines ``xf`` too."""
+        if self.step is None:
+            g.centred, g.error = centred(self.model, x), audible(g, self.model, e)
+            x, e = g.centred, g.error
+        g.xf = FIR(self.model)(x)
+        return x, e
 
     def stepped(self, g: Scope, x: Signal, e: Signal) -> Signal:
         g.mu = stable_step(self.model, self.taps, x) if self.step is None else self.step
         return g.mu * e
+
+    def adapted(self, g: Scope, x: Signal, xf: Signal, e: Signal, **options: Any) -> Signal:
+        if self.step is None:
+            return _RestrainedFilter(self.taps, leak=self.leak, **options)(x, xf, e, g.keep)
+        return LMSFilter(self.taps, leak=self.leak, **options)(x, xf, e)
+
+    def restrained(self, g: Scope, y: Signal) -> Signal:
+        if self.step is None:
+            g.keep = Restraint(RESTRAINT_SECONDS)(path_filter(self.model)(y), g.error)
+        return y
 
 
 class FxLMS(FilteredX):
@@ -159,13 +194,13 @@ class FxLMS(FilteredX):
     """
 
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        g.xf = FIR(self.model)(x)
+        reference, error = self.sensed(g, x, e)
         if self.step is None:
-            g.scaled = self.stepped(g, x, self.normaliser(memory=PEAK_MEMORY_SECONDS)(x, g.xf, e))
-            g.filter = LMSFilter(self.taps, leak=self.leak)(x, g.xf, g.scaled)
+            g.scaled = self.stepped(g, reference, self.normalise(g, x, error, memory=PEAK_MEMORY_SECONDS))
+            g.filter = self.adapted(g, reference, g.xf, g.scaled)
         else:
-            g.filter = LMSFilter(self.taps, self.step, self.leak)(x, g.xf, e)
-        return g.filter
+            g.filter = self.adapted(g, reference, g.xf, e, step=self.step)
+        return self.restrained(g, g.filter)
 
 
 class FxNLMS(FilteredX):
@@ -181,10 +216,10 @@ class FxNLMS(FilteredX):
     regularisation: NonNegative = 0.01
 
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        g.xf = FIR(self.model)(x)
-        g.scaled = self.stepped(g, x, self.normaliser(regularisation=self.regularisation)(x, g.xf, e))
-        g.filter = LMSFilter(self.taps, leak=self.leak)(x, g.xf, g.scaled)
-        return g.filter
+        reference, error = self.sensed(g, x, e)
+        g.scaled = self.stepped(g, reference, self.normalise(g, x, error, regularisation=self.regularisation))
+        g.filter = self.adapted(g, reference, g.xf, g.scaled)
+        return self.restrained(g, g.filter)
 
 
 class MultichannelFxLMS(FilteredX):
@@ -208,8 +243,12 @@ class MultichannelFxLMS(FilteredX):
     initial: Paths | None = None
 
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        step = min(4 / effective_length(self.model, 0.05), 0.3) if self.step is None else self.step
-        g.xf = FIR(self.model)(x)
-        g.scaled = self.normaliser(memory=self.memory)(x, g.xf, e) if self.normalised or self.step is None else e
-        g.filter = LMSFilter(self.taps, step, self.leak, self.initial)(x, g.xf, g.scaled)
-        return g.filter
+        step = (
+            min(MULTICHANNEL_REACH / effective_length(self.model, 0.05), LARGEST_STEP)
+            if self.step is None
+            else self.step
+        )
+        reference, error = self.sensed(g, x, e)
+        g.scaled = self.normalise(g, x, error, memory=self.memory) if self.normalised or self.step is None else e
+        g.filter = self.adapted(g, reference, g.xf, g.scaled, step=step, initial=self.initial)
+        return self.restrained(g, g.filter)

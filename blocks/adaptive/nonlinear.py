@@ -8,7 +8,7 @@ from typing import Annotated
 from ...runtime import Block, Context, Fraction, NonNegative, Sample, Scope, Signal, Within, derived
 from ..signal.filters import FIR
 from ..signal.parts import TINY, Average, Peak
-from .lms import FilteredX, FxNLMS, LMSFilter
+from .lms import FilteredX
 
 Norm = Annotated[float, Within(1, 16)]
 Order = Annotated[int, Within(0, 32)]
@@ -59,8 +59,11 @@ class FxGMN(FilteredX):
     mix: Fraction = 0.5
 
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        g.shaped = MixedNorm(self.p, self.q, self.mix)(e)
-        return FxNLMS(self.model, self.taps, self.step, self.leak)(x, g.shaped)
+        reference, error = self.sensed(g, x, e)
+        g.shaped = MixedNorm(self.p, self.q, self.mix)(error)
+        g.scaled = self.stepped(g, reference, self.normalise(g, x, g.shaped))
+        g.filter = self.adapted(g, reference, g.xf, g.scaled)
+        return self.restrained(g, g.filter)
 
 
 class Trigonometric(Block):
@@ -104,11 +107,11 @@ class FLANN(FilteredX):
     link_step: NonNegative = 0.1
 
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        g.xf = FIR(self.model)(x)
-        g.scaled = self.stepped(g, x, self.normaliser()(x, g.xf, e))
-        y = LMSFilter(self.taps, leak=self.leak)(x, g.xf, g.scaled)
+        reference, error = self.sensed(g, x, e)
+        g.scaled = self.stepped(g, reference, self.normalise(g, x, error))
+        y = self.adapted(g, reference, g.xf, g.scaled)
         for order in range(1, self.order + 1):
             for cosine in (False, True):
-                link, step = Trigonometric(order, cosine)(x), self.link_step / (2 * self.order)
-                y = y + LMSFilter(self.taps, step, self.leak)(link, FIR(self.model)(link), g.scaled)
-        return y
+                link, step = Trigonometric(order, cosine)(reference), self.link_step / (2 * self.order)
+                y = y + self.adapted(g, link, FIR(self.model)(link), g.scaled, step=step)
+        return self.restrained(g, y)

@@ -30,21 +30,25 @@ from ...runtime import (
     scratch,
     state,
 )
-from ..design.responses import check_model, effective_length, power_of_two
+from ..design.responses import check_model, effective_length, mean_delay, power_of_two
 from ..signal.frames import FrameBuffer
 from ..signal.parts import TINY, Average, Energy, Peak
-from ..sources.generated import WhiteNoise
+from ..sources.generated import PseudoNoise
 from .bursts import BurstGate
+from .model_checks import SignificantChange
 
 RECOVERY_SECONDS = 2.5
+SHORTEST_HOP = 32
+LIMIT, URGENT_LIMIT, URGENT_SHARE = 0.03, 0.08, 0.7  # the probe's power: of the noise's, twice, and of the error's
+PAUSE_SAMPLES, PAUSE_RATIO = 16, 3.0  # so that it stops when the noise does
 RESIDUE_STEP = 0.2
 
 
 class ProbeNoise(Block):
     """Noise that follows the error's level, so that at the microphone it is ``ratio`` of the error's RMS.
 
-    It stays 15 dB below the uncontrolled noise. While ``urgency`` is above 0, it is as loud as the rest of the error.
-    It does not follow a burst that only the error microphone hears.
+    It stays 15 dB below the uncontrolled noise. While ``urgency`` is above 0, it is as loud as the rest of the error,
+    up to 11 dB below that noise. It does not follow a burst that only the error microphone hears.
 
     path_gain: The norm of the secondary path's model.
     ratio: The probe's share of the error's RMS.
@@ -60,12 +64,16 @@ class ProbeNoise(Block):
     error_power: Average = derived()
     noise_power: Average = derived()
     reference_power: Average = derived()
+    present_slope: Average = derived()
+    recent_slope: Average = derived()
     usual_level: Average = derived()
     bursts: BurstGate = derived()
     level: float = state(0.0)
+    previous: float = state(0.0)
 
     def setup(self, context: Context) -> None:
         self.error_power, self.noise_power, self.reference_power = Average(128), Average(256), Average(256)
+        self.present_slope, self.recent_slope = Average(PAUSE_SAMPLES), Average(256)
         self.usual_level, self.bursts = Average(context.fs), BurstGate(context.fs, seconds=8.0)
 
     def output(self, noise: Sample) -> Sample:
@@ -73,8 +81,15 @@ class ProbeNoise(Block):
 
     def update(self, x: Sample, e: Sample, d_hat: Sample, urgency: Sample) -> None:
         error, noise = self.error_power.push(e * e), self.noise_power.push(d_hat * d_hat)
-        power = min(0.7 * error, noise) if urgency > 0 else min(self.ratio**2 * error, 0.03 * noise)
-        self.level = math.sqrt(power) / self.path_gain
+        power = (
+            min(URGENT_SHARE * error, URGENT_LIMIT * noise)
+            if urgency > 0
+            else min(self.ratio**2 * error, LIMIT * noise)
+        )
+        # The reference hears a pause first. It shows in the slope, which the slow tail of a DC blocker hardly has.
+        slope, self.previous = (x - self.previous) ** 2, x
+        going_on = PAUSE_RATIO * self.present_slope.push(slope) / (self.recent_slope.push(slope) + TINY)
+        self.level = math.sqrt(power) * min(going_on, 1.0) / self.path_gain
         if self.bursts.push(noise, self.reference_power.push(x * x)) < 1 and urgency == 0:
             self.level = min(self.level, self.usual_level.value)
         self.usual_level.push(self.level)
@@ -237,10 +252,13 @@ class OnlinePathModel(Wiring):
 
     def wire(self, g: Scope, x: Signal, e: Signal, d_hat: Signal) -> Modelled:
         length = effective_length(self.initial, 1e-2)
-        frames = FrameBuffer(power_of_two(max(2 * length, 256)))
+        frames = FrameBuffer(power_of_two(max(2 * length, 8 * mean_delay(self.initial), 256)))
         seconds = max(RECOVERY_SECONDS, 39 * len(self.initial) / sample_rate(g))
-        g.noise = WhiteNoise()
+        g.noise = PseudoNoise()
         g.probe = ProbeNoise(float(np.linalg.norm(self.initial)), self.ratio)(g.noise, x, e, d_hat, g.urgency)
-        g.model = PathIdentifier(self.initial, self.step, max(32, len(self.initial) // 4))(g.probe, x, e, g.urgency)
-        g.urgency = PathWatchdog(seconds)(frames(g.probe), frames(e), g.model)
+        identifier = PathIdentifier(self.initial, self.step, max(SHORTEST_HOP, len(self.initial) // 4))
+        g.identified = identifier(probe=g.probe, x=x, e=e, urgency=g.urgency)
+        memory = len(self.initial) / max(self.step * min(self.ratio, 1) ** 2, 1e-9)
+        g.model = SignificantChange(self.initial, memory)(g.identified, g.urgency)
+        g.urgency = PathWatchdog(seconds)(frames(g.probe), frames(e), g.identified)
         return Modelled(g.model, g.probe, g.urgency)

@@ -1,9 +1,9 @@
-"""Noticing that the plant has changed, and measuring both of its paths again while the controller runs."""
+"""Following both of a plant's paths while the controller runs, and starting afresh when they jump."""
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,216 +11,229 @@ from ...runtime import (
     Array,
     Block,
     Context,
+    Fraction,
     Frame,
-    Part,
-    Reals,
+    Paths,
+    Real,
     Sample,
-    Vector,
-    add_scaled,
-    copy_into,
+    Value,
     derived,
     dot,
-    irfft_into,
-    rfft_into,
+    element,
+    flat,
+    require,
     state,
 )
+from ..design.responses import as_matrix, check_model, power_of_two
 from ..signal.parts import TINY
+from .misfit import DRIFT, Watch, energy
+from .path_fit import PathFit
 
-SMOOTHING = 6  # bins either side, in the preconditioner
-ITERATIONS = 30
-REST_FRAMES = 6
-
-
-class PathFit(Part):
-    """Least squares for both paths in e = P*x - S*u, by preconditioned conjugate gradients.
-
-    A pair of paths is one vector: P, then -S. Convolutions are circular over the window, so its start is never scored.
-    """
-
-    inputs: Array = state()
-    inverse: Array = state()
-    work: Array = state()
-    signal: Array = state()
-    padded: Array = state()
-    vectors: Array = state()
-
-    def __init__(self, window: int, split: int, length: int) -> None:
-        self.split = split
-        self.inputs, self.work = np.zeros((2, 2, window // 2 + 1), complex)
-        self.inverse = np.zeros((3, window // 2 + 1), complex)
-        self.signal, self.padded, self.vectors = np.zeros(window), np.zeros(window), np.zeros((4, length))
-
-    def hear(self, x: Array, u: Array) -> None:
-        rfft_into(self.inputs[0], x)
-        rfft_into(self.inputs[1], u)
-
-    def misfit(self, paths: Array, e: Array, rows: int) -> float:
-        """The mean square of what the paths fail to explain in the last ``rows`` samples. Leaves that in ``signal``."""
-        self._predict(paths, rows)
-        for n in range(len(e) - rows, len(e)):
-            self.signal[n] = e[n] - self.signal[n]
-        return dot(self.signal, self.signal) / rows
-
-    def improve(self, paths: Array, e: Array, rows: int, stiffness: float) -> None:
-        """``stiffness`` penalises the change, so that bands with no sound keep what is known."""
-        residual, direction, whitened, curved = self.vectors[0], self.vectors[1], self.vectors[2], self.vectors[3]
-        self._prepare(rows, stiffness)
-        self.misfit(paths, e, rows)
-        self._correlate(residual)
-        direction[:] = 0.0
-        previous = math.inf
-        for _ in range(ITERATIONS):
-            self._whiten(whitened, residual)
-            size = dot(residual, whitened)
-            if size < TINY:
-                break
-            for k in range(len(direction)):
-                direction[k] = whitened[k] + size / previous * direction[k]
-            self._predict(direction, rows)
-            self._correlate(curved)
-            add_scaled(curved, stiffness, direction)
-            step = size / dot(direction, curved)
-            add_scaled(paths, step, direction)
-            add_scaled(residual, -step, curved)
-            previous = size
-
-    def _side(self, paths: Array, side: int) -> Array:
-        return paths[self.split :] if side else paths[: self.split]
-
-    def _to_spectra(self, paths: Array) -> None:
-        for side in range(2):
-            self.padded[:] = 0.0
-            add_scaled(self.padded[: len(self._side(paths, side))], 1.0, self._side(paths, side))
-            rfft_into(self.work[side], self.padded)
-
-    def _from_spectra(self, paths: Array) -> None:
-        for side in range(2):
-            irfft_into(self.padded, self.work[side])
-            copy_into(self._side(paths, side), self.padded[: len(self._side(paths, side))])
-
-    def _predict(self, paths: Array, rows: int) -> None:
-        self._to_spectra(paths)
-        for k in range(self.work.shape[1]):
-            self.work[0, k] = self.work[0, k] * self.inputs[0, k] + self.work[1, k] * self.inputs[1, k]
-        irfft_into(self.signal, self.work[0])
-        self.signal[:-rows] = 0.0
-
-    def _correlate(self, paths: Array) -> None:
-        rfft_into(self.work[0], self.signal)
-        for k in range(self.work.shape[1]):
-            self.work[1, k] = self.work[0, k] * self.inputs[1, k].conjugate()
-            self.work[0, k] *= self.inputs[0, k].conjugate()
-        self._from_spectra(paths)
-
-    def _whiten(self, whitened: Array, residual: Array) -> None:
-        self._to_spectra(residual)
-        for k in range(self.work.shape[1]):
-            first, second = self.work[0, k], self.work[1, k]
-            self.work[0, k] = self.inverse[0, k] * first + self.inverse[2, k] * second
-            self.work[1, k] = self.inverse[2, k].conjugate() * first + self.inverse[1, k] * second
-        self._from_spectra(whitened)
-
-    def _prepare(self, rows: int, stiffness: float) -> None:
-        """Invert the inputs' smoothed 2 x 2 spectral matrix at each frequency."""
-        for side in range(2):
-            irfft_into(self.padded, self.inputs[side])
-            self.padded[:-rows] = 0.0
-            for n in range(rows):
-                self.padded[n - rows] *= math.sin(math.pi * min(0.5, 4 * min(n + 1, rows - n) / rows)) ** 2
-            rfft_into(self.work[side], self.padded)
-        bins = self.work.shape[1]
-        for k in range(bins):
-            xx, uu, xu = stiffness, stiffness, 0j
-            for near in range(max(k - SMOOTHING, 0), min(k + SMOOTHING + 1, bins)):
-                weight, x, u = (1 - abs(near - k) / (SMOOTHING + 1)) / SMOOTHING, self.work[0, near], self.work[1, near]
-                xx += weight * (x.real**2 + x.imag**2)
-                uu += weight * (u.real**2 + u.imag**2)
-                xu += 0.9999 * weight * x.conjugate() * u
-            determinant = xx * uu - abs(xu) ** 2 + TINY
-            self.inverse[0, k], self.inverse[1, k] = uu / determinant, xx / determinant
-            self.inverse[2, k] = -xu * (1 / determinant)
+# Misfits are powers, as shares of the noise's.
+NEGLIGIBLE = 1e-8
+UNNOTICED = 0.05  # of the error: a smaller misfit is left alone too
+LEAST_DOUBT = 1e-7
+LEAP, LEAST_LEAP = 50.0, 1e-6  # a misfit this many times what the last fit expected is a jump
+HARMFUL = 0.25  # after a jump that leaves this, the present filter may make the noise louder
+TOLERATED, MOST_FORGOTTEN = 4.0, 0.9  # times the expected misfit; and the share of what is known
+UNKNOWN = 2.0  # the variance of a path after a jump, against what the misfit shows
+LEAST_RISE = 1.3  # a hop, of the least recent misfit
+PROBE_SHARE = 0.05  # of the noise, after the largest jump. It falls as the root of a smaller one's misfit
+PROBE_FOLLOWS = 4.0  # later it is at most this many times the present misfit
+PROBE_SECONDS, PROBE_SMEAR_HZ = 1.0, 80.0
+TRUST_STEP, SAFE_DOUBT, FORETOLD = 0.2, 0.2, 0.4
+MEMORY_SECONDS = 30.0
+CELL_SECONDS = 0.025
+WATCHED_HOPS = 4
+PROGRESS, PATIENCE = 0.05, 6  # while a fit takes this share off the misfit, the next comes when the rows grow by 1/6
+WIDEST = 1e12  # of the ratio of the error's power to the reference's
 
 
 class Tracked(NamedTuple):
-    primary: Vector
-    secondary: Vector
+    primary: Value
+    secondary: Value
     probe_level: Sample
 
 
 class PlantTracker(Block):
-    """Keeps models of both paths that explain the error: e = primary*x - secondary*u, with u what the loudspeaker gave.
+    """Keeps models of both paths that explain the error: e = primary*x - secondary*u, where u is what was played.
 
-    While they do, it does nothing. When they do not, it fits new ones to the frames since, and tries them on the next
-    frame. If they explain that, the plant has changed: it asks for probe noise, which tells the two paths apart, and
-    takes on each later fit that passes the same test. Sensor noise and bursts never pass it. Its inputs are frames of
-    several hops, and a hop must be at least as long as each path.
+    It refines them by least squares. When the misfit follows from x and u in one frame after another, and has leapt up,
+    the plant has jumped. Then it forgets what it knew, and asks for a probe, which tells the two paths apart: x times
+    noise of unit power, times ``probe_level``. If the jump may do harm, its state ``trust`` goes to 0, and climbs back
+    to 1 once the secondary path is known again. Speech and hiss raise no alarm.
 
-    primary: The primary path's model to start from.
-    secondary: The secondary path's.
+    The inputs are frames that are several times as long as the paths.
+
+    primary: The model to start from, or several as (mic, reference, tap). Zeros will do.
+    secondary: The model to start from, or several as (mic, speaker, tap).
+    doubt: The energy of the models' errors, against their own.
 
         g.frames = b.FrameBuffer(512, 64)(g.x)
         g.y, g.secondary, g.level = b.PlantTracker(model, model)(g.frames, g.frames, g.frames)
     """
 
-    primary: Reals
-    secondary: Reals
-    hop: int = derived()
+    primary: Paths
+    secondary: Paths
+    doubt: Fraction = 0.0
+    watch: Watch = derived()
     fit: PathFit = derived()
+    nominal: Array = derived()
+    hop: int = derived()
+    smear: float = derived()
+    forgetting: float = derived()
+    fading: float = derived()
     paths: Array = state()
-    candidate: Array = state()
-    shown: Array = state()
-    age: int = state(0)
-    probed: int = state(0)
-    failures: int = state(0)
-    rest: int = state(0)
-    waiting: bool = state(False)
-    last_misfit: float = state(0.0)
+    shown_primary: Array = state()
+    shown_secondary: Array = state()
+    heard: int = state()
+    age: int = state()
+    waited: int = state(0)
+    is_due: bool = state(False)
+    is_learning: bool = state(True)
+    least: float = state(1.0)
+    expected: float = state()
+    secondary_doubt: float = state(0.0)
+    probe_share: float = state(0.0)
+    listening: int = state(0)
+    trust: float = state(1.0)
+
+    def check(self) -> None:
+        check_model(self.secondary)
+        require(self.primary.shape[:-2] == self.secondary.shape[:-2], "the two paths differ in their microphones.")
 
     def setup(self, context: Context) -> None:
-        window, self.hop = context.length("x"), context.wire_type("x").hop or 1
-        context.require(max(len(self.primary), len(self.secondary)) <= self.hop <= window // 2, "the hop does not fit.")
-        self.paths = self.candidate = np.concatenate([self.primary, -self.secondary])
-        self.shown, self.fit = self.secondary, PathFit(window, len(self.primary), len(self.paths))
-        context.produce(len(self.primary), "primary")
-        context.produce(len(self.secondary), "secondary")
+        models = as_matrix(self.primary), as_matrix(self.secondary)
+        (mics, references, _), speakers = models[0].shape, models[1].shape[1]
+        lengths = [model.shape[2] for model in models for _ in range(model.shape[1])]
+        size, self.hop, taps = (*context.shape("x"), 1)[0], context.wire_type("x").hop or 1, max(lengths)
+        context.require(context.length("x") == size * references, f"'x' needs frames of {references} channel(s).")
+        context.require(
+            self.hop >= 4 and taps + 2 * self.hop <= size, "its frames are too short for its paths and hop."
+        )
+        for port, count in {"u": speakers, "e": mics}.items():
+            context.expect(port, (size, count)[: 1 + (self.secondary.ndim == 3)])
+        context.produce(self.primary.shape, "primary")
+        context.produce(self.secondary.shape, "secondary")
+        padded = [np.pad(model, [(0, 0), (0, 0), (0, taps - model.shape[2])]) for model in models]
+        self.paths = np.concatenate(padded, axis=1).reshape(-1, taps)
+        self.shown_primary, self.shown_secondary = (model.reshape(-1, model.shape[2]).copy() for model in models)
+        powers = np.repeat([np.square(model).mean() or math.inf for model in models], [references, speakers])
+        near, step = min(power_of_two(taps + WATCHED_HOPS * self.hop), size), power_of_two(CELL_SECONDS * context.fs)
+        self.watch, self.nominal = Watch(mics, references, lengths, near, self.hop), self.paths.copy()
+        variances = powers * max(self.doubt, LEAST_DOUBT)
+        self.fit = PathFit(self.paths, variances, references, lengths, size, min(step, self.hop // 2))
+        self.forgetting = min(self.fit.valid / (MEMORY_SECONDS * context.fs), MOST_FORGOTTEN)
+        self.fading, self.smear = math.exp(-self.hop / (PROBE_SECONDS * context.fs)), PROBE_SMEAR_HZ * near / context.fs
+        self.expected, self.age, self.heard = (self.doubt, size, size) if self.primary.any() else (1.0, 0, 0)
 
-    def output(self, x: Frame[Vector], u: Frame[Vector], e: Frame[Vector]) -> Tracked:
-        self.fit.hear(x, u)
-        misfit = self.fit.misfit(self.paths, e, self.hop)
-        explained = misfit <= 0.1 * dot(e[-self.hop :], e[-self.hop :]) / self.hop + TINY
-        if explained or (misfit > 10 * self.last_misfit and not self.probed):
-            self.age, self.probed, self.failures, self.rest, self.waiting = 0, 0, 0, 0, False
+    def output(self, x: Frame[Real[Value]], u: Frame[Real[Value]], e: Frame[Real[Value]]) -> Tracked:
+        watch, fit = self.watch, self.fit
+        watch.hear(self.paths, x, u, e)
+        misfit, noise = energy(watch.residual, self.hop), energy(watch.noise, self.hop)
+        share, self.listening = misfit / (noise + TINY), max(self.listening - self.hop, 0)
+        small = NEGLIGIBLE * noise + (UNNOTICED * _energy_at_end(e, watch.mics * self.hop) if self.trust == 1 else 0.0)
+        fit.rows, self.age = fit.rows + self.hop, min(self.age + self.hop, fit.size)
+        self.waited = min(self.waited + self.hop, fit.size)
+        is_heard = min(misfit, energy(watch.inputs, watch.size)) > TINY
+        is_notable = is_heard and (misfit > small or self.trust < 1)
+        if is_notable:
+            share, self.is_due = watch.typical_share() if noise > TINY else 1.0, True
+            if self.heard < watch.taps:
+                self.prime()
+            elif self.age >= 2 * self.hop and noise > TINY:
+                self.respond(watch.gather(self.age, share))
         else:
-            self.age += 1
-            misfit = self.investigate(x, e, misfit)
-        self.last_misfit = misfit
-        level = 0.3 * math.sqrt(misfit / dot(self.shown, self.shown)) if self.probed else 0.0
-        return Tracked(self.paths[: len(self.primary)], self.shown, level)
+            watch.dismiss()
+        self.least = max(min(LEAST_RISE * self.least, share), NEGLIGIBLE) if is_heard else self.least
+        is_full = fit.rows + self.hop > fit.valid
+        if is_full and not self.is_due:
+            fit.rows = 0
+        elif is_full or (is_notable and self.is_learning and self.waited * PATIENCE >= fit.rows):
+            fit.hear(self.paths, x, u, e)
+            self.refine()
+        if not self.listening:
+            self.show()
+            self.regain_trust(share)
+        return Tracked(flat(self.shown_primary), flat(self.shown_secondary), self.probe_level(share))
 
-    def investigate(self, x: Array, e: Array, misfit: float) -> float:
-        """Try the last candidate on the new frame, then fit the next. Returns the misfit of the paths now in use."""
-        best, frames = misfit, len(e) // self.hop - 1
-        if self.waiting:
-            trial = self.fit.misfit(self.candidate, e, self.hop)
-            self.failures = 0 if trial < 0.5 * misfit else self.failures + 1
-            self.probed = self.probed + 1 if self.failures == 0 or (self.probed and self.failures < 4) else 0
-            if self.failures == 0 and self.probed > 3:
-                self.adopt()
-                misfit = trial
-            best, self.waiting = min(best, trial), False
-            if trial >= misfit:
-                copy_into(self.candidate, self.paths)
-            if self.failures >= frames:
-                self.rest = REST_FRAMES
-        if self.rest:
-            self.rest -= 1
-        elif dot(x, x) > TINY:
-            stiffness = 0.1 * best * len(self.paths) / dot(self.paths, self.paths)
-            self.fit.improve(self.candidate, e, min(self.age, frames) * self.hop, stiffness)
-            self.waiting = True
-        return misfit
+    def prime(self) -> None:
+        """With no primary path to start from, the first sound says about how large one is."""
+        watch = self.watch
+        heard = energy(watch.inputs[: watch.references], watch.size) + TINY
+        size = min(max(energy(watch.residual, watch.size) / watch.mics / heard, 1 / WIDEST), WIDEST)
+        for r in range(watch.references):
+            self.fit.information[r, r] = watch.taps / (UNKNOWN * size)
+        self.heard += self.hop
+        self.age = self.heard
 
-    def adopt(self) -> None:
-        copy_into(self.paths, self.candidate)
-        for k in range(len(self.shown)):
-            self.shown[k] = -self.paths[len(self.primary) + k]
+    def respond(self, found: float) -> None:
+        """To a misfit that follows from the inputs. A young fit, or one that is hardly trusted, has not jumped."""
+        if not found:
+            return
+        if found > min(LEAP * self.expected + LEAST_LEAP, HARMFUL) and 2 * self.trust * self.age >= self.fit.size:
+            self.start_afresh(min(found, 1.0))
+        elif self.probe_share and self.age > self.watch.size and not self.is_foretold(found):
+            self.trust = 0.0
+        else:
+            self.fit.forget(min(max(1 - TOLERATED * self.expected / found, 0.0), MOST_FORGOTTEN))
+        self.watch.dismiss()
+        self.is_learning = True
+
+    def start_afresh(self, share: float) -> None:
+        """The paths are now in doubt by as much as the misfit shows."""
+        fit = self.fit
+        flat(fit.anchor)[:] = flat(self.paths)
+        flat(fit.information)[:] = 0.0
+        for channel in range(fit.channels):
+            taps = flat(self.shown_primary) if channel < fit.references else flat(self.shown_secondary)
+            fit.information[channel, channel] = len(taps) / (UNKNOWN * share * dot(taps, taps) + TINY)
+        self.least, self.probe_share = share, PROBE_SHARE * math.sqrt(share)
+        fit.rows = self.age = self.waited = min(max(self.watch.suspected - self.hop, self.hop), self.watch.valid)
+        if share > HARMFUL:
+            self.listening, self.trust = self.watch.valid, 0.0
+
+    def refine(self) -> None:
+        fit = self.fit
+        self.is_learning, self.waited = fit.improve(self.paths, self.least) > PROGRESS, 0
+        self.expected, self.secondary_doubt = fit.expected_misfit(), fit.secondary_doubt(self.paths)
+        if fit.rows + self.hop > fit.valid:
+            fit.commit(self.paths)
+            fit.forget(self.forgetting)
+            self.is_due = False
+
+    def show(self) -> None:
+        fit = self.fit
+        for row in range(len(self.paths)):
+            mic, channel = row // fit.channels, row % fit.channels
+            taps = self.paths[row, : fit.lengths[channel]]
+            if channel < fit.references:
+                self.shown_primary[mic * fit.references + channel] = taps
+            else:
+                self.shown_secondary[row - (mic + 1) * fit.references] = taps
+
+    def is_foretold(self, share: float) -> bool:
+        """Whether a misfit is small against what the loudspeaker is trusted to play."""
+        return share < FORETOLD * max(self.trust, TRUST_STEP) ** 2
+
+    def regain_trust(self, share: float) -> None:
+        if self.secondary_doubt < SAFE_DOUBT and (self.watch.evidence < DRIFT or self.is_foretold(share)):
+            self.trust = min(self.trust + TRUST_STEP, 1.0)
+
+    def probe_level(self, share: float) -> float:
+        """The loudspeaker may be as loud as either its first model or its present one says."""
+        watch, wanted = self.watch, self.probe_share
+        if self.trust == 1:
+            self.probe_share = self.fading * wanted if wanted > NEGLIGIBLE else 0.0
+            wanted = min(wanted, PROBE_FOLLOWS * share)
+        if wanted < NEGLIGIBLE:
+            return 0.0
+        heard = max(watch.probe_power(self.paths, self.smear), watch.probe_power(self.nominal, self.smear))
+        return math.sqrt(wanted * energy(watch.noise, watch.valid) / watch.valid / (heard + TINY))
+
+
+def _energy_at_end(frame: Any, count: int) -> float:
+    total = 0.0
+    for n in range(frame.size - count, frame.size):
+        total += element(frame, n) ** 2
+    return total

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Annotated, Any
+
 import numpy as np
 
 from ...runtime import (
@@ -9,127 +11,213 @@ from ...runtime import (
     Block,
     Context,
     Frame,
+    Real,
     Reals,
-    Vector,
-    add_scaled,
-    copy_into,
+    Value,
+    Within,
     derived,
     dot,
-    irfft_into,
-    rfft_into,
+    element,
+    flat,
+    require,
+    scratch,
     state,
-    unchecked,
 )
-from ..design.responses import check_taps, power_of_two
-from ..design.spectral import LOADING
+from ..design.responses import power_of_two
+from ..design.spectral import FEWEST_BINS, LONGEST_DESIGN
 from ..signal.parts import TINY
+from .solver import SpectralSolver, add_correlation, add_product, invert
 
-WORTHWHILE = 0.8  # of the error: a smaller gain does not pay for the click of switching
 PRIOR_SHARE = 0.1
 PRIOR_ENOUGH = 0.01  # removing more than 20 dB of a noise that is not there earns nothing
-TAPS_SQUARED_PER_SECOND = 6e7  # holds the designs to a few per cent of real time
+DEAF = 3e-4  # of the secondary path's mean power: well below it, the filter spends nothing
+DRIVE_PRICE = 0.02  # the less a filter can remove, the weaker a band it gives up on
+SETTLED = 0.7  # while that threshold falls faster, it designs again at once
+PRECISION = 1e-6  # the heard spectrum outweighs the expected one by no more than its inverse
+REVIEW_SECONDS = 0.5
+MOST_ITERATIONS, ENOUGH = 40, 1e-3
+
+
+class WienerProblem(SpectralSolver):
+    """The filter W, with a row for each loudspeaker and reference, that leaves the least of P x - S W x.
+
+    It also pays for drive where the loudspeakers are deaf, as ``Designer`` does.
+    """
+
+    primary: Array = scratch()
+    secondary: Array = scratch()
+    effort: Array = scratch()
+    left: Array = scratch()
+    noise: Array = scratch()
+    weighed: Array = scratch()
+
+    def __init__(self, mics: int, speakers: int, references: int, taps: int, size: int) -> None:
+        super().__init__(1, [taps] * (speakers * references), size)
+        self.mics, self.speakers, self.references = mics, speakers, references
+        self.primary, self.left, self.weighed = np.zeros((3, mics, references, self.bins), complex)
+        self.secondary = np.zeros((mics, speakers, self.bins), complex)
+        self.effort = np.zeros((speakers, speakers, self.bins), complex)
+        self.noise = np.zeros((references, references, self.bins), complex)
+
+    def load(self, spectra: Array, paths: Array) -> None:
+        inputs, taps = spectra.shape[1], len(paths) // (self.mics * spectra.shape[1])
+        for row in range(self.mics * inputs):
+            self.transform(spectra[row // inputs, row % inputs], paths[row * taps : (row + 1) * taps])
+
+    def find_left(self, w: Array) -> None:
+        """P - S W."""
+        self.to_spectra(w)
+        for m in range(self.mics):
+            for r in range(self.references):
+                self.left[m, r] = 0.0
+                for a in range(self.speakers):
+                    add_product(self.left[m, r], self.secondary[m, a], self.spectra[a * self.references + r])
+                self.left[m, r] = self.primary[m, r] - self.left[m, r]
+
+    def power(self, paths: Array) -> float:
+        """Of ``noise`` through some paths. Leaves their product in ``weighed``."""
+        total = 0.0
+        for m in range(self.mics):
+            for r in range(self.references):
+                self.weighed[m, r] = 0.0
+                for q in range(self.references):
+                    add_product(self.weighed[m, r], paths[m, q], self.noise[q, r])
+                total += np.vdot(paths[m, r], self.weighed[m, r]).real
+        return total / self.bins
+
+    def improve(self, w: Array, deaf: float) -> None:
+        """``find_left`` must have been called on these weights."""
+        cost, references = self.power(self.left), self.references
+        self.find_effort(deaf)
+        for row in range(self.channels):
+            for other in range(self.channels):
+                a, b, noise = row // references, other // references, self.noise[other % references, row % references]
+                self.curvature[row, other] = -self.effort[a, b] * noise
+        self.multiply(self.curvature)
+        for row in range(self.channels):
+            for m in range(self.mics):
+                a = row // references
+                add_correlation(self.products[row], self.secondary[m, a], self.weighed[m, row % references])
+        self.from_products(self.gradient)
+        self.add_heard(self.effort)
+        for row in range(self.channels):
+            for other in range(self.channels):
+                a, b, noise = row // references, other // references, self.noise[other % references, row % references]
+                self.curvature[row, other] = self.effort[a, b] * noise
+        flat(self.inverse)[:] = flat(self.curvature)
+        self.invert_smoothly()
+        self.descend(w, MOST_ITERATIONS, cost, ENOUGH)
+
+    def add_heard(self, matrices: Array) -> None:
+        """SᴴS."""
+        for a in range(self.speakers):
+            for b in range(self.speakers):
+                for m in range(self.mics):
+                    add_correlation(matrices[a, b], self.secondary[m, a], self.secondary[m, b])
+
+    def find_effort(self, deaf: float) -> None:
+        """floor² (SᴴS + floor)⁻¹, which is nothing where S is well above the floor."""
+        effort, secondary = flat(self.effort), flat(self.secondary)
+        floor = deaf * np.vdot(secondary, secondary).real / (self.speakers * self.bins) + TINY
+        effort[:] = 0.0
+        self.add_heard(self.effort)
+        effort *= 1 / floor
+        for a in range(self.speakers):
+            self.effort[a, a] += 1.0
+        invert(self.effort)
+        effort *= floor
 
 
 class WienerDesigner(Block):
-    """The ``taps`` of the causal Wiener filter for two paths and a noise spectrum.
+    """The causal filter that leaves the least noise, for two paths and a spectrum that arrive each frame.
 
     It designs for the ``heard`` spectrum, and keeps a tenth of its effort for the ``expected`` one in case the noise
-    changes. Both are power spectra on an even grid from 0 to half the sample rate. A change of path takes effect at
-    once. A change of spectrum is looked into now and then, and followed if it is worth 1 dB.
+    changes. Both are on an even grid from 0 to half the sample rate. It spends nothing where the loudspeaker is deaf.
+    A change of path takes effect at once, and the spectrum is looked at twice a second.
+
+    With several channels, the paths are matrices, ``heard`` comes from a CrossSpectrum, and the result is shaped
+    (speaker, reference, tap).
 
     taps: The length of the filter.
-    expected: The spectrum to start from.
+    expected: The power spectrum to start from.
 
         g.y = b.WienerDesigner(16, np.ones(8))(g.frame, g.frame, abs(g.frame))
     """
 
-    taps: int
+    taps: Annotated[int, Within(1, LONGEST_DESIGN)]
     expected: Reals
+    problem: WienerProblem = derived()
     prior: Array = derived()
+    places: Array = derived()
     interval: int = derived()
-    known: Array = state()
-    paths: Array = state()
-    work: Array = state()
-    signals: Array = state()
-    vectors: Array = state()
-    power: Array = state()
-    left: Array = state()
     w: Array = state()
+    known: Array = state()
     wait: int = state(0)
+    deaf: float = state(1.0)
 
     def check(self) -> None:
-        check_taps(self.taps)
+        require(self.expected.min() >= 0 and self.expected.any(), "the expected spectrum is a power, above 0.")
 
     def setup(self, context: Context) -> None:
-        lengths = context.length("primary"), context.length("secondary")
-        size = 2 * power_of_two(max(self.taps + lengths[1], lengths[0], 2048))
-        self.prior = np.interp(np.linspace(0, 1, size // 2 + 1), np.linspace(0, 1, len(self.expected)), self.expected)
-        seconds = max(self.taps**2 / TAPS_SQUARED_PER_SECOND, 0.5)
-        self.interval = max(round(seconds * context.fs / (context.wire_type("primary").hop or 1)), 1)
-        self.known, self.signals = np.zeros((2, 2, size))
-        self.paths, self.work = np.zeros((2, 2, len(self.prior)), complex)
-        self.power, self.left = np.zeros(len(self.prior)), np.zeros((2, len(self.prior)))
-        self.vectors, self.w = np.zeros((4, self.taps)), np.zeros(self.taps)
-        context.produce(self.taps)
+        primary, secondary, heard = map(context.shape, ("primary", "secondary", "heard"))
+        fits = len(primary) == len(secondary) in (1, 3) and primary[:-2] == secondary[:-2]
+        context.require(
+            fits, "the paths are both vectors, or are shaped (mic, reference, tap) and (mic, speaker, tap)."
+        )
+        (mics, references, reach), (_, speakers, length) = (1, 1, *primary)[-3:], (1, 1, *secondary)[-3:]
+        context.require(
+            heard and (1, 1, *heard)[-3:-1] == (references, references), "'heard' needs a row for each reference."
+        )
+        size = power_of_two(1.5 * max(self.taps + length, reach, FEWEST_BINS // 2))
+        context.afford(4 * size, speakers * references, max(speakers * references, mics))
+        self.problem, grid = (
+            WienerProblem(mics, speakers, references, self.taps, size),
+            np.linspace(0, 1, size // 2 + 1),
+        )
+        self.prior = np.interp(grid, np.linspace(0, 1, len(self.expected)), self.expected / self.expected.mean())
+        self.places = grid * (heard[-1] - 1)
+        self.interval = max(round(REVIEW_SECONDS * context.fs / (context.wire_type("primary").hop or 1)), 1)
+        self.w = np.zeros((speakers * references, self.taps))
+        self.known = np.zeros(context.length("primary") + context.length("secondary"))
+        context.produce((speakers, references, self.taps)[-len(primary) :])
 
-    def output(self, primary: Frame[Vector], secondary: Frame[Vector], heard: Frame[Vector]) -> Vector:
-        changed = False
-        for side, path in enumerate((primary, secondary)):
-            for k in range(len(path)):
-                changed |= path[k] != self.known[side, k]
-                self.known[side, k] = path[k]
+    def output(self, primary: Frame[Real[Value]], secondary: Frame[Real[Value]], heard: Frame[Value]) -> Value:
+        problem, split = self.problem, primary.size
+        changed = renewed(self.known[:split], primary) | renewed(self.known[split:], secondary)
         self.wait -= 1
-        if dot(secondary, secondary) > 0 and (changed or (self.wait <= 0 and dot(heard, heard) > 0)):
-            self.wait = self.interval
+        if changed or self.wait <= 0:
+            problem.load(problem.primary, self.known[:split])
+            problem.load(problem.secondary, self.known[split:])
+            problem.find_left(self.w)
             self.blend(heard)
-            self.design()
-            if changed or dot(self.power, self.left[1]) < WORTHWHILE * dot(self.power, self.left[0]):
-                copy_into(self.w, self.vectors[3])
-                copy_into(self.left[0], self.left[1])
-        return self.w
+            whole = problem.power(problem.primary) + TINY
+            deaf = DEAF + DRIVE_PRICE * min(problem.power(problem.left) / whole, 1.0)
+            problem.improve(self.w, deaf)
+            self.wait, self.deaf = self.interval if deaf > SETTLED * self.deaf else 0, deaf
+        return flat(self.w)
 
-    def blend(self, heard: Array) -> None:
+    def blend(self, heard: Any) -> None:
         """Each spectrum counts by 1 over what the present filter leaves of it, as it would in a sum of dB."""
-        for k in range(len(self.power)):
-            place = k * (len(heard) - 1) / (len(self.power) - 1)
-            below = min(int(place), len(heard) - 2)
-            self.power[k] = heard[below] + (place - below) * (heard[below + 1] - heard[below])
-        prior_left = 0.0
-        for k in range(len(self.power)):
-            prior_left += self.prior[k] * (self.left[0, k] + PRIOR_ENOUGH * abs(self.paths[0, k]) ** 2)
-        share = prior_left / PRIOR_SHARE / (dot(self.power, self.left[0]) + TINY)
-        for k in range(len(self.power)):
-            self.power[k] = self.prior[k] + share * self.power[k]
-
-    def design(self) -> None:
-        """Leaves a candidate in ``vectors[3]``, and |P - S W|² for it in ``left[1]``."""
-        for side in range(2):
-            rfft_into(self.paths[side], self.known[side])
-        for side in range(2):
-            for k in range(len(self.power)):
-                self.work[side, k] = self.power[k] * self.paths[1, k].conjugate() * self.paths[side, k]
-            irfft_into(self.signals[side], self.work[side])
-        self.signals[1, 0] *= 1 + LOADING
-        levinson(self.vectors[3], self.signals[1], self.signals[0], self.vectors)
-        self.signals[0][:] = 0.0
-        copy_into(self.signals[0, : self.taps], self.vectors[3])
-        rfft_into(self.work[0], self.signals[0])
-        for k in range(len(self.power)):
-            self.left[1, k] = abs(self.paths[0, k] - self.paths[1, k] * self.work[0, k]) ** 2
+        problem, bins, prior_left = self.problem, heard.shape[-1], 0.0
+        for row in range(problem.references**2):
+            noise = problem.noise[row // problem.references, row % problem.references]
+            for k in range(len(noise)):
+                below = int(self.places[k])
+                low, high = element(heard, row * bins + below), element(heard, row * bins + min(below + 1, bins - 1))
+                noise[k] = low + (self.places[k] - below) * (high - low)
+        for m in range(problem.mics):
+            for r in range(problem.references):
+                left = np.abs(problem.left[m, r]) ** 2 + PRIOR_ENOUGH * np.abs(problem.primary[m, r]) ** 2
+                prior_left += dot(self.prior, left) / problem.bins
+        noise = flat(problem.noise)
+        noise *= prior_left / PRIOR_SHARE / (problem.power(problem.left) + PRECISION * prior_left + TINY)
+        for r in range(problem.references):
+            problem.noise[r, r] += self.prior
 
 
-@unchecked
-def levinson(solution: Array, column: Array, target: Array, scratch: Array) -> None:
-    """Solve a symmetric Toeplitz system. SciPy's solver cannot be called from compiled code."""
-    size = len(solution)
-    forward, backward, mirrored = scratch[0], scratch[1], scratch[2]
-    for k in range(size):
-        solution[k], forward[k], backward[k], mirrored[k] = 0.0, 0.0, 0.0, column[size - 1 - k]
-    forward[0], backward[size - 1], error, solution[0] = 1.0, 1.0, column[0], target[0] / column[0]
-    for order in range(1, size):
-        lags, reverse = mirrored[size - 1 - order :], backward[size - 1 - order :]
-        reflection = -dot(forward[:order], lags) / error
-        for k in range(order + 1):
-            forward[k], reverse[k] = forward[k] + reflection * reverse[k], reverse[k] + reflection * forward[k]
-        error *= 1 - reflection * reflection
-        add_scaled(solution[: order + 1], (target[order] - dot(solution[:order], lags)) / error, reverse)
+def renewed(known: Array, present: Any) -> bool:
+    changed = False
+    for k in range(len(known)):
+        changed |= known[k] != element(present, k)
+        known[k] = element(present, k)
+    return changed

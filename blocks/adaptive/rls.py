@@ -135,7 +135,7 @@ class FxRLS(Wiring):
     model: The controller's copy of the secondary path.
     taps: The length of the control filter. The cost grows as its square.
     forgetting: Goes to its RLSFilter, as do the next two.
-    regularisation: See RLSFilter.
+    regularisation: See RLSFilter. With much less, its first few samples can make a bang.
     width: See RLSFilter.
 
         g.y = b.FxRLS(model, taps=32)(x=g.x, e=g.e)
@@ -147,7 +147,7 @@ class FxRLS(Wiring):
     model: Reals
     taps: Taps = 256
     forgetting: Forgetting = 0.99998
-    regularisation: Positive = 0.01
+    regularisation: Positive = 3.0
     width: Width = math.inf
 
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:

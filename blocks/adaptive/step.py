@@ -22,15 +22,18 @@ from ...runtime import (
     Value,
     Vector,
     derived,
-    irfft_into,
-    rfft_into,
-    scratch,
+    dot,
     squared_norm,
     state,
 )
-from ..design.responses import effective_length, power_of_two
+from ..design.responses import check_model, effective_length, mean_delay, power_of_two
 from ..signal.frames import FrameBuffer
 from ..signal.parts import TINY, Average, MovingSum, Peak, Quietest
+
+LARGEST_STEP = 0.3
+NEWEST_SHARE, FASTEST_RISE = 0.15, 1.25  # for each frame
+LEVEL_SAMPLES = 32
+ONSET_MARGIN = 0.7  # so that the ripple of steady sound counts for little
 
 
 class Normaliser(Block):
@@ -44,6 +47,8 @@ class Normaliser(Block):
     model_energy: The sum of squares of the secondary path's model.
     regularisation: The size of the floor. 0 gives the textbook rule.
     memory: For how many seconds the energy is held at its peak.
+    onset: The share of the taps over which xf's power is also taken, so that the step shrinks at once when a sound
+        starts. 0 leaves that out.
 
         g.y = b.Normaliser(32)(g.x, b.FIR(model)(g.x), g.e)
     """
@@ -52,6 +57,8 @@ class Normaliser(Block):
     model_energy: NonNegative = 1.0
     regularisation: NonNegative = 0.01
     memory: NonNegative = 0.0
+    onset: Fraction = 0.0
+    newest: Average = derived()
     energy: MovingSum = derived()
     held: Peak = derived()
     reference: Average = derived()
@@ -60,13 +67,17 @@ class Normaliser(Block):
 
     def setup(self, context: Context) -> None:
         self.energy, self.held, self.loudest = MovingSum(self.taps), Peak(self.memory * context.fs), Peak(context.fs)
-        self.reference, self.error = Average(32), Quietest(32)
+        self.newest = Average(self.onset * self.taps)
+        self.reference, self.error = Average(LEVEL_SAMPLES), Quietest(LEVEL_SAMPLES)
 
     def output(self, x: Real[Value], xf: Real[Value], e: Real[Value]) -> Value:
         floor = self.model_energy * self.loudest.push(self.reference.push(squared_norm(x))) + self.error.push(
             squared_norm(e)
         )
-        energy = self.held.push(self.energy.push(squared_norm(xf)))
+        energy = self.energy.push(squared_norm(xf))
+        if self.onset:
+            energy = max(energy, ONSET_MARGIN * self.taps * self.newest.push(squared_norm(xf)))
+        energy = self.held.push(energy)
         return e * (1 / (energy + self.regularisation * self.taps * floor + TINY))
 
 
@@ -75,77 +86,70 @@ class StableStep(Block):
 
     To the error, the adapting filter is a feedback loop of gain G(z) = step S(z) Σ r(k) z^-k / var(xf), summed over
     k ≥ 1, with r(k) = E[x(n) xf(n - k)]. The step keeps |1 + G| above ``margin`` at every frequency, for the spectrum
-    of the last few frames. That is the mean behaviour, so only the share ``caution`` of it is used. It falls at once
+    of the last few frames. It also allows for the path's delay in the weights' own loop. That is the mean
+    behaviour, so only the share ``caution`` of it is used. It falls at once
     and rises slowly.
 
     model: The controller's copy of the secondary path.
     limit: The largest step that it gives.
     margin: The least distance that the loop keeps from instability.
     caution: The share of that step which is used.
+    taps: The length of the filter that adapts.
 
         g.y = b.StableStep(model)(b.FrameBuffer(512)(g.x))
     """
 
     model: Reals
-    limit: NonNegative = 0.3
+    limit: NonNegative = LARGEST_STEP
     margin: Fraction = 0.4
     caution: NonNegative = 0.24
+    taps: Count = 256
     window: Array = derived()
     response: Array = derived()
+    lag_window: Array = derived()
+    delay: float = derived()
     power: Array = state()
-    signal: Array = scratch()
-    spectrum: Array = scratch()
     step: float = state()
+
+    def check(self) -> None:
+        check_model(self.model)
 
     def setup(self, context: Context) -> None:
         length = context.length("frame")
-        self.window = scipy.signal.get_window("hann", length)
-        self.response = np.fft.rfft(self.model, 2 * length)
-        self.signal, self.power, self.spectrum = (
-            np.zeros(2 * length),
-            np.zeros(length + 1),
-            np.zeros(length + 1, complex),
+        self.window, self.response = scipy.signal.get_window("hann", length), np.fft.rfft(self.model, 2 * length)
+        self.lag_window = (
+            np.fft.ifftshift(np.maximum(1 - np.abs(np.arange(-length, length)) / self.taps, 0)) / self.taps
         )
+        self.power, self.delay = np.zeros(length + 1), mean_delay(self.model)
         self.step = min(self.limit, 1 / effective_length(self.model, 0.05))  # safe for any tone
 
     def output(self, frame: Frame[Vector]) -> Sample:
-        if self.hear(frame):
-            self.step = min(self.caution * self.largest_step(), 1.25 * self.step, self.limit)
+        heard = np.abs(np.fft.rfft(self.window * frame, 2 * len(frame))) ** 2
+        gains = np.abs(self.response) ** 2
+        if dot(heard, gains) > TINY:  # loud and quiet frames count alike, as they do in NLMS
+            self.power += NEWEST_SHARE * (heard / dot(heard, gains) - self.power)
+            largest = min(self.largest_for_the_loop(gains), self.largest_for_the_weights(gains))
+            self.step = min(self.caution * largest, FASTEST_RISE * self.step, self.limit)
         return self.step
 
-    def hear(self, frame: Array) -> bool:
-        """Fold a frame into the running spectrum. Loud and quiet frames count alike, as they do in NLMS."""
-        self.signal[:] = 0.0
-        for n in range(len(frame)):
-            self.signal[n] = self.window[n] * frame[n]
-        rfft_into(self.spectrum, self.signal)
-        filtered = 0.0
-        for k in range(len(self.power)):
-            filtered += abs(self.spectrum[k] * self.response[k]) ** 2
-        if filtered < TINY:
-            return False
-        for k in range(len(self.power)):
-            self.power[k] += 0.15 * (abs(self.spectrum[k]) ** 2 / filtered - self.power[k])
-        return True
-
-    def largest_step(self) -> float:
-        variance = 0.0
-        for k in range(len(self.power)):
-            self.spectrum[k] = self.power[k] * self.response[k].conjugate()
-            variance += self.power[k] * abs(self.response[k]) ** 2 / len(self.window)
-        irfft_into(self.signal, self.spectrum)
-        self.signal[0] = 0.0
-        self.signal[len(self.window) :] = 0.0
-        rfft_into(self.spectrum, self.signal)
-        step = math.inf
-        for k in range(len(self.power)):
-            gain = self.spectrum[k] * self.response[k] / variance
+    def largest_for_the_loop(self, gains: Array) -> float:
+        lags = np.fft.irfft(self.power * np.conj(self.response))
+        lags[0] = 0.0
+        lags[len(self.window) :] = 0.0
+        loop, step = np.fft.rfft(lags) * self.response * (len(self.window) / dot(self.power, gains)), math.inf
+        for gain in loop:
             reach = gain.real**2 - (1 - self.margin**2) * abs(gain) ** 2
             if gain.real < 0 < reach:  # the smaller root of |1 + step gain| = margin
                 step = min(step, (-gain.real - math.sqrt(reach)) / abs(gain) ** 2)
         return step
 
+    def largest_for_the_weights(self, gains: Array) -> float:
+        """The strongest mode is an integrator behind the path's delay D, so step share (2 D + 1) must stay below π."""
+        lags = np.fft.irfft(self.power * gains)
+        share = np.fft.rfft(lags * self.lag_window).real.max() / lags[0]
+        return math.pi / (share * (2 * self.delay + 1))
+
 
 def stable_step(model: Array, taps: int, x: Signal) -> Signal:
     length = power_of_two(max(2 * effective_length(model, 1e-3), 2 * taps, 512))
-    return StableStep(model)(FrameBuffer(length, length // 2)(x))
+    return StableStep(model, taps=taps)(FrameBuffer(length, length // 2)(x))

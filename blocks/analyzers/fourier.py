@@ -29,6 +29,8 @@ from ...runtime import (
     derived,
     dot,
     element,
+    flat,
+    rfft_into,
     scratch,
     squared_norm,
     state,
@@ -41,6 +43,7 @@ Tones = Annotated[int, Within(1, 256)]
 FrameLength = Annotated[int, Within(8, MAX_TAPS)]
 FLAT_PEAK = 1e-6  # keeps a parabola through three equal levels from having no vertex
 LOCKING_FRAMES = 4
+MEMORY_GROWTH = 0.2  # for each frame at first, so that the edge with which a sound starts is soon forgotten
 
 
 class Spectra(NamedTuple):
@@ -85,6 +88,44 @@ class RunningSpectrum(Block):
     def output(self, amplitudes: Frame[Complex[Vector]]) -> Vector:
         self.power += (np.abs(amplitudes) ** 2 - self.power) / self.frames
         return self.power / (self.power.sum() + TINY)
+
+
+class CrossSpectrum(Block):
+    """The recent average of X Xᴴ, where X is the FFT of a Hann-windowed frame with a column for each channel.
+
+    It is shaped (channel, channel, bin), and scaled to a mean power of 1.
+
+    frames: About how many frames the average remembers.
+
+        g.y = b.CrossSpectrum()(b.FrameBuffer(64)(g.v))
+    """
+
+    frames: Count = 16
+    window: Array = derived()
+    power: Array = state()
+    memory: float = state(1.0)
+    spectra: Array = scratch()
+    signal: Array = scratch()
+
+    def setup(self, context: Context) -> None:
+        context.require(context.shape("frame"), "it takes a frame of samples, not one.")
+        length = context.shape("frame")[0]
+        channels, bins = context.length("frame") // length, length // 2 + 1
+        context.produce((channels, channels, bins), dtype=complex)
+        self.window, self.signal = scipy.signal.get_window("hann", length), np.zeros(length)
+        self.power, self.spectra = np.zeros((channels, channels, bins), complex), np.zeros((channels, bins), complex)
+
+    def output(self, frame: Frame[Real[Value]]) -> Value:
+        channels, total, self.memory = len(self.spectra), 0.0, min(self.memory + MEMORY_GROWTH, self.frames)
+        for i in range(channels):
+            for n in range(len(self.signal)):
+                self.signal[n] = self.window[n] * element(frame, n * channels + i)
+            rfft_into(self.spectra[i], self.signal)
+        for i in range(channels):
+            for j in range(channels):
+                self.power[i, j] += (self.spectra[i] * np.conj(self.spectra[j]) - self.power[i, j]) * (1 / self.memory)
+            total += self.power[i, i].real.mean() / channels
+        return flat(self.power) * (1 / (total + TINY))
 
 
 class _Peaks(Block):

@@ -13,6 +13,7 @@ from ...runtime import (
     Block,
     Complex,
     Context,
+    Count,
     Fraction,
     Frame,
     Reals,
@@ -28,7 +29,7 @@ from ...runtime import (
     state,
     unchecked,
 )
-from ..signal.filters import FIR, VariableFIR
+from ..signal.filters import FIR, FadingFIR, VariableFIR
 from ..signal.parts import TINY
 from .fourier import ErrorFourierAnalyzer, PreFourierAnalyzer, Tones
 
@@ -167,6 +168,7 @@ class PhaseTrackingFilter(Wiring):
     trained_path: The secondary path that the taps were made for.
     tones: Goes to its two analyzers.
     rate: Goes to its PhaseTracker.
+    hop: The samples in a frame of ``taps``. Each frame's taps fade in over it, so that they make no click.
 
         g.y = b.PhaseTrackingFilter(model)(g.x, g.frame, g.e)
 
@@ -177,10 +179,11 @@ class PhaseTrackingFilter(Wiring):
     trained_path: Reals
     tones: Tones | None = None
     rate: Fraction = 0.2
+    hop: Count = 256
 
     def wire(self, g: Scope, x: Signal, taps: Signal, e: Signal) -> Signal:
         g.predicted = FIR(self.trained_path)(VariableFIR()(x, taps))
         g.pre, g.frequencies = PreFourierAnalyzer(self.tones)(g.predicted)
         g.error = ErrorFourierAnalyzer(self.tones)(e, g.frequencies)
         g.delay, g.gain = PhaseTracker(self.rate)(g.pre, g.error, g.frequencies)
-        return VariableFIR()(x, TapShifter()(taps, g.delay, g.gain))
+        return FadingFIR(self.hop)(x, TapShifter()(taps, g.delay, g.gain))

@@ -9,7 +9,9 @@ from ...runtime import Array, require
 from ...runtime.limits import MAX_TAPS
 
 NEGLIGIBLE_TAIL = 1e-20  # of the energy
+DEAF_TO_DC = 0.03  # of a path's mean power
 MOST_POLES = 1024
+ONSET = 0.25  # of a path's peak
 
 
 def check_taps(count: int, limit: int = MAX_TAPS) -> None:
@@ -48,7 +50,17 @@ def impulse_response(numerator: Array, denominator: Array) -> Array:
     """A stable IIR filter's response, until what remains is 200 dB down."""
     numerator, denominator = np.asarray(numerator, float), np.asarray(denominator, float)
     check_fraction(numerator, denominator)
-    response = scipy.signal.lfilter(numerator, denominator, scipy.signal.unit_impulse(MAX_TAPS))
+    return _died_away(scipy.signal.lfilter(numerator, denominator, scipy.signal.unit_impulse(MAX_TAPS)))
+
+
+def sections_response(sos: Array) -> Array:
+    check_sections(sos)
+    return _died_away(
+        scipy.signal.sosfilt(np.ascontiguousarray(sos / sos[:, 3:4]), scipy.signal.unit_impulse(MAX_TAPS))
+    )
+
+
+def _died_away(response: Array) -> Array:
     length = effective_length(response, NEGLIGIBLE_TAIL)
     require(length < MAX_TAPS, f"the IIR filter rings for more than {MAX_TAPS} samples.")
     return response[:length]
@@ -75,6 +87,47 @@ def causal_filter(taps: Array, signal: Array) -> Array:
     """A whole signal through a filter that starts at rest. Time is the last axis."""
     shaped = taps.reshape((1,) * (signal.ndim - taps.ndim) + taps.shape)
     return scipy.signal.oaconvolve(signal, shaped, axes=-1)[..., : signal.shape[-1]]
+
+
+def as_matrix(path: Array) -> Array:
+    """Shaped (outputs, inputs, taps), even if it is one impulse response."""
+    return path if path.ndim == 3 else path[None, None]
+
+
+def filtered(paths: Array, signal: Array) -> Array:
+    """A signal with a row for each sample, through one path or a matrix of them."""
+    if paths.ndim == 1:
+        require(signal.ndim == 1, f"one path takes one signal, not an array of shape {signal.shape}.")
+        return causal_filter(paths, signal)
+    columns = signal.reshape(len(signal), -1).T
+    require(len(columns) == paths.shape[1], f"the paths take {paths.shape[1]} channel(s), not {len(columns)}.")
+    return causal_filter(paths, columns[None]).sum(axis=1).T
+
+
+def never_instant(path: Array) -> Array:
+    """A path with its first tap added to its second. No sound goes round a loop in no time."""
+    later = np.pad(path, [(0, 0)] * (path.ndim - 1) + [(0, path.shape[-1] == 1)])
+    later[..., 1] += later[..., 0]
+    later[..., 0] = 0.0
+    return later
+
+
+def mean_delay(path: Array) -> float:
+    """The centre of its energy, in samples."""
+    energy = np.square(path).reshape(-1, path.shape[-1]).sum(axis=0)
+    return float(energy @ np.arange(len(energy)) / energy.sum())
+
+
+def onsets(paths: Array) -> Array:
+    """The tap at which each path first reaches a quarter of its peak."""
+    size = np.abs(paths)
+    peaks = size.max(axis=-1, keepdims=True)
+    return np.atleast_1d(np.where(peaks[..., 0] > 0, np.argmax(size >= ONSET * peaks, axis=-1), size.shape[-1]))
+
+
+def plays_dc(model: Array) -> bool:
+    """No real loudspeaker does, but a made-up path may. Then an offset is a sound like any other."""
+    return bool(np.square(model.sum(axis=-1)).sum() > DEAF_TO_DC * np.square(model).sum())
 
 
 def power_of_two(least: float) -> int:

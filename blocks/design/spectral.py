@@ -1,9 +1,10 @@
-"""Designing a control filter before a run, from the paths and from spectra of the noise that is expected."""
+"""Designing a control filter before a run, from measured paths and from spectra of the noise that is expected."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import scipy
@@ -11,73 +12,126 @@ import scipy
 from ...runtime import Array, require
 from ..plants.plant import Plant
 from ..sources.corpus import generated_noises
-from .responses import check_taps, power_of_two
+from .responses import as_matrix, check_taps, power_of_two
 
 LOADING = 1e-9
+DEAF = 5e-5  # of the secondary path's mean power: well below it, a filter spends nothing
 HARM_PENALTY = 20.0
 LONGEST_DESIGN = 2**16
 LARGEST_MULTICHANNEL = 8192
+FEWEST_BINS = 2048
 
 
 def noise_spectrum(clip: Array, segment: int = 2048) -> Array:
-    """A power spectrum on an even grid from 0 to half the sample rate."""
-    return scipy.signal.welch(clip, nperseg=min(segment, len(clip)), nfft=segment, detrend=False)[1]
+    """A power spectrum on an even grid from 0 to half the sample rate.
+
+    For a clip with a column for each channel, it is the cross-spectra, shaped (channel, channel, bin).
+    """
+    options = {"nperseg": min(segment, len(clip)), "nfft": segment, "detrend": False}
+    if clip.ndim == 1:
+        return scipy.signal.welch(clip, **options)[1]
+    return scipy.signal.csd(clip.T[None], clip.T[:, None], **options)[1]
+
+
+@dataclass(frozen=True)
+class Noise:
+    """What a design needs of a sound: the spectra E[x xᴴ] and E[d xᴴ], with bins last, and the power of d.
+
+    Sounds that take turns add.
+    """
+
+    xx: Array
+    dx: Array
+    power: float
+
+    def __add__(self, other: Noise) -> Noise:
+        return Noise(self.xx + other.xx, self.dx + other.dx, self.power + other.power)
+
+    def __mul__(self, weight: float) -> Noise:
+        return Noise(weight * self.xx, weight * self.dx, weight * self.power)
+
+    @property
+    def spectrum(self) -> Array:
+        """The references' power spectrum, with a mean of 1."""
+        power = np.einsum("rrk->k", self.xx).real
+        return power / power.mean()
 
 
 class Designer:
-    """Wiener filters of one length for one plant. It uses the plant's model of the secondary path, not the true one."""
+    """Wiener filters of one length for one plant, as that was measured.
 
-    def __init__(self, plant: Plant, taps: int) -> None:
+    Where the loudspeaker's power is near the share ``deaf`` of its mean, or below, the filter gives up.
+    """
+
+    def __init__(self, plant: Plant, taps: int, deaf: float = DEAF) -> None:
         check_taps(taps, LONGEST_DESIGN)
-        self.taps, self.multichannel = taps, plant.is_multichannel
-        self.size = 2 * power_of_two(max(taps + plant.model.shape[-1], plant.primary.shape[-1], 2048))
-        self.primary, self.model = (
-            np.fft.rfft(path if self.multichannel else path[None, None], self.size)
-            for path in (plant.primary, plant.model)
-        )
+        self.plant, self.taps = plant.measured(), taps
+        longest = 0 if self.plant.primary is None else self.plant.primary.shape[-1]
+        self.size = 2 * power_of_two(max(taps + self.plant.model.shape[-1], longest, FEWEST_BINS))
+        self.model = np.fft.rfft(as_matrix(self.plant.model), self.size)
+        self.heard = np.einsum("mak,mbk->abk", self.model.conj(), self.model)
+        floor = deaf * np.einsum("aak->", self.heard).real / self.heard[0].size
+        identity = np.eye(len(self.heard))
+        self.effort = floor**2 * np.linalg.inv(self.heard.T + (floor or 1) * identity).T
 
-    def on_grid(self, spectrum: Array) -> Array:
-        return np.interp(np.linspace(0, 1, self.size // 2 + 1), np.linspace(0, 1, len(spectrum)), spectrum)
+    def noise(self, spectrum: Array | Noise, primary: Array | None = None) -> Noise:
+        """From a spectrum, or cross-spectra. One spectrum stands for independent references that all have it."""
+        if isinstance(spectrum, Noise):
+            return spectrum
+        primary = self.plant.primary if primary is None else primary
+        require(primary is not None, "a design needs a primary path, or a recording of the disturbance.")
+        path, places = np.fft.rfft(as_matrix(primary), self.size), np.linspace(0, 1, self.size // 2 + 1)
+        given = np.linspace(0, 1, spectrum.shape[-1])
+        xx = np.apply_along_axis(lambda row: np.interp(places, given, row), -1, spectrum)
+        xx = xx if xx.ndim == 3 else np.eye(path.shape[1])[..., None] * xx
+        dx = np.einsum("mqk,qrk->mrk", path, xx)
+        return Noise(xx, dx, _inner(path, dx))
 
-    def design(self, spectrum: Array) -> Array:
-        """The filter for noise of this spectrum. Several references are taken to be independent of each other."""
-        power, taps = self.on_grid(spectrum), self.taps
-        auto = np.fft.irfft(np.einsum("mak,mbk->abk", self.model.conj(), self.model) * power)
-        cross = np.fft.irfft(np.einsum("mak,mrk->ark", self.model.conj(), self.primary) * power)[..., :taps]
-        speakers = len(auto)
-        auto[range(speakers), range(speakers), 0] *= 1 + LOADING
-        if not self.multichannel:
+    def design(self, spectrum: Array | Noise) -> Array:
+        """The filter for this noise, shaped (speaker, reference, tap) if there are several channels."""
+        noise, taps = self.noise(spectrum), self.taps
+        speakers, references = len(self.heard), len(noise.xx)
+        count = speakers * references
+        auto = np.fft.irfft(np.einsum("abk,qrk->arbqk", self.heard + self.effort, noise.xx)).reshape(count, count, -1)
+        cross = np.fft.irfft(np.einsum("mak,mrk->ark", self.model.conj(), noise.dx))[..., :taps]
+        auto[range(count), range(count), 0] *= 1 + LOADING
+        if not self.plant.is_multichannel:
             return scipy.linalg.solve_toeplitz(auto[0, 0, :taps], cross[0, 0])
-        require(speakers * taps <= LARGEST_MULTICHANNEL, f"loudspeakers times taps is at most {LARGEST_MULTICHANNEL}.")
-        matrix = (
-            auto[:, :, np.subtract.outer(range(taps), range(taps))].transpose(0, 2, 1, 3).reshape(speakers * taps, -1)
-        )
-        solution = np.linalg.solve(matrix, cross.transpose(0, 2, 1).reshape(speakers * taps, -1))
-        return solution.reshape(speakers, taps, -1).transpose(0, 2, 1)
+        most = f"loudspeakers times references times taps is at most {LARGEST_MULTICHANNEL}."
+        require(count * taps <= LARGEST_MULTICHANNEL, most)
+        matrix = auto[:, :, np.subtract.outer(range(taps), range(taps))].transpose(0, 2, 1, 3).reshape(count * taps, -1)
+        return np.linalg.solve(matrix, cross.ravel()).reshape(speakers, references, taps)
 
-    def leftover(self, weights: Array) -> Array:
-        """|P - S W|² at each frequency."""
-        control = np.fft.rfft(weights if self.multichannel else weights[None, None], self.size)
-        return (np.abs(self.primary - np.einsum("mak,ark->mrk", self.model, control)) ** 2).sum(axis=(0, 1))
+    def shares_left(self, weights: Array, noises: Sequence[Noise]) -> Array:
+        anti = np.einsum("mak,ark->mrk", self.model, np.fft.rfft(as_matrix(weights), self.size))
+        square = np.einsum("mqk,mrk->qrk", anti.conj(), anti)
+        left = [1 + (_inner(square, noise.xx) - 2 * _inner(anti, noise.dx)) / noise.power for noise in noises]
+        return np.maximum(left, 1e-14)
 
-    def reduction_db(self, weights: Array, spectra: Sequence[Array]) -> float:
+    def reduction_db(self, weights: Array, spectra: Sequence[Array | Noise]) -> float:
         """The mean over spectra."""
-        powers = np.array([self.on_grid(spectrum) for spectrum in spectra])
-        before = powers @ (np.abs(self.primary) ** 2).sum(axis=(0, 1))
-        return float(np.mean(10 * np.log10(powers @ self.leftover(weights) / before + 1e-20)))
+        return float(np.mean(10 * np.log10(self.shares_left(weights, list(map(self.noise, spectra))))))
 
-    def pooled_spectrum(self, spectra: Sequence[Array], rounds: int = 4) -> Array:
-        """The mix of spectra whose filter is best on average in dB, short of making any of them louder.
+    def pooled(self, spectra: Sequence[Array | Noise], rounds: int = 4) -> Noise:
+        """The mix of noises whose filter is best on average in dB, short of making any of them louder.
 
         It minimises Σ (ln r + 20 r), where r is the share of a noise that is left, by reweighting.
         """
-        powers = np.array([self.on_grid(spectrum) for spectrum in spectra])
-        powers /= (powers @ (np.abs(self.primary) ** 2).sum(axis=(0, 1)))[:, None]
-        weights = np.ones(len(powers))
+        noises = [noise * (1 / noise.power) for noise in map(self.noise, spectra) if noise.power > 0]
+        require(noises, "none of the sound reaches the error microphone.")
+        weights = np.ones(len(noises))
         for _ in range(rounds):
-            left = powers @ self.leftover(self.design(weights @ powers))
-            weights = 1 / (left + 1e-12) + HARM_PENALTY
-        return weights @ powers / (weights @ powers).mean()
+            weights = 1 / self.shares_left(self.design(_mixed(noises, weights)), noises) + HARM_PENALTY
+        return _mixed(noises, weights)
+
+
+def _mixed(noises: list[Noise], weights: Array) -> Noise:
+    return functools.reduce(Noise.__add__, map(Noise.__mul__, noises, weights / weights.sum()))
+
+
+def _inner(one: Array, other: Array) -> float:
+    """Over all frequencies, of which the first and the last have no mirror image."""
+    return float(np.trapezoid((one.conj() * other).real).sum())
 
 
 @functools.cache

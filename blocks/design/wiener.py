@@ -118,10 +118,3 @@ def wiener_filter(x: Array, d: Array, secondary: Array, taps: int, *, start: int
     fit.add(filtered[..., start:], d.reshape(len(d), -1).T[:, start:])
     weights = fit.solve()[0]
     return weights.reshape(secondary.shape[1], -1, taps) if secondary.ndim == 3 else weights[0]
-
-
-def identify_path(sent: Array, received: Array, taps: int) -> Array:
-    """Offline identification: the FIR model that best turns what was sent to a loudspeaker into what was received."""
-    require(len(sent) >= 2 * taps, f"identifying {taps} taps needs at least {2 * taps} samples.")
-    require(np.any(sent), "nothing was sent, so no path can be identified.")
-    return wiener_filter(sent, received, np.ones(1), taps)

@@ -39,5 +39,10 @@ class Selection:
     def suffix(self) -> str:
         return self.path.suffix.lower()
 
+    def version(self) -> tuple[int, ...]:
+        """Changes when the file is saved again."""
+        status = self.path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
     def error(self, message: str, kind: type[AntiphaseError] = AntiphaseError) -> AntiphaseError:
         return kind(f"{self.path}: {message}")

@@ -1,29 +1,60 @@
-"""Numbers in a text file, as Excel, MATLAB or a measuring program saves them."""
+"""Tables of numbers, in text or in a spreadsheet, as Excel, MATLAB or a measuring program saves them."""
 
 from __future__ import annotations
 
 import csv
+import io
 import re
+from dataclasses import replace
 
 import charset_normalizer
 import numpy as np
 
-from ...runtime import Array
 from .selection import AbsentError, Selection
+from .series import Column, Request, Series, chosen_column, library
 from .time_axis import STATED_RATE, leading_times, stated_rate, time_step
 
 NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 COMMENT = re.compile(r"\s*([%*]|//|#(?![A-Z/0]+[!?]|N/A|NV\b))")  # not a spreadsheet's #DIV/0!
 DAMAGED = re.compile(r"[-+]?\d*[.,]\d(?!\d*\.\d)|#[A-Z]|[Nn]/?[Aa]$")  # not a date
+CODE = re.compile(r"radix\s*=|=\s*\{|#define\s", re.IGNORECASE)
 SETTING = re.compile(r"fs|samp|rate|len|points", re.IGNORECASE)
 
 
-def read_column(selection: Selection, fs: float | None) -> tuple[Array, float | None]:
-    """The column that is chosen or is the only one, and the sample rate if a time column or a title line gives it."""
+def text_of(selection: Selection) -> str:
     decoded = charset_normalizer.from_path(selection.path).best()
     if decoded is None:
-        raise selection.error("it is not text, and not a kind of file that holds a path.")
-    text = str(decoded).replace("\N{MINUS SIGN}", "-").replace("\N{NO-BREAK SPACE}", " ")
+        raise selection.error("it is not text, and not a kind of file that is known.")
+    return str(decoded).replace("\N{MINUS SIGN}", "-").replace("\N{NO-BREAK SPACE}", " ")
+
+
+def read_text(request: Request) -> Series:
+    return _read_table(request, text_of(request.selection))
+
+
+def read_sheet(request: Request) -> Series:
+    """A sheet is named as a variable is, before any column."""
+    selection = request.selection
+    book = library("python_calamine", selection).CalamineWorkbook.from_path(selection.path)
+    sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
+    sheets = {name: sheet.to_python(skip_empty_area=False) for name, sheet in sheets.items()}
+    filled = [name for name, rows in sheets.items() if any(NUMBER.fullmatch(str(c)) for row in rows for c in row)]
+    name, _, title = (selection.variable or "").partition(":")
+    if name not in sheets:
+        if len(filled) != 1:
+            choices = f"Name one of {', '.join(filled)}, as in {selection.path.name}:{filled[0]}." if filled else ""
+            raise selection.error(f"it has {len(filled)} sheets with numbers. {choices}".strip(), AbsentError)
+        name, title = filled[0], selection.variable or ""
+    text = io.StringIO()
+    csv.writer(text, delimiter=";").writerows([*(" ".join(str(c).split()) for c in row), ""] for row in sheets[name])
+    return _read_table(request._replace(selection=replace(selection, variable=title or None)), text.getvalue())
+
+
+def _read_table(request: Request, text: str) -> Series:
+    """The rate comes from a time column or a title line."""
+    selection = request.selection
+    if CODE.search(text):
+        raise selection.error("it looks like source code. Save its numbers as one column of decimals.")
     lines = {number: line for number, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;"')}
     body = {number: line for number, line in lines.items() if not COMMENT.match(line)}
     delimiter = _delimiter([line for line in body.values() if _looks_numeric(line)] or list(body.values())[-1:])
@@ -33,31 +64,21 @@ def read_column(selection: Selection, fs: float | None) -> tuple[Array, float | 
     places = _numeric_places(cells)
     cells = {number: [row[k] if k < len(row) else "" for k in places] for number, row in cells.items()}
     rows = _numeric_rows(selection, cells)
-    titles = [line for number, line in lines.items() if number < min(rows)]
-    header, table, above = " ".join(titles[-1:]), np.array(list(rows.values())), cells.get(min(rows) - 1, [""])
+    first = min(rows)
+    titles = [line for number, line in lines.items() if number < first]
+    header, table, above = " ".join(titles[-1:]), np.array(list(rows.values())), cells.get(first - 1, [""])
     if NUMBER.fullmatch(above[-1]) and not SETTING.match(above[0]) and table[0, 0] and time_step(table[:, 0]):
         # It would pass for a header, and the first tap be lost.
-        raise selection.error(f"line {min(rows) - 1} has {above[0][:30]!r} where a time should be.")
+        raise selection.error(f"line {first - 1} has {above[0][:30]!r} where a time should be.")
     names = _cells(header.lstrip("#%* "), delimiter)
     if table.shape[1] > len(table):
         table, places, names = table.T, list(range(len(table))), []
-    leading, rate = leading_times(selection, table, header, fs)
-    columns = {place + 1: table[:, k] for k, place in enumerate(places) if k >= leading}
-    return _chosen(selection, columns, names), rate or stated_rate(titles)
-
-
-def _chosen(selection: Selection, columns: dict[int, Array], names: list[str]) -> Array:
-    """Columns are numbered as in the file, a time column included."""
-    titles = {number: names[number - 1] for number in columns if number <= len(names)}
-    found = [
-        number
-        for number in columns
-        if selection.numbers in ((), (number,)) and selection.variable in (None, titles.get(number))
-    ]
-    if len(found) != 1:
-        choices = ", ".join(f":{number}" + (f" ({titles[number]})" if number in titles else "") for number in columns)
-        raise selection.error(f"choose a column of values, by adding one of these to its name: {choices}.", AbsentError)
-    return columns[found[0]]
+    leading, rate = leading_times(request, table, header)
+    fs, named = rate or stated_rate(titles), dict(enumerate(names))
+    columns = {
+        place + 1: Column(named.get(place, ""), table[:, k], fs) for k, place in enumerate(places) if k >= leading
+    }
+    return chosen_column(request, columns, "its time column" if rate else "a title line")
 
 
 def _looks_numeric(line: str) -> bool:

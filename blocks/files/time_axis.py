@@ -7,13 +7,17 @@ import re
 import numpy as np
 
 from ...runtime import Array
-from .selection import Selection
+from .series import FREQUENCY_RESPONSE, Request
 
 STATED_RATE = re.compile(
     r"\W*(?:fs|sampl\w*[ _]?(?:rate|freq\w*))\W*(k?hz)?\W+(\d+(?:[.,]\d+)?(?:e\+?\d+)?)\W*(k?hz)?\W*$", re.IGNORECASE
 )
 TIME_UNITS = {"ms": 1e-3, "msec": 1e-3, "us": 1e-6, "\N{MICRO SIGN}s": 1e-6}
+FREQUENCY_TITLE = re.compile(r"\W*(freq|f\W+k?hz|f_k?hz|k?hz\b)", re.IGNORECASE)
+RESPONSE_WORDS = (r"freq", r"\bdB\b|phase|magn|imag")
 LOWEST_RATE = 100
+ROUNDED_TIMES = 0.005
+FEWEST_FREQUENCIES, LOWEST_TOP_FREQUENCY = 8, 100
 
 
 def stated_rate(titles: list[str]) -> float | None:
@@ -33,28 +37,46 @@ def time_step(times: Array) -> float | None:
     return float(f"{step:.9g}") if off <= max(0.5 * step, 0.01 * np.ptp(times)) else None
 
 
-def leading_times(selection: Selection, table: Array, header: str, fs: float | None) -> tuple[int, float | None]:
+def is_frequency_axis(values: Array) -> bool:
+    """Whether a first column rises from a frequency, as no time axis and no acoustic path does."""
+    rises = len(values) >= FEWEST_FREQUENCIES and values[0] >= 0 and (np.diff(values) > 0).all()
+    step = time_step(values) if rises else None
+    return bool(rises and values[-1] >= LOWEST_TOP_FREQUENCY and not (step and step <= 1 and values[0] <= 2 * step))
+
+
+def leading_times(request: Request, table: Array, header: str) -> tuple[int, float | None]:
     """How many of the first columns are row numbers or times, and the rate that they give."""
-    if re.search(r"freq", header, re.IGNORECASE) and re.search(r"\bdB\b|phase|magn|imag", header, re.IGNORECASE):
-        raise selection.error("its header names a frequency response. An impulse response is needed.")
-    if table.shape[1] == 1 and re.search(r"time|zeit", header, re.IGNORECASE) and time_step(table[:, 0]):
+    selection, is_timed = request.selection, re.search(r"time|zeit", header, re.IGNORECASE)
+    is_named = FREQUENCY_TITLE.match(header) or all(re.search(words, header, re.IGNORECASE) for words in RESPONSE_WORDS)
+    if (is_named and not STATED_RATE.match(header)) or (
+        table.shape[1] > 1 and not is_timed and is_frequency_axis(table[:, 0])
+    ):
+        raise selection.error(FREQUENCY_RESPONSE)
+    if table.shape[1] == 1 and is_timed and time_step(table[:, 0]):
         raise selection.error("it holds a time column and no values.")
     count, rate = 0, None
-    while count < table.shape[1] - 1 and (step := time_step(times := table[:, count])):
-        if abs(times[0]) > 2 * step:
-            raise selection.error(f"its time column starts at {times[0]:g}. Start it at 0, so that the delay is known.")
-        count, rate = count + 1, _rate(selection, step, header, fs) or rate
+    while count < table.shape[1] - 1 and time_step(table[:, count]):
+        count, rate = count + 1, rate_of(request, table[:, count], header) or rate
     return count, rate
 
 
-def _rate(selection: Selection, step: float, header: str, fs: float | None) -> float | None:
+def rate_of(request: Request, times: Array, header: str) -> float | None:
+    """None for row numbers. A path must start at time 0, and a recording may start anywhere."""
+    step, fs = time_step(times) or 1, request.fs
+    if abs(times[0]) > 2 * step and not request.channel:
+        raise request.selection.error(f"its times start at {times[0]:g}. Start them at 0, so that the delay is known.")
     units = [TIME_UNITS[word] for word in re.findall(r"[^\W\d_]+", header.lower()) if word in TIME_UNITS]
     if step == 1 and (not units or re.search(r"index|sample|tap", header, re.IGNORECASE)):
         return None
     for unit in units[:1] or (1.0, 1e-3):
-        if fs and abs(step * unit * fs - 1) < 0.005:  # times are often rounded
+        if fs and abs(step * unit * fs - 1) < ROUNDED_TIMES:
             return fs
     rate = 1 / (step * (units[0] if units else 1.0))
     if rate < LOWEST_RATE:
-        raise selection.error(f"its time column steps by {step:g}. Write its unit in the header: s, ms or us.")
+        raise request.selection.error(f"its times step by {step:g}. Write their unit in the header: s, ms or us.")
+    return rounded_rate(rate)
+
+
+def rounded_rate(rate: float) -> float:
+    """Files give the step to six digits or so."""
     return float(f"{rate:.5g}")

@@ -13,7 +13,9 @@ from ...runtime.storage.files import PathLike
 from ...runtime.storage.folders import Stored, load_folder, save_folder
 from ..plants.plant import Plant
 
-VERSION = 1
+VERSION = 2
+LIMITS = ("speaker_eta2", "primary_limit", "drive_limit")
+ROUNDING = 1e-4  # of another machine or another file format
 PLANT_PREFIX = "plant."
 
 
@@ -46,19 +48,23 @@ class TrainedModel:
 
     def stored(self) -> Stored:
         plant = self.plant
-        limits = {
-            name: value for name in ("speaker_eta2", "primary_limit") if (value := getattr(plant, name)) < math.inf
-        }
+        limits = {name: value for name in LIMITS if (value := getattr(plant, name)) < math.inf}
         description = {
             "kind": self.kind,
             "taps": self.taps,
-            "plant": {"name": plant.name, "fs": plant.fs, **limits},
+            "plant": {
+                "name": plant.name,
+                "fs": plant.fs,
+                "references": plant.references,
+                "doubt": plant.doubt,
+                **limits,
+            },
             "settings": self.settings,
             "notes": self.notes,
             "sound": self.sound,
         }
         paths = {PLANT_PREFIX + "primary": plant.primary, PLANT_PREFIX + "secondary": plant.model}
-        return Stored(description, self.arrays | paths)
+        return Stored(description, self.arrays | {name: path for name, path in paths.items() if path is not None})
 
     @classmethod
     def load(cls, folder: PathLike) -> TrainedModel:
@@ -70,26 +76,30 @@ class TrainedModel:
     @classmethod
     def from_stored(cls, stored: Stored) -> TrainedModel:
         header, arrays = stored.description, dict(stored.arrays)
-        plant = Plant(arrays.pop(PLANT_PREFIX + "primary"), arrays.pop(PLANT_PREFIX + "secondary"), **header["plant"])
+        plant = Plant(
+            arrays.pop(PLANT_PREFIX + "primary", None), arrays.pop(PLANT_PREFIX + "secondary"), **header["plant"]
+        )
         texts = (list(map(str, header[name])) for name in ("notes", "sound"))
         return cls(str(header["kind"]), plant, int(header["taps"]), arrays, dict(header["settings"]), *texts)
 
     def differences(self, plant: Plant) -> list[str]:
-        """How a plant, as its controller knows it, differs from the one that this was trained for."""
-        own = self.plant
+        """How a plant, as it was measured, differs from the one that this was trained for."""
+        own, other = self.plant, plant.measured()
+        allowed = ROUNDING + 3 * (own.doubt + other.doubt) ** 0.5
         found = {
-            "primary path": not _same_path(own.primary, plant.primary),
-            "secondary-path model": not _same_path(own.model, plant.model),
-            "loudspeaker curve": own.speaker_eta2 != plant.speaker_eta2,
-            "primary path's saturation": own.primary_limit != plant.primary_limit,
+            "primary path": not _same_path(own.primary, other.primary, allowed),
+            "secondary-path model": not _same_path(own.model, other.model, allowed),
+            "loudspeaker curve": own.speaker_eta2 != other.speaker_eta2,
+            "primary path's saturation": own.primary_limit != other.primary_limit,
+            "drive limit": own.drive_limit != other.drive_limit,
         }
         return [name for name, differs in found.items() if differs]
 
 
-def _same_path(one: Array, other: Array) -> bool:
-    """To within the rounding of another machine or another file format."""
-    if one.shape[:-1] != other.shape[:-1]:
-        return False
+def _same_path(one: Array | None, other: Array | None, allowed: float) -> bool:
+    """With a recorded disturbance there is no primary path to compare."""
+    if one is None or other is None:
+        return True
     size = 2 * max(one.shape[-1], other.shape[-1])
     one, other = np.fft.rfft(one, size), np.fft.rfft(other, size)
-    return bool(np.linalg.norm(one - other) <= 1e-4 * np.linalg.norm(one))
+    return one.shape == other.shape and bool(np.linalg.norm(one - other) <= allowed * np.linalg.norm(one))

@@ -12,7 +12,7 @@ from ...runtime import AntiphaseError, Array, require
 from ...runtime.progress import progress_bar
 from ..design.responses import power_of_two
 from ..plants.plant import Plant
-from .clips import Clips
+from .clips import Clip, Clips
 
 try:
     import torch
@@ -20,6 +20,7 @@ except ImportError:
     raise AntiphaseError("training a network needs torch. Install it with: pip install torch") from None
 
 CHECKS = 10
+EFFORT = 1e-3  # the price of drive, against the error. Without it, a network drives hard where the loudspeaker is deaf
 VALIDATION_SEGMENTS = 48
 
 
@@ -66,15 +67,16 @@ def fit(
         torch.manual_seed(seed)
         module = make().to(where)
 
-    def loss_db(segments: Array) -> torch.Tensor:
-        if plant.is_linear:  # keeps quiet recordings well inside float32
-            segments = segments / (segments.std(axis=1, keepdims=True) + 1e-300)
-        x, d = (torch.tensor(a, dtype=torch.float32, device=where) for a in (segments, plant.disturbance(segments)))
-        y = module(x)
+    def loss_db(segments: list[Clip]) -> torch.Tensor:
+        sides = np.array([segment.x for segment in segments]), np.array([s.disturbance(plant) for s in segments])
+        scale = sides[0].std(axis=1, keepdims=True) + 1e-300 if plant.is_linear else 1.0  # well inside float32
+        x, d = (torch.tensor(side / scale, dtype=torch.float32, device=where) for side in sides)
+        y = module(x).clamp(-plant.drive_limit, plant.drive_limit)
         if plant.speaker_eta2 < math.inf:
             y = math.sqrt(plant.speaker_eta2 * math.pi / 2) * torch.erf(y / math.sqrt(2 * plant.speaker_eta2))
         before, after = (signal[:, skip:].square().sum(1) + 1e-20 for signal in (d, d - convolve(y, path)))
-        return 10 * torch.log10(after / before + 1e-7).mean()
+        effort = EFFORT * path.square().sum() * y[:, skip:].square().sum(1)
+        return 10 * torch.log10((after + effort * module.training) / before + 1e-7).mean()
 
     held_out = clips.validation_batch(VALIDATION_SEGMENTS, length)
 

@@ -1,108 +1,241 @@
-"""A plant: everything physical that a controller works against, and its model of the secondary path."""
+"""A plant: everything physical that a controller works against."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
-import scipy
 
-from ...runtime import AntiphaseError, Array, require
-from ...runtime.limits import MAX_RATE
+from ...runtime import (
+    Array,
+    Element,
+    NonNegative,
+    Paths,
+    Scope,
+    Signal,
+    Wiring,
+    Within,
+    require,
+)
+from ...runtime.language.parameters import coerced
+from ...runtime.limits import MAX_TAPS, check_rate
 from ...runtime.storage.files import PathLike
 from ...runtime.storage.fingerprint import fingerprint
-from ..design.responses import causal_filter, check_response, check_taps, delayed, effective_length, power_of_two
-from ..files.paths import fill_axes, load_paths, read_path
+from ..acoustics.elements import AcousticPath, Limit, Loudspeaker, PrimaryPath, Saturation, SecondaryPath
+from ..acoustics.microphones import ErrorMic, ReferenceMic
+from ..design.responses import as_matrix, check_taps, delayed, effective_length, filtered, never_instant, power_of_two
+from ..files.plant_files import read_plants
+from ..signal.curves import Curve
+from .measurement import measure
+
+Size = Annotated[float, Within(0, math.inf, above=True)]  # infinity switches its block off
+Decibels = Annotated[float, Within(-100, math.inf)]
+REALISTIC_SNR_DB, REALISTIC_LATENCY, FULL_SCALE = 40.0, 2, 1.0
+FEWEST_TAPS, MOST_TAPS = 256, 8192
 
 
-@dataclass(frozen=True, eq=False)
-class Plant:
-    """The paths are impulse responses. With several channels, ``primary`` is shaped (mic, reference, tap) and
-    ``secondary`` (mic, speaker, tap).
+class Heard(NamedTuple):
+    x: Signal
+    d: Signal
+    e: Signal
 
-    ``model`` is what a controller knows of the secondary path; it starts as an exact copy. ``taps`` is the control
-    filter's default length. ``speaker_eta2`` and ``primary_limit`` switch on a Loudspeaker and a Saturation block, and
-    ``sensor_noise`` is an RMS level at the error microphone. From ``change_at`` seconds the paths are ``changed``'s.
+
+class Change(NamedTuple):
+    at: float
+    to: Plant
+
+
+class Plant(Wiring):
+    """The acoustics around a controller. From the noise and the drive y, it gives what the microphones hear.
+
+    ``x`` is the reference microphone's signal, ``d`` the noise at the error microphone, and e = d - S*y its signal.
+
+    primary: The impulse response from the noise to the error microphone, or several as (mic, source, tap).
+    secondary: The one from the loudspeaker to the error microphone, or several as (mic, speaker, tap).
+    fs: Their sample rate in Hz.
+    name: What results call it.
+    model: The controller's copy of the secondary path. It starts exact.
+    taps: The default length of a control filter. 0 takes it from the primary path.
+    speaker_eta2: Makes the loudspeaker saturate: see Loudspeaker.
+    primary_limit: Makes the primary path saturate: see Saturation.
+    sensor_noise: The RMS of the error microphone's own noise.
+    reference_noise: The RMS of the reference microphone's own noise.
+    snr_db: Each microphone also adds noise that is this many dB below what it hears with no control.
+    drive_limit: The size at which the drive is clipped.
+    feedback: The path from the loudspeaker back to the reference microphone, or several as (reference, speaker, tap).
+    reference: The paths to the reference microphones, as (reference, source, tap). By default each hears one source.
+    recorded: A source that plays d, for a plant whose ``primary`` is None.
+    references: How many reference microphones such a plant has.
+    changes: Pairs of a time in seconds and the plant whose paths it has from then on: see ``changing``.
+    doubt: For a measured plant, the energy of its paths' errors against their own.
+    notes: What the user should know about how its paths were read.
+    wave_model: A room's wave model, which can give maps of the sound level.
+
+        g.heard, g.d, g.y = b.Plant([0, 0, 0.9], model, fs=4000)(g.x, g.e)
     """
 
-    primary: Array = field(repr=False)
-    secondary: Array = field(repr=False)
+    acoustic: ClassVar[bool] = True
+    primary: Any
+    secondary: Paths
     fs: float
     name: str = "plant"
-    model: Array = field(default=None, repr=False)  # type: ignore[arg-type]
-    taps: int = 0
-    speaker_eta2: float = math.inf
-    primary_limit: float = math.inf
-    sensor_noise: float = 0.0
-    changed: Plant | None = None
-    change_at: float | None = None
-    wave_model: Any = field(default=None, repr=False)  # a WaveModel, where the plant can give sound-level maps
+    model: Any = None
+    taps: Annotated[int, Within(0, MAX_TAPS)] = 0
+    speaker_eta2: Size = math.inf
+    primary_limit: Size = math.inf
+    sensor_noise: NonNegative = 0.0
+    reference_noise: NonNegative = 0.0
+    snr_db: Decibels = math.inf
+    drive_limit: Size = math.inf
+    feedback: Paths | None = None
+    reference: Paths | None = None
+    recorded: Element | None = None
+    references: Annotated[int, Within(1, MAX_TAPS)] = 1
+    changes: Any = ()
+    doubt: NonNegative = 0.0
+    notes: Any = ()
+    wave_model: Any = None
 
-    def __post_init__(self) -> None:
-        require(0 < self.fs <= MAX_RATE, f"the sample rate must be above 0 and at most {MAX_RATE} Hz.")
-        require(self.speaker_eta2 > 0 and self.primary_limit > 0, "speaker_eta2 and primary_limit must be above 0.")
-        require(0 <= self.sensor_noise < math.inf, "sensor noise is an RMS level, 0 or more.")
-        paths = {"primary": self.primary, "secondary": self.secondary, "model": self.model}
-        dimensions = 3 if np.ndim(self.primary) == 3 else 1
-        for name, given in paths.items():
-            path = np.array(self.secondary if given is None else given, float)
-            check_response(path, dimensions)
-            require(np.isfinite(path).all() and path.any(), f"the {name} path is all zeros, or holds NaN or infinity.")
-            path.flags.writeable = False
-            object.__setattr__(self, name, path)
-        require(
-            self.primary.shape[:-2] == self.secondary.shape[:-2] and self.model.shape[:-1] == self.secondary.shape[:-1],
-            f"the paths disagree on their channels: primary {self.primary.shape}, secondary {self.secondary.shape}.",
-        )
-        if not self.taps:
-            object.__setattr__(self, "taps", min(max(power_of_two(effective_length(self.primary, 1e-3)), 256), 8192))
-        check_taps(self.taps)
+    def check(self) -> None:
+        check_rate(self.fs)
+        self.model = self.secondary if self.model is None else self.model
+        for name in ("primary", "secondary", "model", "feedback", "reference"):
+            path = coerced(getattr(self, name), Paths | None, f"the {name} path")
+            require(path is None or path.any() or (name == "primary" and self.doubt), f"the {name} path is all zeros.")
+            check_taps(1 if path is None else path.shape[-1])
+            setattr(self, name, path)
+        require(self.primary is None or self.recorded is None, "give a primary path or a recording of d, not both.")
+        require(self.primary is not None or self.reference is None, "reference paths need a primary path.")
+        self._settle_channels()
+        longest = effective_length(self.secondary if self.primary is None else self.primary, 1e-3)
+        self.taps = self.taps or min(max(power_of_two(longest), FEWEST_TAPS), MOST_TAPS)
+        is_listed = isinstance(self.changes, tuple) and all(isinstance(change, Change) for change in self.changes)
+        require(is_listed and isinstance(self.notes, tuple), "changes and notes are tuples. Use changing(at, to).")
+        for _, to in self.changes:
+            require(to.fs == self.fs, f"a plant at {self.fs:g} Hz cannot change into one at {to.fs:g} Hz.")
+            require(to.channels == self.channels, "a plant cannot change its number of channels.")
+
+    def _settle_channels(self) -> None:
+        """With one channel, paths are plain impulse responses. With several, all are matrices."""
+        if self.primary is not None:
+            self.references = self.sources if self.reference is None else len(as_matrix(self.reference))
+        references, speakers, mics = self.channels
+        wanted = {
+            "primary": (mics, self.sources),
+            "model": (mics, speakers),
+            "secondary": (mics, speakers),
+            "feedback": (references, speakers),
+            "reference": (references, self.sources),
+        }
+        for name, shape in wanted.items():
+            if (path := getattr(self, name)) is not None:
+                found = as_matrix(path).shape[:2]
+                require(found == shape, f"the paths disagree on their channels: {name} has {found}, and needs {shape}.")
+                setattr(self, name, as_matrix(path) if max(*self.channels, *shape) > 1 else path.reshape(-1))
 
     @classmethod
     def from_files(
-        cls, primary: PathLike, secondary: PathLike, fs: float | None = None, *, stored_fs: float | None = None
+        cls,
+        primary: PathLike | None,
+        secondary: PathLike,
+        fs: float | None = None,
+        *,
+        stored_fs: float | None = None,
+        model: PathLike | None = None,
+        feedback: PathLike | None = None,
     ) -> Plant:
-        """Load both paths, as ``load_path`` does. ``fs`` may be left out if the files state it.
+        """Load its paths, as ``load_path`` does. ``fs`` may be left out if the files state it.
 
         For several channels, put ``{mic}`` and ``{reference}`` in the primary's name, and ``{mic}`` and ``{speaker}``
         in the secondary's: in the file's name, or where a variable or a column is chosen.
         """
-        names = str(primary), str(secondary)
-        if fs is None:
-            rates = {read_path(fill_axes(name, {})).fs or stored_fs for name in names} - {None}
-            if len(rates) != 1:
-                stated = f"are at {' and '.join(f'{rate:g}' for rate in sorted(filter(None, rates)))} Hz"
-                raise AntiphaseError(
-                    f"the paths {stated if rates else 'store no sample rate'}. Give the rate, with --fs."
-                )
-            fs = rates.pop()
-        assert fs is not None
-        require(0 < fs <= MAX_RATE, f"the sample rate must be above 0 and at most {MAX_RATE} Hz.")
-        first = load_paths(names[0], ("mic", "reference"), fs, stored_fs)
-        second = load_paths(names[1], ("mic", "speaker"), fs, stored_fs)
-        if first.shape[:2] == second.shape[:2] == (1, 1):
-            first, second = first[0, 0], second[0, 0]
-        return cls(first, second, fs, "measured")
+        plants = cls.set_from_files(primary, secondary, fs, stored_fs=stored_fs, model=model, feedback=feedback)
+        require(len(plants) == 1, f"{{fit}} gives {len(plants)} plants. Load them with Plant.set_from_files.")
+        return plants[0]
+
+    @classmethod
+    def set_from_files(
+        cls,
+        primary: PathLike | None,
+        secondary: PathLike,
+        fs: float | None = None,
+        *,
+        stored_fs: float | None = None,
+        **more: PathLike | None,
+    ) -> list[Plant]:
+        """A plant for each measurement of one device. ``{fit}`` stands for its number, as ``{mic}`` does."""
+        fits = read_plants({"primary": primary, "secondary": secondary, **more}, fs, stored_fs)
+        names = [f"fit {number}" for number in range(1, len(fits) + 1)] if len(fits) > 1 else ["measured"]
+        return [cls(paths.pop("primary", None), name=name, **paths) for name, paths in zip(names, fits, strict=True)]
+
+    def with_files(self, *, stored_fs: float | None = None, **names: PathLike | None) -> Plant:
+        """With some paths, such as ``model`` or ``feedback``, from files."""
+        paths, *others = read_plants(names, self.fs, stored_fs, may_delay=False)
+        require(not others, "{fit} needs --primary and --secondary.")
+        return self.but(**paths | {"notes": self.notes + paths["notes"]})
+
+    @property
+    def sources(self) -> int:
+        """How many channels the noise has."""
+        return self.references if self.primary is None else as_matrix(self.primary).shape[1]
+
+    @property
+    def channels(self) -> tuple[int, int, int]:
+        """How many references, loudspeakers and error microphones it has."""
+        mics, speakers, _ = as_matrix(self.secondary).shape
+        return self.references, speakers, mics
 
     @property
     def is_multichannel(self) -> bool:
-        return self.primary.ndim == 3
+        return max(self.channels) > 1
 
     @property
     def is_linear(self) -> bool:
-        return self.speaker_eta2 == self.primary_limit == math.inf
+        return not (self.drive_curves() or self.noise_curves())
 
-    def but(self, **changes: Any) -> Plant:
-        """A copy with some fields changed. The model stays as it is unless it is one of them."""
-        return replace(self, **changes)
+    def drive_curves(self) -> list[Curve]:
+        """What the drive passes on its way to the air."""
+        return _switched_on((Limit, self.drive_limit), (Loudspeaker, self.speaker_eta2))
+
+    def noise_curves(self) -> list[Curve]:
+        return _switched_on((Saturation, self.primary_limit))
+
+    def wire(self, g: Scope, noise: Signal, y: Signal) -> Heard:
+        references, _, mics = self.channels
+        played = through(self.drive_curves(), y)
+        if self.primary is None:
+            require(self.recorded, "this plant has no primary path, so it needs a recorded disturbance.")
+            g.d = self.recorded
+        else:
+            g.d = self._along(PrimaryPath, "primary", through(self.noise_curves(), noise))
+        error_mic = ErrorMic(self.sensor_noise, mics if self.is_multichannel else None, self.snr_db)
+        g.e = error_mic(g.d, self._along(SecondaryPath, "secondary", played))
+        sound = noise if self.reference is None else self._along(AcousticPath, "reference", noise)
+        if self.feedback is None and not self.reference_noise and self.snr_db == math.inf:
+            return Heard(sound, g.d, g.e)
+        returned = 0.0 if self.feedback is None else self._along(AcousticPath, "feedback", played)
+        g.x_heard = ReferenceMic(self.reference_noise, references if references > 1 else None, self.snr_db)(
+            sound, returned
+        )
+        return Heard(g.x_heard, g.d, g.e)
+
+    def _along(self, kind: type[AcousticPath], name: str, sound: Signal) -> Signal:
+        changes = [(at, getattr(to, name)) for at, to in self.changes if getattr(to, name) is not None]
+        paths = [getattr(self, name), *(path for _, path in changes)]
+        paths = list(map(never_instant, paths)) if name == "feedback" else paths
+        arrived = kind(paths[0], paths[1:] or None, [at for at, _ in changes] or None)(sound)
+        return arrived[0] if paths[0].ndim == 3 and not self.is_multichannel else arrived
+
+    def caption(self) -> str:
+        return self.name
 
     def with_latency(self, samples: float) -> Plant:
         """Converters that delay the output. The model includes them, as a measured one would."""
         require(samples >= 0, "a latency cannot be negative.")
-        later = self.changed.with_latency(samples) if self.changed else None
-        return self.but(secondary=delayed(self.secondary, samples), model=delayed(self.model, samples), changed=later)
+        paths = {name: getattr(self, name) for name in ("secondary", "model", "feedback")}
+        later = {name: delayed(path, samples) for name, path in paths.items() if path is not None}
+        return self.but(**later, changes=tuple(Change(at, to.with_latency(samples)) for at, to in self.changes))
 
     def with_model_error(
         self, gain: float = 1.0, delay: float = 0.0, noise_db: float | None = None, seed: int = 0
@@ -120,24 +253,57 @@ class Plant:
 
     def changing(self, at: float, to: Plant) -> Plant:
         """A plant whose true paths become those of ``to`` after ``at`` seconds. The controller is not told."""
-        require(to.fs == self.fs, f"a plant at {self.fs:g} Hz cannot change into one at {to.fs:g} Hz.")
-        return self.but(changed=to, change_at=at)
+        require(isinstance(to, Plant), "a plant changes into another Plant.")
+        at = coerced(at, NonNegative, "the time of a change")
+        changes = [*self.changes, Change(at, to.but(changes=())), *(later for later in to.changes if later.at > at)]
+        return self.but(changes=tuple(sorted(changes, key=lambda change: change.at)))
+
+    def realistic(self) -> Plant:
+        """With ordinary imperfections: microphone noise 40 dB down, two samples of latency, a drive that is clipped at
+        full scale, and a model that is measured through that noise."""
+        limits = {"snr_db": min(self.snr_db, REALISTIC_SNR_DB), "drive_limit": min(self.drive_limit, FULL_SCALE)}
+        plant = self.with_latency(REALISTIC_LATENCY).but(**limits)
+        return plant.but(model=plant.measured().model)
+
+    def measured(self) -> Plant:
+        """This plant as its own microphones show it. Controllers, trainers and designers get nothing else."""
+        return measure(self)
+
+    def imperfections(self) -> list[str]:
+        """What sets it apart from an ideal plant."""
+        found = {
+            "microphone noise": self.sensor_noise or self.reference_noise or self.snr_db < math.inf,
+            "an inexact model": not np.array_equal(self.model, self.secondary),
+            "a drive limit": self.drive_limit < math.inf,
+            "saturation": min(self.speaker_eta2, self.primary_limit) < math.inf,
+            "acoustic feedback": self.feedback is not None,
+            "a recorded disturbance": self.primary is None,
+            "paths that change": self.changes,
+        }
+        return [name for name, is_present in found.items() if is_present]
 
     def disturbance(self, x: Array) -> Array:
-        """The noise at the microphone for a whole clip. For training, where ``d`` is measured with the control off."""
-        return causal_filter(self.primary, self.radiated(x))
+        """The noise at the error microphone for a whole clip, with a column for each channel if there are several."""
+        require(self.primary is not None, "this plant has no primary path.")
+        d = filtered(self.primary, self.radiated(np.asarray(x, float)))
+        return d if self.is_multichannel else d.reshape(-1)
 
     def radiated(self, x: Array) -> Array:
-        return x if self.primary_limit == math.inf else self.primary_limit * np.tanh(x / self.primary_limit)
+        return through([curve.applied for curve in self.noise_curves()], x)
 
     def loudspeaker(self, y: Array) -> Array:
-        if self.speaker_eta2 == math.inf:
-            return y
-        return np.sqrt(self.speaker_eta2 * np.pi / 2) * scipy.special.erf(y / np.sqrt(2 * self.speaker_eta2))
-
-    def loudspeaker_slope(self, y: Array) -> Array:
-        return np.exp(-(y**2) / (2 * self.speaker_eta2))
+        return through([curve.applied for curve in self.drive_curves()], y)
 
     def training_key(self) -> str | None:
         """Equal for plants on which training gives the same result."""
-        return fingerprint(self.primary, self.model, float(self.fs), self.speaker_eta2, self.primary_limit)
+        return fingerprint(self.but(name="", taps=1, changes=(), notes=(), wave_model=None))
+
+
+def through(steps: list[Any], value: Any) -> Any:
+    for step in steps:
+        value = step(value)
+    return value
+
+
+def _switched_on(*curves: tuple[Any, float]) -> list[Curve]:
+    return [kind(size) for kind, size in curves if size < math.inf]

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime import Array, Part, dot, element, flat, irfft_into, rfft_into, scratch, state, unchecked
+from ...runtime import Array, Index, Part, dot, element, flat, irfft_into, rfft_into, scratch, state, unchecked
 from ..design.responses import power_of_two
 
 LONGEST_DIRECT = 512
@@ -33,7 +33,7 @@ class Direct(Part):
     """``window`` holds ``reach`` old samples of each input and then the present block, oldest first."""
 
     window: Array = state()
-    position: int = state(0)
+    position: Index = state(0)
     y: Array = scratch()
     piece: Array = scratch()
 
@@ -139,7 +139,7 @@ class Partitioned(Direct):
     """Spectra have their real and imaginary parts apart, so that the products vectorise."""
 
     history: Array = state()
-    newest: int = state(0)
+    newest: Index = state(0)
     ahead: Array = scratch()
     spectrum: Array = scratch()
     total: Array = scratch()

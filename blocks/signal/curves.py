@@ -26,6 +26,10 @@ class Curve(Block):
     def output(self, x: Real[Value]) -> Value:
         return self.each(x)
 
+    def applied(self, values: Array) -> Array:
+        """To a whole array, outside any graph."""
+        return self.process(values.ravel()).reshape(values.shape)
+
     def each(self, x: Value) -> Value:
         for k in range(len(self.y)):
             self.y[k] = self.curve(element(x, k))

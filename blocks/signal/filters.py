@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,8 +10,13 @@ from ...runtime import (
     Array,
     Block,
     Context,
+    Count,
     Element,
+    Sample,
+    Scope,
+    Signal,
     Value,
+    Wiring,
     derived,
     flat,
     like,
@@ -21,7 +26,7 @@ from ...runtime import (
 )
 from ..design.responses import check_taps
 from .convolver import Direct, convolver
-from .delays import Delayed
+from .delays import Delay, Delayed
 
 
 class FIR(Block):
@@ -85,6 +90,11 @@ class MatrixFIR(FIR):
         self._prepare(context, self.response, (len(self.response), *columns_for(context, self.response.shape[1])))
 
 
+def path_filter(path: Array) -> FIR:
+    """For one impulse response, or a matrix of them."""
+    return (MatrixFIR if path.ndim == 3 else FIR)(path)
+
+
 def columns_for(context: Context, inputs: int) -> tuple[int, ...]:
     """The shape of ``x`` after its first axis, which must have a place for each input of a matrix of filters."""
     found, *columns = context.shape("x") or (1,)
@@ -133,3 +143,37 @@ class VariableFIR(Block):
                 self.loaded[:], self.is_loaded = taps, True
                 self.convolver.load(self.loaded)
                 break
+
+
+class _Ramp(Block):
+    """From 0 to 1 over each frame of ``taps``, along half a cosine."""
+
+    values: Array = derived()
+    age: int = state(-1)
+
+    def setup(self, context: Context) -> None:
+        hop = context.wire_type("taps").hop or 1
+        self.values = np.sin(np.pi / 2 * np.arange(1, hop + 1) / hop) ** 2
+
+    def output(self, taps: Value) -> Sample:
+        self.age = self.age + 1 if self.age + 1 < len(self.values) else 0
+        return self.values[self.age]
+
+    def caption(self) -> str:
+        return "ramp"
+
+
+class FadingFIR(Wiring):
+    """A VariableFIR that makes no click: over each frame, it fades from the last frame's taps to the present ones.
+
+    hop: The samples in a frame of ``taps``.
+
+        g.y = b.FadingFIR(64)(g.x, g.frame)
+    """
+
+    adaptation_inputs: ClassVar[tuple[str, ...]] = ("taps",)
+    hop: Count
+
+    def wire(self, g: Scope, x: Signal, taps: Signal) -> Signal:
+        g.old, g.new = VariableFIR()(x, Delay(self.hop)(taps)), VariableFIR()(x, taps)
+        return g.old + _Ramp()(taps) * (g.new - g.old)

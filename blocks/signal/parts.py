@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime import Array, Part, dot, element, require, scratch, state, unchecked
+from ...runtime import Array, Index, Part, dot, element, require, scratch, state, unchecked
 from ...runtime.limits import MAX_VALUES
 
 TINY = 1e-30  # keeps 0/0 out of a ratio of powers. It is below any sound's, and float32 can hold it
@@ -28,7 +28,7 @@ class DelayLine(Part):
     """
 
     samples: Array = state()
-    position: int = state(0)
+    position: Index = state(0)
 
     def __init__(self, length: int, example: Any = 0.0) -> None:
         _check_length(length, np.size(example))
@@ -62,7 +62,7 @@ class ChannelLines(Part):
     """A delay line for each element of a wire, so that each channel's past is one slice."""
 
     samples: Array = state()
-    position: int = state(0)
+    position: Index = state(0)
 
     def __init__(self, length: int, channels: int) -> None:
         _check_length(length, channels)

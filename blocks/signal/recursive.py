@@ -3,10 +3,31 @@
 from __future__ import annotations
 
 import numpy as np
+import scipy
 
-from ...runtime import Array, Block, Context, Element, Rows, Value, derived, element, like, scratch, state
-from ..design.responses import check_fraction, check_sections
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Element,
+    Positive,
+    Real,
+    Rows,
+    Scope,
+    Signal,
+    Value,
+    Wiring,
+    derived,
+    element,
+    like,
+    sample_rate,
+    scratch,
+    state,
+)
+from ..design.responses import check_fraction, check_sections, plays_dc
 from .delays import Delayed
+
+RUMBLE_HZ = 4.0
 
 
 class IIR(Block):
@@ -97,3 +118,66 @@ class Biquads(Block):
         sooner = np.array(self.sos)
         sooner[late[0], :3] = np.roll(sooner[late[0], :3], -1)
         return Delayed(self.but(sos=sooner))
+
+
+class Feedback(Wiring):
+    """A filter as a feedback controller: y = K e. Its input is called e, so a system wires it to the error microphone.
+
+    block: The filter K.
+
+        g.y = b.Feedback(b.IIR([0.1], [1, -0.9]))(g.e)
+    """
+
+    block: Element
+
+    def wire(self, g: Scope, e: Signal) -> Signal:
+        return self.block(e)
+
+    def caption(self) -> str:
+        return self.block.caption()
+
+
+class DCBlocker(Block):
+    """Takes the offset out of each element of x: y = x - A(A(x)), where A is a running average.
+
+    An average of an average leaves a tone almost untouched: its error falls as the square of the frequency. Each starts
+    as the plain mean so far, so an offset is gone from the first sample.
+
+    seconds: The memory of each average.
+
+        g.y = b.DCBlocker()(g.x)
+    """
+
+    seconds: Positive = 0.3
+    memory: float = derived()
+    count: float = state(0.0)
+    mean: Array = state()
+    offset: Array = state()
+    y: Array = scratch()
+
+    def setup(self, context: Context) -> None:
+        self.memory = max(self.seconds * context.fs, 1.0)
+        self.mean, self.offset, self.y = np.zeros((3, context.length("x")))
+        context.produce(context.shape("x"))
+
+    def output(self, x: Real[Value]) -> Value:
+        self.count = min(self.count + 1, self.memory)
+        rate = 1 / self.count
+        for k in range(len(self.y)):
+            self.mean[k] += rate * (element(x, k) - self.mean[k])
+            self.offset[k] += rate * (self.mean[k] - self.offset[k])
+            self.y[k] = element(x, k) - self.offset[k]
+        return like(self.y, x)
+
+
+def centred(model: Array, signal: Signal) -> Signal:
+    """Without its offset, unless the loudspeaker that has this model could cancel one."""
+    return signal if plays_dc(model) else DCBlocker()(signal)
+
+
+def audible(g: Scope, model: Array, signal: Signal) -> Signal:
+    """The same for a signal that is only learned from. A plain high-pass forgets a thump sooner."""
+    fs = sample_rate(g)
+    return (
+        signal if plays_dc(model) else IIR(*scipy.signal.butter(1, min(RUMBLE_HZ, fs / 16), "highpass", fs=fs))(signal)
+    )

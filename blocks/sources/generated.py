@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import scipy
@@ -24,12 +24,16 @@ from ...runtime import (
     Wiring,
     Within,
     derived,
+    like,
     require,
+    scratch,
     state,
 )
 from ...runtime.language.parameters import finite_array
+from ...runtime.limits import MAX_SECONDS
 
 PAGE = 4096
+WORD = 0xFFFFFFFF
 
 
 @functools.lru_cache(maxsize=32)  # a chunk seldom ends where a page does
@@ -64,6 +68,40 @@ class WhiteNoise(Source):
         width = self.channels or 1
         noise = self.level * white_samples(self.seed, start * width, count * width)
         return noise.reshape(count, width) if self.channels else noise
+
+
+class PseudoNoise(Block):
+    """Uniform white noise from a 32-bit xorshift generator, so that exported code makes the very same samples.
+
+    level: Its RMS.
+    channels: Makes it a vector of this many independent noises.
+
+        g.y = b.PseudoNoise(0.1)
+
+    Source: Marsaglia, "Xorshift RNGs".
+    """
+
+    level: Finite = 1.0
+    channels: Count | None = None
+    example: Any = derived()
+    word: int = state()
+    y: Array = scratch()
+
+    def setup(self, context: Context) -> None:
+        self.word, self.y, self.example = (
+            context.seed % WORD + 1,
+            np.zeros(self.channels or 1),
+            np.zeros(self.channels or ())[()],
+        )
+        context.produce(self.channels)
+
+    def output(self) -> Value:
+        for k in range(len(self.y)):
+            word = self.word ^ (self.word << 13) & WORD
+            word ^= word >> 17
+            self.word = word ^ (word << 5) & WORD
+            self.y[k] = self.level * math.sqrt(12.0) * (self.word / WORD - 0.5)
+        return like(self.y, self.example)
 
 
 class PinkNoise(Source):
@@ -174,18 +212,23 @@ class Burst(Block):
 
     start: Finite
     stop: float = math.inf
-    fs: float = derived()
+    first: int = derived()
+    end: int = derived()
+    last_edge: int = derived()
     now: int = state(0)
 
     def check(self) -> None:
         require(self.start <= self.stop, "a burst must start before it stops.")
 
     def setup(self, context: Context) -> None:
-        self.fs = context.fs
+        self.first, end = (math.ceil(min(max(time, 0), MAX_SECONDS) * context.fs) for time in (self.start, self.stop))
+        self.last_edge = self.first if self.stop > MAX_SECONDS else end
+        self.end = self.last_edge + (self.stop > MAX_SECONDS)
 
     def output(self, x: Value) -> Value:
-        self.now += 1
-        return (1.0 if self.start * self.fs <= self.now - 1 < self.stop * self.fs else 0.0) * x
+        gain = 1.0 if self.first <= self.now < self.end else 0.0
+        self.now = min(self.now + 1, self.last_edge)  # so that no counter overflows
+        return gain * x
 
     def caption(self) -> str:
         return f"Burst {self.start:g}-{self.stop:g} s"

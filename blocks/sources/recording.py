@@ -9,9 +9,9 @@ import numpy as np
 
 from ...runtime import Array, Context, Count, Positive, Reals, Source, derived, require
 from ...runtime.language.parameters import coerced, finite_array
-from ..files.arrays import full_scale
 from ..files.selection import Selection
-from ..files.sound import Sound, conditioned, open_sound
+from ..files.series import full_scale
+from ..files.sound import Channels, Sound, conditioned, decode, open_sound
 
 
 class NoiseSource(Source):
@@ -22,8 +22,9 @@ class NoiseSource(Source):
     sound: A file's name, or an array with a row for each sample. Rows may be vectors or matrices, and complex.
     band: The pair (low, high) in Hz, for a causal Butterworth band-pass of order 4.
     level: Scales the result to this RMS.
-    channel: Which channel, from 1. The default is a file's first, and all of an array's.
+    channel: Which channel, from 1, or a list of them. The default is a file's first, and all of an array's.
     fs: The rate in Hz of an array, or of a file that stores none.
+    label: What results call it. The default is the file's name.
 
         g.y = b.NoiseSource("fan.wav", band=(50, 1500))
     """
@@ -31,8 +32,9 @@ class NoiseSource(Source):
     sound: Any
     band: tuple[float, float] | None = None
     level: Positive | None = None
-    channel: Count | None = None
+    channel: Any = None
     fs: Positive | None = None
+    label: str = ""
     samples: Any = derived()
     gain: float = derived()
 
@@ -41,6 +43,10 @@ class NoiseSource(Source):
             band = coerced(self.band, Reals, "a band")
             require(len(band) == 2, "a band is (low, high), in Hz.")
             self.band = (float(band[0]), float(band[1]))
+        if isinstance(self.channel, list | tuple | range):
+            self.channel = tuple(coerced(number, Count, "a channel") for number in self.channel) or None
+        else:
+            self.channel = coerced(self.channel, Count | None, "the channel")
         if self.is_file:
             Selection.parse(self.sound)
             return
@@ -48,7 +54,7 @@ class NoiseSource(Source):
         array = np.asarray(self.sound)
         array = array[0] if array.ndim == 2 and len(array) == 1 else array  # a row, as MATLAB saves one
         if array.ndim == 2 and self.channel is not None:
-            require(self.channel <= array.shape[1], f"the array's channels are 1 to {array.shape[1]}.")
+            require(np.max(self.channel) <= array.shape[1], f"the array's channels are 1 to {array.shape[1]}.")
         self.sound = array if array.dtype.kind == "c" else full_scale(array)
 
     @property
@@ -57,21 +63,31 @@ class NoiseSource(Source):
 
     @property
     def name(self) -> str:
-        return Path(self.sound).name if self.is_file else "array"
+        return self.label or (Path(self.sound).name if self.is_file else "array")
 
     def caption(self) -> str:
-        return self.name if self.is_file else "NoiseSource"
+        return self.name if self.is_file or self.label else "NoiseSource"
+
+    def with_channels(self, count: int | None) -> NoiseSource:
+        """A file with no channel chosen gives all that it has, which must be ``count`` if that is above 1."""
+        if not self.is_file or self.channel or Selection.parse(self.sound).numbers or count == 1:
+            return self
+        found = decode(Selection.parse(self.sound), None, self.fs).channels
+        require(count in (None, found), f"{self.name} has {found} channel(s), and this plant needs {count}.")
+        return self.but(channel=range(1, found + 1)) if found > 1 else self
 
     def load(self, fs: float) -> Array:
         """The whole recording at a rate, as a graph would get it."""
         samples, gain = self._prepare(fs)
         return gain * samples[:]
 
-    def _prepare(self, fs: float) -> tuple[Array | Sound, float]:
+    def _prepare(self, fs: float) -> tuple[Array | Sound | Channels, float]:
         if self.is_file:
-            sound = open_sound(self.sound, fs, self.channel, self.fs, self.band)
+            is_several = isinstance(self.channel, tuple)
+            opened = [open_sound(self.sound, fs, n, self.fs, self.band) for n in np.ravel(self.channel).tolist()]
+            sound = Channels(opened) if is_several else opened[0]
             return sound, self.level / sound.rms if self.level else 1.0
-        samples = self.sound[:, self.channel - 1] if self.sound.ndim == 2 and self.channel else self.sound
+        samples = self.sound[:, np.subtract(self.channel, 1)] if self.sound.ndim == 2 and self.channel else self.sound
         if self.band or self.fs not in (None, fs):
             require(samples.dtype.kind != "c", "a complex array cannot be resampled or band-passed.")
             samples = np.apply_along_axis(

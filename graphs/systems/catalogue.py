@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ... import blocks as b
 from ...blocks.adaptive.lms import PEAK_MEMORY_SECONDS
+from ...blocks.design.responses import power_of_two
+from ...blocks.signal.filters import path_filter
 from ...runtime import AntiphaseError, Element, Scope, Signal, Wiring, require
 from ...runtime.errors import suggestion
+from ..user_code import load_named
+from .designs import design_as_system, is_design
 from .hybrid import ASLFxLMS, Hybrid, NetworkControl
-from .self_tuning import self_tuning
+from .self_tuning import self_tuning, suitable_taps
+from .system import System
 from .vmd_gbdt import VMDGBDT
 
 DEFAULT_SYSTEM = "self-tuning"
+RLS_PRODUCTS_PER_SECOND = 4e9  # about real time
 
 
 class Guarded(Wiring):
@@ -32,6 +38,10 @@ class Guarded(Wiring):
         return self.controller.caption()
 
 
+def _guarded(kind: Callable[[b.TrainedModel], Element]) -> Callable[..., Element]:
+    return lambda trained, model: Guarded(kind(trained), model)
+
+
 def _fxlms(plant: b.Plant, taps: int) -> Element:
     if plant.is_multichannel:
         return b.MultichannelFxLMS(plant.model, taps, normalised=True, memory=PEAK_MEMORY_SECONDS)
@@ -46,56 +56,88 @@ def _fxnlms(plant: b.Plant, taps: int) -> Element:
     )
 
 
+def _asl_fxlms(plant: b.Plant, taps: int) -> Element:
+    return ASLFxLMS(plant.model, taps, limit=plant.drive_limit)
+
+
+def _hybrid(plant: b.Plant, trained: b.TrainedModel) -> Element:
+    return Hybrid(trained, plant.model, limit=plant.drive_limit)
+
+
 def _wiener(trained: b.TrainedModel) -> Element:
-    return (b.MatrixFIR if trained.plant.is_multichannel else b.FIR)(trained.arrays["weights"])
+    return path_filter(trained.arrays["weights"])
 
 
-@dataclass(frozen=True)
-class NamedSystem:
-    """``controller`` takes any of plant, model, taps and trained.
-
-    ``training`` names the kind of model that it needs.
-    """
-
-    summary: str
-    controller: Callable[..., Element]
-    training: str | None = None
-    multichannel: bool = False
+def _affordable_taps(plant: b.Plant) -> int:
+    """The cost of RLS grows as the square of its taps."""
+    return min(plant.taps, power_of_two((RLS_PRODUCTS_PER_SECOND / plant.fs) ** 0.5) // 2)
 
 
-SYSTEMS = {
-    DEFAULT_SYSTEM: NamedSystem("a long Wiener filter that follows the plant (the default)", self_tuning, None, True),
-    "fxlms": NamedSystem("filtered-x LMS", _fxlms, None, True),
-    "fxnlms": NamedSystem("normalised filtered-x LMS", _fxnlms, None, True),
-    "wiener": NamedSystem("one fixed filter, designed on training sound", _wiener, "wiener", True),
-    "asl-fxlms": NamedSystem("the duct paper's adaptive self-loading FxLMS", ASLFxLMS),
-    "cnn-gru": NamedSystem("the duct paper's network, with no adaptation", NetworkControl, "cnn-gru"),
-    "hybrid": NamedSystem("the duct paper's ASL-FxLMS + CNN-GRU", Hybrid, "cnn-gru"),
-    "vmd-gbdt": NamedSystem("the room paper's classifier and bank of boosted trees", VMDGBDT, "vmd-gbdt"),
-    "fxrls": NamedSystem("filtered-x recursive least squares", b.FxRLS),
-    "fxrmc": NamedSystem("filtered-x recursive maximum correntropy", b.FxRMC),
-    "fxgmn": NamedSystem("filtered-x generalised mixed norm", b.FxGMN),
-    "flann": NamedSystem("a functional-link network", b.FLANN),
-    "gfanc-kalman": NamedSystem(
-        "a CNN that switches the bands of a fixed filter",
-        lambda trained, model: Guarded(b.GFANC(trained), model),
-        "gfanc-kalman",
+def _learned(name: str, make: Callable[..., Element], summary: str, trainer: str, **more: Any) -> System:
+    return System(name, make, summary, more.pop("training", name), trainer, **more)
+
+
+_NETWORK, _RIVAL = "cnn_gru.training:train_cnn_gru", "regressors.rival_training:train_rival"
+_LISTED = (
+    System(
+        DEFAULT_SYSTEM,
+        self_tuning,
+        "a long Wiener filter that follows the plant (the default)",
+        multichannel=True,
+        taps=suitable_taps,
     ),
-    "danc": NamedSystem("a small Deep ANC network", lambda trained, model: Guarded(b.DANC(trained), model), "danc"),
-    "random-forest": NamedSystem("a Wiener filter reshaped by a random forest", b.RegressorControl, "random-forest"),
-    "svm": NamedSystem("a Wiener filter reshaped by a support-vector machine", b.RegressorControl, "svm"),
-    "ann": NamedSystem("a Wiener filter reshaped by a perceptron", b.RegressorControl, "ann"),
-}
+    System("fxlms", _fxlms, "filtered-x LMS", multichannel=True),
+    System("fxnlms", _fxnlms, "normalised filtered-x LMS", multichannel=True),
+    _learned(
+        "wiener", _wiener, "one fixed filter, designed on training sound", "clips:train_wiener", multichannel=True
+    ),
+    System("asl-fxlms", _asl_fxlms, "the duct paper's adaptive self-loading FxLMS"),
+    _learned("cnn-gru", NetworkControl, "the duct paper's network, with no adaptation", _NETWORK),
+    _learned("hybrid", _hybrid, "the duct paper's ASL-FxLMS + CNN-GRU", _NETWORK, training="cnn-gru"),
+    _learned(
+        "vmd-gbdt",
+        VMDGBDT,
+        "the room paper's classifier and bank of boosted trees",
+        "regressors.bank_training:train_bank",
+    ),
+    System("fxrls", b.FxRLS, "filtered-x recursive least squares", taps=_affordable_taps),
+    System("fxrmc", b.FxRMC, "filtered-x recursive maximum correntropy", taps=_affordable_taps),
+    System("fxgmn", b.FxGMN, "filtered-x generalised mixed norm"),
+    System("flann", b.FLANN, "a functional-link network"),
+    _learned(
+        "gfanc-kalman",
+        _guarded(b.GFANC),
+        "a CNN that switches the bands of a fixed filter",
+        "gfanc.training:train_gfanc",
+    ),
+    _learned("danc", _guarded(b.DANC), "a small Deep ANC network", "danc.training:train_danc"),
+    _learned("random-forest", b.RegressorControl, "a Wiener filter reshaped by a random forest", _RIVAL),
+    _learned("svm", b.RegressorControl, "a Wiener filter reshaped by a support-vector machine", _RIVAL),
+    _learned("ann", b.RegressorControl, "a Wiener filter reshaped by a perceptron", _RIVAL),
+)
+SYSTEMS = {entry.name: entry for entry in _LISTED}
 
 
-def named_system(name: str, plant: b.Plant) -> NamedSystem:
-    if name not in SYSTEMS:
+def as_system(which: Any) -> System:
+    """From a name, ``"my_file.py:name"``, a design's folder, a block, a graph, a class or a function."""
+    if isinstance(which, System):
+        return which
+    if isinstance(which, str | Path) and which not in SYSTEMS and is_design(which):
+        return design_as_system(which)
+    if not isinstance(which, str):
+        return System.own(getattr(which, "__name__", type(which).__name__), which)
+    if ".py:" in which:
+        return System.own(which, load_named(which))
+    if which not in SYSTEMS:
         raise AntiphaseError(
-            f"there is no system '{name}'.{suggestion(name, SYSTEMS)} Name your own as my_file.py:name."
+            f"there is no system '{which}'.{suggestion(which, SYSTEMS)} Name your own as my_file.py:name."
         )
-    several = ", ".join(other for other, entry in SYSTEMS.items() if entry.multichannel)
+    return SYSTEMS[which]
+
+
+def check_channels(system: System, plant: b.Plant) -> None:
+    several = ", ".join(name for name, entry in SYSTEMS.items() if entry.multichannel)
     require(
-        SYSTEMS[name].multichannel or not plant.is_multichannel,
-        f"{name} has one channel. For this plant, use one of {several}.",
+        system.multichannel or not plant.is_multichannel,
+        f"{system.name} has one channel. For this plant, use one of {several}.",
     )
-    return SYSTEMS[name]

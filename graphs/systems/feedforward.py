@@ -2,50 +2,55 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from ... import blocks as b
+from ...blocks.plants.plant import through
+from ...blocks.signal.filters import path_filter
 from ...runtime import Element, Signal, require
 from ..graph import Graph
-
-
-def as_source(noise: Any) -> Element:
-    """A source as it is; a file or an array through NoiseSource."""
-    return noise if isinstance(noise, Element) else b.NoiseSource(noise)
+from .inputs import as_source, staged
 
 
 def feedforward(
-    noise: Any, plant: b.Plant, controller: Element, *, at_reference: Any = None, at_error: Any = None
+    noise: Any,
+    plant: b.Plant,
+    controller: Element,
+    *,
+    at_reference: Any = None,
+    at_error: Any = None,
+    neutralised: bool = False,
 ) -> Graph:
-    """A graph with the signals x (reference), d (noise at the microphone), y (all that is sent) and e = d - S*y.
+    """A graph with the signals x (the noise), d (its sound at the microphone), y (all that is sent) and e = d - S*y.
 
     The controller has an input ``x``, an input ``e``, or both, and is wired to nothing else. ``at_reference`` and
-    ``at_error`` are interference that only that sensor picks up; it is no part of x or e.
+    ``at_error`` are interference that only that microphone picks up; it is no part of x or e. With ``neutralised``, the
+    plant's acoustic feedback, as it was measured, is taken off the reference.
     """
-    g, changed = Graph(plant.fs), plant.changed
-    g.x = as_source(noise)
-    radiated = g.x if plant.primary_limit == math.inf else b.Saturation(plant.primary_limit)(g.x)
-    g.d = b.PrimaryPath(plant.primary, changed and changed.primary, plant.change_at)(radiated)
-
     ports = controller.interface().inputs
     require(
         ports.keys() <= {"x", "e"},
         f"a controller's inputs are x and e, and {type(controller).__name__} has {', '.join(ports)}.",
     )
-    sensed = {
-        "x": g.x if at_reference is None else g.x + at_reference,
-        "e": g.e if at_error is None else g.e + at_error,
-    }
+    g = Graph(plant.fs)
+    g.x, g._plant = staged(noise, plant)
+    x, _, e = g._plant.wire(g, g.x, g.y)
+    sensed = {"x": _with(x, at_reference), "e": _with(e, at_error)}
+    if neutralised and (known := g._plant.measured()).feedback is not None:
+        g.x_clean = without_feedback(known, sensed["x"], g.y)
+        sensed["x"] = g.x_clean
     g.y = controller(**{port: sensed[port] for port in ports})
-
-    played = _loudspeakers(plant, g.y)
-    anti = b.SecondaryPath(plant.secondary, changed and changed.secondary, plant.change_at)(played)
-    g.e = b.ErrorMic(plant.sensor_noise, len(plant.secondary) if plant.is_multichannel else None)(g.d, anti)
     return g
 
 
-def _loudspeakers(plant: b.Plant, y: Signal) -> Signal:
-    if plant.speaker_eta2 == math.inf:
-        return y
-    return b.Loudspeaker(plant.speaker_eta2)(y)
+def without_feedback(known: b.Plant, x: Signal, y: Signal) -> Signal:
+    assert known.feedback is not None
+    return x - path_filter(known.feedback)(through(known.drive_curves(), y))
+
+
+def _with(heard: Signal, interference: Any) -> Signal:
+    return (
+        heard
+        if interference is None
+        else heard + (interference if isinstance(interference, Signal) else as_source(interference))
+    )

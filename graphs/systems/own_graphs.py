@@ -9,12 +9,13 @@ import numpy as np
 from ... import blocks as b
 from ...runtime import Element, sample_rate
 from ...runtime.language.flatten import flatten
+from ...runtime.storage.fingerprint import fingerprint
 from ..graph import Graph, replace
+from .feedforward import feedforward
 
 
 def block_behind(graph: Graph, name: str) -> Element | None:
-    netlist = flatten(graph)
-    instance = netlist.wirings.get(name) or netlist.primitives.get(name)
+    instance = flatten(graph).instance(name)
     return instance.block if instance else None
 
 
@@ -34,25 +35,13 @@ def with_noise(graph: Graph, source: Element) -> Graph:
 
 
 def has_plant(graph: Graph, plant: b.Plant) -> bool:
-    """Whether a graph runs at this plant's rate, through its paths, with its noise and saturation."""
+    """Whether a graph runs at this plant's rate, and has each of its acoustic blocks."""
+    is_alike = sample_rate(graph) == plant.fs and np.array_equal(plant.model, plant.secondary)
+    return is_alike and _acoustics(feedforward([0.0], plant, b.Gain(0))) <= _acoustics(graph)
+
+
+def _acoustics(graph: Graph) -> set[str | None]:
     netlist = flatten(graph)
-    blocks = [instance.block for instance in (*netlist.wirings.values(), *netlist.primitives.values())]
-
-    def has(kind: type, name: str, value: Any) -> bool:
-        return any(isinstance(block, kind) and np.array_equal(getattr(block, name), value) for block in blocks)
-
-    return (
-        sample_rate(graph) == plant.fs
-        and has(b.PrimaryPath, "response", plant.primary)
-        and has(b.SecondaryPath, "response", plant.secondary)
-        and has(b.PrimaryPath, "change_at", plant.changed and (plant.change_at,))
-        and (not plant.sensor_noise or has(b.ErrorMic, "noise", plant.sensor_noise))
-        and (plant.speaker_eta2 == np.inf or has(b.Loudspeaker, "eta2", plant.speaker_eta2))
-        and (plant.primary_limit == np.inf or has(b.Saturation, "limit", plant.primary_limit))
-        and np.array_equal(plant.model, plant.secondary)
-    )
-
-
-def same_plant(one: b.Plant, other: b.Plant) -> bool:
-    keys = ((p.training_key(), p.secondary.tobytes(), p.sensor_noise, p.change_at) for p in (one, other))
-    return len(set(keys)) == 1
+    blocks = [i.block for i in (*netlist.wirings.values(), *netlist.primitives.values()) if i.block.acoustic]
+    bare = (block for block in blocks if not isinstance(block, b.ErrorMic) or block.noise or block.snr_db < np.inf)
+    return {fingerprint(type(block).__name__, block.parameters() | {"fs": None}) for block in bare}

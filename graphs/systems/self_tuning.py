@@ -1,4 +1,4 @@
-"""The default controller: a long Wiener filter, designed again when the plant or the noise has changed."""
+"""The default controller: a long Wiener filter, designed again and again for the plant and the noise as they are."""
 
 from __future__ import annotations
 
@@ -6,42 +6,104 @@ import math
 from typing import ClassVar
 
 import numpy as np
+import scipy
 
 from ... import blocks as b
 from ...blocks.adaptive.clipping import speaker_limit
-from ...blocks.design.responses import power_of_two
+from ...blocks.design.responses import as_matrix, check_model, impulse_response, power_of_two
 from ...blocks.design.spectral import LARGEST_MULTICHANNEL, expected_spectra
-from ...runtime import Array, Scope, Signal, Wiring, sample_rate
+from ...blocks.plants.plant import Size
+from ...blocks.signal.recursive import audible, centred
+from ...runtime import Array, Count, Fraction, Paths, Reals, Scope, Signal, Wiring, sample_rate
 
 SIZES = (256, 512, 1024, 2048, 4096, 8192, 16384)
-ENOUGH_DB = -60.0
-WINDOW_HOPS = 8
+ENOUGH_DB, NEAR_DB = -60.0, 0.5
+HOP_SECONDS = 0.05
+FRAME_SECONDS, FRAME_PATHS, MOST_HOPS = 1.0, 7, 64  # the tracker's frame: in seconds, in lengths of a path, in hops
+SPARE_SHARE, SPARE_TAPS = 8, 16  # a path may grow by an eighth, and a little more
+SPECTRUM_SECONDS = 4.0
+WANDER_HZ = (8.0, 160.0)  # the probe is x, with each of its frequencies moved by about this much
 
 
 class SelfTuning(Wiring):
-    """``primary_model`` and ``model`` are the two paths as measured before the run. ``eta2`` is the loudspeaker's
-    curve, and ``spectrum`` the noise spectrum to start from."""
+    """A PlantTracker follows both paths, a WienerDesigner turns them into a filter, and a Throttle stops any harm.
+
+    model: The secondary path as it was measured.
+    taps: The length of the control filter.
+    primary_model: The primary path as it was measured. Without it, it learns from the noise alone.
+    spectrum: The noise's power spectrum to expect. The default is that of varied generated noise.
+    eta2: The loudspeaker's curve, which it undoes.
+    limit: The largest drive.
+    doubt: The energy of the models' errors, against their own.
+    references: How many there are, if ``primary_model`` does not say.
+    """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("e",)
-    primary_model: Array
-    model: Array
-    taps: int
-    spectrum: Array
-    eta2: float = math.inf
+    model: Paths
+    taps: Count = 256
+    primary_model: Paths | None = None
+    spectrum: Reals | None = None
+    eta2: Size = math.inf
+    limit: Size = math.inf
+    doubt: Fraction = 0.0
+    references: Count = 1
 
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        primary, secondary = (np.pad(path, (0, len(path) // 8 + 16)) for path in (self.primary_model, self.model))
-        hop = power_of_two(max(len(primary) + len(secondary), sample_rate(g) / 4))
-        frames = b.FrameBuffer(WINDOW_HOPS * hop, hop)
-        g.p_hat, g.s_hat, g.probe_level = b.PlantTracker(primary, secondary)(frames(x), frames(g.played), frames(e))
-        g.heard = b.RunningSpectrum()(b.Spectrum()(b.FrameBuffer(2 * hop, hop)(x)).amplitudes)
-        g.weights = b.WienerDesigner(self.taps, self.spectrum)(g.p_hat, g.s_hat, g.heard)
-        g.wanted = b.VariableFIR()(x, g.weights) + g.probe_level * b.WhiteNoise()
-        if self.eta2 == math.inf:
-            g.played = g.wanted
-            return g.played
-        g.played = b.ClipShaper(self.model, speaker_limit(self.eta2))(g.wanted)
-        return b.InverseLoudspeaker(self.eta2)(g.played)
+        fs, paths = sample_rate(g), self.paths()
+        size = power_of_two(max(FRAME_PATHS * max(path.shape[-1] for path in paths), FRAME_SECONDS * fs))
+        hop = max(power_of_two(HOP_SECONDS * fs), size // MOST_HOPS, 4)
+        frames = b.FrameBuffer(size, hop)
+        g.centred = centred(self.model, x)
+        g.reference, g.drive, g.error = (audible(g, self.model, signal) for signal in (x, g.played, e))
+        tracker = b.PlantTracker(*paths, self.doubt)
+        g.p_hat, g.s_hat, g.probe_level = tracker(x=frames(g.reference), u=frames(g.drive), e=frames(g.error))
+
+        recent = b.FrameBuffer(max(size // 4, 4 * hop), hop)(g.centred)
+        g.heard = b.CrossSpectrum(math.ceil(SPECTRUM_SECONDS * fs / hop))(recent)
+        g.weights = b.WienerDesigner(self.taps, self.expected(fs))(primary=g.p_hat, secondary=g.s_hat, heard=g.heard)
+        g.filtered = b.FadingFIR(hop)(g.centred, g.weights)
+
+        g.anti = b.VariableFIR()(audible(g, self.model, g.filtered), g.s_hat)
+        g.gain = b.Throttle()(heard=g.anti, e=g.error, allowed=g.p_hat.probe("trust"))
+        g.injected = g.probe_level * self.wander(fs) * (g.centred.sum() if self.references > 1 else g.centred)
+        g.wanted = g.gain * g.filtered + g.injected
+        g.played = self.bounded(g.wanted)
+        return g.played if self.eta2 == math.inf else b.InverseLoudspeaker(self.eta2)(g.played)
+
+    def check(self) -> None:
+        check_model(self.model)
+        if self.primary_model is not None:
+            self.references = as_matrix(self.primary_model).shape[1]
+
+    def paths(self) -> tuple[Array, Array]:
+        """The models, with room for the paths to grow."""
+        unknown = np.zeros(
+            (*self.model.shape[:-2], *[self.references] * (self.model.ndim == 3), self.taps + self.model.shape[-1])
+        )
+        primary, secondary = (
+            np.pad(path, [(0, 0)] * (path.ndim - 1) + [(0, path.shape[-1] // SPARE_SHARE + SPARE_TAPS)])
+            for path in (unknown if self.primary_model is None else self.primary_model, self.model)
+        )
+        return primary, secondary
+
+    def expected(self, fs: float) -> Array:
+        if self.spectrum is not None:
+            return self.spectrum
+        return np.mean([spectrum / spectrum.mean() for spectrum in expected_spectra(fs)], axis=0)
+
+    def wander(self, fs: float) -> Signal:
+        """Slow noise of unit power, for each loudspeaker."""
+        band = scipy.signal.butter(1, np.minimum(WANDER_HZ, [fs / 16, fs / 4]), "bandpass", fs=fs)
+        level = 1 / float(np.linalg.norm(impulse_response(*band)))
+        return b.IIR(*band)(b.PseudoNoise(level, self.model.shape[1] if self.model.ndim == 3 else None))
+
+    def bounded(self, wanted: Signal) -> Signal:
+        largest = self.limit
+        if self.eta2 < math.inf:
+            largest = min(speaker_limit(self.eta2), b.Loudspeaker(self.eta2).curve(self.limit))
+        if largest == math.inf:
+            return wanted
+        return (b.Limit(largest) if self.model.ndim == 3 else b.ClipShaper(self.model, largest))(wanted)
 
     def caption(self) -> str:
         return "Self-tuning Wiener"
@@ -49,25 +111,24 @@ class SelfTuning(Wiring):
 
 def suitable_taps(plant: b.Plant) -> int:
     """The shortest filter that comes within 0.5 dB of the longest, or that reaches -60 dB."""
-    longest = LARGEST_MULTICHANNEL // 2 // plant.model.shape[1] if plant.is_multichannel else SIZES[-1]
+    if plant.primary is None or not plant.primary.any():
+        return plant.taps
+    references, speakers, _ = plant.channels
+    longest = LARGEST_MULTICHANNEL // 2 // (speakers * references) if plant.is_multichannel else SIZES[-1]
     figures, spectra = {}, expected_spectra(plant.fs)
     for taps in [size for size in SIZES if size <= longest] or [max(longest, 1)]:
-        designer = b.Designer(plant, taps)
-        figures[taps] = designer.reduction_db(designer.design(designer.pooled_spectrum(spectra, rounds=1)), spectra)
+        designer = b.Designer(plant, taps, deaf=0)
+        figures[taps] = designer.reduction_db(designer.design(designer.pooled(spectra, rounds=1)), spectra)
         if figures[taps] < ENOUGH_DB:
             break
-    return next(taps for taps, figure in figures.items() if figure < min(figures.values()) + 0.5)
+    return next(taps for taps, figure in figures.items() if figure < min(figures.values()) + NEAR_DB)
 
 
-def self_tuning(plant: b.Plant, taps: int) -> SelfTuning | b.MultichannelFxLMS:
-    """Calibrate with the control off, as on real hardware: white noise in, and a model of the primary path out.
-
-    With several channels it is the Wiener design, with multichannel FxNLMS adapting from there.
-    """
-    designer = b.Designer(plant, taps)
-    spectrum = designer.pooled_spectrum(expected_spectra(plant.fs))
-    if plant.is_multichannel:
-        return b.MultichannelFxLMS(plant.model, taps, initial=designer.design(spectrum))
-    x = 0.1 * np.random.default_rng(0).standard_normal(max(8 * len(plant.primary), 2**15))
-    primary_model = b.identify_path(x, plant.disturbance(x), len(plant.primary))
-    return SelfTuning(primary_model, plant.model, taps, spectrum, plant.speaker_eta2)
+def self_tuning(plant: b.Plant, taps: int) -> SelfTuning:
+    """From a measured plant."""
+    spectrum = None
+    if plant.primary is not None and plant.primary.any():
+        spectrum = b.Designer(plant, min(taps, SIZES[0])).pooled(expected_spectra(plant.fs)).spectrum
+    return SelfTuning(
+        plant.model, taps, plant.primary, spectrum, plant.speaker_eta2, plant.drive_limit, plant.doubt, plant.references
+    )

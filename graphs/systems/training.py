@@ -2,87 +2,87 @@
 
 from __future__ import annotations
 
-import importlib
 import inspect
+import pkgutil
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ... import blocks as b
 from ...blocks.design.responses import check_taps
-from ...blocks.files.arrays import ARRAY_SUFFIXES
-from ...blocks.files.sound import SOUND_SUFFIXES
-from ...blocks.learned.clips import Clips
-from ...runtime import AntiphaseError, require
+from ...blocks.learned.clips import Clip, Clips
+from ...runtime import Array, require, simulate
 from ...runtime.errors import suggestion
 from ...runtime.storage.cache import Cache
 from ...runtime.storage.fingerprint import fingerprint, own_code
 from ...runtime.storage.folders import Stored
-from .catalogue import SYSTEMS, named_system
+from ..graph import Graph
+from .catalogue import SYSTEMS, as_system, check_channels
+from .inputs import as_plant, noise_name, recordings_in, staged
+from .system import System
 
 GENERATED_CLIPS, GENERATED_SECONDS = 64, 4.0
-TRAINERS = {  # by name, because some import torch
-    "wiener": ("clips", "train_wiener"),
-    "cnn-gru": ("cnn_gru.training", "train_cnn_gru"),
-    "danc": ("danc.training", "train_danc"),
-    "gfanc-kalman": ("gfanc.training", "train_gfanc"),
-    "vmd-gbdt": ("regressors.bank_training", "train_bank"),
-    **dict.fromkeys(("random-forest", "svm", "ann"), ("regressors.rival_training", "train_rival")),
-}
-
-
-def recordings_in(noises: Any) -> list[Any]:
-    """One noise or several, with each folder replaced by the recordings in and below it."""
-    found: list[Any] = []
-    for noise in noises if isinstance(noises, list | tuple) else [noises]:
-        if isinstance(noise, str | Path) and Path(noise).is_dir():
-            files = [f for f in sorted(Path(noise).rglob("*")) if f.is_file() and not f.name.startswith(".")]
-            files = [file for file in files if file.suffix.lower() in (*SOUND_SUFFIXES, *ARRAY_SUFFIXES)]
-            require(files, f"the folder {noise} holds no recordings.")
-            found += files
-        else:
-            found.append(noise)
-    return found
 
 
 def train(
-    system: str,
+    system: Any,
     noises: Iterable[Any] | None,
-    plant: b.Plant,
+    plant: b.Plant | str,
     *,
     taps: int | None = None,
     validation: float = 0.2,
     seed: int = 0,
     **options: Any,
 ) -> b.TrainedModel:
-    """Train a learned system for a plant, on files, folders, arrays or NoiseSources; with None, on generated noise.
+    """Train a learned system on files, folders, arrays, NoiseSources or Pairs; with None, on generated noise.
 
     The last ``validation`` share of each recording decides when to stop. ``options`` go to the system's own training.
     """
-    kind = named_system(system, plant).training
+    chosen, given = as_system(system), None if noises is None else recordings_in(noises)
     learned = ", ".join(name for name, entry in SYSTEMS.items() if entry.training)
-    if kind is None:
-        raise AntiphaseError(f"{system} needs no training. These systems do: {learned}.")
+    require(chosen.training, f"{chosen.name} needs no training. These systems do: {learned}.")
+    plant = as_plant(plant, *given or ())
+    check_channels(chosen, plant)
     taps = plant.taps if taps is None else taps
     check_taps(taps)
-    module, function = TRAINERS[kind]
-    trainer = getattr(importlib.import_module(f"{b.__name__}.learned.{module}"), function)
-    _check_options(system, trainer, options)
+    trainer = _trainer(chosen)
+    _check_options(chosen.name, trainer, options)
     if "kind" in inspect.signature(trainer).parameters:
-        options["kind"] = kind
-    if noises is None:
-        clips, names = (
-            b.generated_noises(plant.fs, GENERATED_CLIPS, max(GENERATED_SECONDS, 8192 / plant.fs), seed),
-            ["generated noise"],
-        )
-    else:
-        sources = [n if isinstance(n, b.NoiseSource) else b.NoiseSource(n) for n in recordings_in(noises)]
-        clips, names = [source.load(plant.fs) for source in sources], [source.name for source in sources]
-    model = trainer(Clips(clips, validation), plant, taps, seed, **options)
-    model.sound = names
+        options["kind"] = chosen.training
+    heard = [
+        _heard(noise, plant, seed + number)
+        for number, noise in enumerate(_generated(plant, seed) if given is None else given)
+    ]
+    model = trainer(Clips(heard, validation), plant.measured(), taps, seed, **options)
+    model.sound = ["generated noise"] if given is None else [noise_name(noise) for noise in given]
     return model
+
+
+def _trainer(system: System) -> Callable[..., b.TrainedModel]:
+    return pkgutil.resolve_name(f"{b.__name__}.learned.{system.trainer}")
+
+
+def _generated(plant: b.Plant, seed: int) -> list[Array]:
+    """With several sources, independent noise comes from each."""
+    require(plant.primary is not None, "with a recorded disturbance, train on recorded pairs, and give that model.")
+    seconds = max(GENERATED_SECONDS, 8192 / plant.fs)
+    each = [b.generated_noises(plant.fs, GENERATED_CLIPS, seconds, seed + k) for k in range(plant.sources)]
+    return [np.column_stack(clips).squeeze() for clips in zip(*each, strict=True)]
+
+
+def _heard(noise: Any, plant: b.Plant, seed: int) -> Clip:
+    """A recording as the plant's microphones hear it with the control off.
+
+    Where the measured primary path leads from the reference to d, that says all that a recording of d would.
+    """
+    source, plant = staged(noise, plant)
+    require(isinstance(source, b.NoiseSource), "training takes recordings. For a generated source, use its process().")
+    g = Graph(plant.fs)
+    g.y = b.Constant(np.zeros(plant.secondary.shape[1:-1]))
+    g.heard = plant.but(changes=()).wire(g, source(), g.y).x
+    run = simulate(g, record=["heard", "e"], seed=seed, progress=False)
+    return Clip(run["heard"], run["e"] if plant.primary is None or plant.reference is not None else None)
 
 
 def _check_options(system: str, trainer: Callable[..., Any], options: dict[str, Any]) -> None:
@@ -94,32 +94,44 @@ def _check_options(system: str, trainer: Callable[..., Any], options: dict[str, 
         require(fits, f"the option {name} takes a value such as {defaults[name]!r}, not {value!r}.")
 
 
-def default_model(kind: str, plant: b.Plant, taps: int, announce: Callable[[str], None]) -> b.TrainedModel:
-    """A model trained on generated noise. It is cached until the plant or Antiphase's code changes."""
-
-    def trained() -> Stored:
-        importlib.import_module(f"{b.__name__}.learned.{TRAINERS[kind][0]}")  # without torch, say so first
-        announce(f"No model given: training {kind} on generated noise for this plant. The result is cached.")
-        return train(kind, None, plant, taps=taps).stored()
-
-    cache, key = Cache.named("models"), fingerprint(own_code(), kind, plant.training_key(), taps)
-    if found := cache.get(key):
-        announce(f"No model given: using the cached {kind} model, trained on generated noise for this plant.")
-    return b.TrainedModel.from_stored(found or cache.fetch(key, trained))
-
-
-def check_model(
-    model: b.TrainedModel, system: str, kind: str, plant: b.Plant, taps: int | None, other_plant: bool
-) -> None:
-    require(model.kind == kind, f"this model is for {model.kind}, and {system} needs one for {kind}.")
+def model_for(
+    system: System, plant: b.Plant, given: Any, taps: int | None, other_plant: bool, announce: Callable[[str], None]
+) -> b.TrainedModel | None:
+    """The model that was given, or its folder, once it is checked. A learned system gets a default one."""
+    model = given if given is None or isinstance(given, b.TrainedModel) else b.TrainedModel.load(given)
+    if not system.training:
+        require(model is None or not system.is_built_in, f"{system.name} is not trained, so it takes no model.")
+        return model
+    model = model or _default_model(system, plant, taps or plant.taps, announce)
+    require(
+        model.kind == system.training,
+        f"this model is for {model.kind}, and {system.name} needs one for {system.training}.",
+    )
     require(
         model.plant.fs == plant.fs,
         f"this model was trained at {model.plant.fs:g} Hz, and the plant runs at {plant.fs:g} Hz.",
     )
     require(taps in (None, model.taps), f"this model was trained with {model.taps} taps, not {taps}.")
+    require(model.plant.channels == plant.channels, "this model was trained for other numbers of channels.")
     differences = model.differences(plant)
     require(
         other_plant or not differences,
         f"this model was trained for the plant '{model.plant.name}', and '{plant.name}' differs in its "
         f"{' and '.join(differences)}. Train again, or allow it with --other-plant.",
     )
+    return model
+
+
+def _default_model(system: System, plant: b.Plant, taps: int, announce: Callable[[str], None]) -> b.TrainedModel:
+    """A model trained on generated noise. It is cached until the plant or Antiphase's code changes."""
+    kind = system.training
+
+    def trained() -> Stored:
+        _trainer(system)  # without torch, say so first
+        announce(f"No model given: training {kind} on generated noise for this plant. The result is cached.")
+        return train(system, None, plant, taps=taps).stored()
+
+    cache, key = Cache.named("models"), fingerprint(own_code(), kind, plant.training_key(), taps)
+    if found := cache.get(key):
+        announce(f"No model given: using the cached {kind} model, trained on generated noise for this plant.")
+    return b.TrainedModel.from_stored(found or cache.fetch(key, trained))

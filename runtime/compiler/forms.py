@@ -372,6 +372,17 @@ def swap_float_mode(typing_context: Any, keep: Any, add: Any) -> Any:
     return types.int64(types.int64, types.int64), generate
 
 
+@intrinsic
+def call_c(typing_context: Any, address: Any, first: Any, second: Any, third: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointers = [members(context, builder, *pair).data for pair in zip(signature.args[1:], values[1:], strict=True)]
+        function = ir.FunctionType(ir.VoidType(), [pointer.type for pointer in pointers])
+        builder.call(builder.inttoptr(values[0], function.as_pointer()), pointers)
+        return context.get_dummy_value()
+
+    return types.none(address, first, second, third), generate
+
+
 KERNELS: dict[Callable[..., Any], Any] = {
     kernels.dot: dot,
     kernels.add_scaled: add_scaled,
@@ -382,4 +393,5 @@ KERNELS: dict[Callable[..., Any], Any] = {
     kernels.squared_norm: squared_norm,
     kernels.flat: _flat,
     kernels.like: like,
+    kernels.call_c: call_c,
 }

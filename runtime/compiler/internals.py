@@ -483,6 +483,7 @@ class _Deferred(codegen.JITCodeLibrary):
     def _emit(self) -> None:
         if not self._is_emitted:
             self._is_emitted, self._finalized = True, False
+            self._shared_module = None  # the copy that an entry may have linked lacks its callees
             super().finalize()
             if self._environment:
                 self._codegen.set_env(*self._environment)  # type: ignore[attr-defined]

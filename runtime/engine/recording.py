@@ -45,6 +45,10 @@ class Run(Mapping[str, Array]):
     def __repr__(self) -> str:
         return f"Run({self.samples / self.fs:g} s at {self.fs:g} Hz: {', '.join(self)})"
 
+    def __or__(self, other: Run) -> Run:
+        """The signals of two runs over the same samples."""
+        return Run(self.fs, self.start, self.samples, self._signals | other._signals, self._strides | other._strides)
+
     def rate(self, name: str) -> float:
         """How many values of a signal were recorded each second."""
         self[name]

@@ -173,7 +173,7 @@ class Simulation:
             earlier = before.get(unit.instance.name)
             if earlier and earlier.running is unit.running:
                 machine.restore_outputs(unit, old.saved_outputs(earlier))
-            elif earlier and type(earlier.running) is type(unit.running):
+            elif earlier and _is_related(earlier.running, unit.running):
                 require(earlier.stride("output") == unit.stride("output"), "a rate cannot change during a run.")
                 machine.restore_state(unit, old.saved_state(earlier))
             else:
@@ -233,3 +233,8 @@ def simulate(
 ) -> Run:
     """Run a graph from rest, by default for the length of its shortest recording. The options are Simulation's."""
     return Simulation(graph, **options).advance(seconds, samples=samples, progress=progress)
+
+
+def _is_related(one: object, other: object) -> bool:
+    """A setting may make a wiring choose a block's subclass, or its parent."""
+    return isinstance(one, type(other)) or isinstance(other, type(one))

@@ -85,10 +85,13 @@ class Design:
         return self.netlist.fs, sorted(self.netlist.signals.items()), sorted(blocks, key=lambda entry: entry[0])
 
     def _attempt(self) -> bool:
-        """Set all blocks up. False if a guess was wrong, and has been corrected."""
-        self.units = {}
+        """Set all blocks up. False if a guess was wrong, and has been corrected.
+
+        A wrong guess may make some blocks fail while the others show the right shape, so errors wait until the end.
+        """
+        self.units, errors = {}, list[GraphError]()
         ready, waiting = deque(self.order), defaultdict[Wire, list[str]](list)
-        while ready or waiting:
+        while ready or (waiting and not errors):
             if not ready:
                 ready.extend(waiting.pop(self._guess(waiting)))
             name = ready.popleft()
@@ -96,26 +99,40 @@ class Design:
                 self.units[name] = self._unit(self.netlist.primitives[name])
             except _NotYet as pause:
                 waiting[pause.wire].append(name)
-                continue
-            for wire in [wire for wire in waiting if wire.instance == name]:
-                ready.extend(waiting.pop(wire))
-        wrong = [wire for wire, guesses in self._guesses.items() if guesses[0] != self.type_of(wire)]
+            except GraphError as error:
+                errors.append(error)
+            else:
+                for wire in [wire for wire in waiting if wire.instance == name]:
+                    ready.extend(waiting.pop(wire))
+        wrong = [
+            w for w, guesses in self._guesses.items() if w.instance in self.units and guesses[0] != self.type_of(w)
+        ]
         for wire in wrong:
             self._guesses[wire][0] = self.type_of(wire)
-        for unit in () if wrong else self.units.values():
+        if wrong:
+            return False
+        if errors:
+            raise errors[0]
+        for unit in self.units.values():
             self._check_inputs(unit)
-        for wire in () if wrong else self.netlist.signals.values():
+        for wire in self.netlist.signals.values():
             self.type_of(wire)
-        return not wrong
+        return True
 
     def _guess(self, waiting: dict[Wire, list[str]]) -> Wire:
-        """Guess at a wire that only ``update`` methods are waiting for, from the shapes that are known so far."""
+        """Guess at a wire that ``update`` methods are waiting for, from the shapes that are known so far.
+
+        What a frame-rate block gives can have any shape, so it is guessed last.
+        """
 
         def is_delayed(wire: Wire, name: str) -> bool:
             instance = self.netlist.primitives[name]
             return wire not in map(instance.inputs.get, instance.block.interface().direct)
 
-        wire = next(wire for wire, names in waiting.items() if any(is_delayed(wire, name) for name in names))
+        def takes_frames(wire: Wire) -> bool:
+            return any(port.framed for port in self.netlist.primitives[wire.instance].block.interface().inputs.values())
+
+        wire = min((w for w, names in waiting.items() if any(is_delayed(w, name) for name in names)), key=takes_frames)
         known = [found for unit in self.units.values() for found in unit.outputs.values()]
         stalled = (self.netlist.primitives[name].block for names in waiting.values() for name in names)
         shapes = [np.shape(v) for block in stalled for v in block.parameters().values() if isinstance(v, np.ndarray)]

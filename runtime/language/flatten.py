@@ -27,6 +27,8 @@ def flatten(graph: Runnable, without_feedthrough: Collection[str] = ()) -> Netli
         flattener = _Flattener(graph, changes, without_feedthrough)
         netlist = flattener.netlist()
         if not flattener.unused:
+            for edit in graph._edits:
+                edit(netlist)
             return netlist
         # A path may reach its block through other signals' names, which only a flattened graph can follow.
         renamed = {netlist.canonical(path) if path in flattener.unused else path: to for path, to in changes.items()}

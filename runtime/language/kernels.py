@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -62,3 +63,8 @@ def flat(array: Array) -> Array:
 def like(values: Array, example: Any) -> Any:
     """The vector ``values`` in the shape of ``example``: its one element, if that is a sample."""
     return values.reshape(np.shape(example))[()]
+
+
+def call_c(address: int, first: Array, second: Array, third: Array) -> None:
+    """Call a C function that takes three pointers, with the memory of three contiguous arrays."""
+    ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(address)(first.ctypes.data, second.ctypes.data, third.ctypes.data)

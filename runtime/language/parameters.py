@@ -14,7 +14,7 @@ from typing import Annotated, Any, NamedTuple, TypeAlias, get_args, get_origin
 import numpy as np
 
 from ..errors import is_ours, require
-from ..limits import MAX_TAPS
+from ..limits import MAX_TAPS, MAX_VALUES
 from .ports import Array
 
 LARGEST = 1e30  # far past any real use, and its square still fits
@@ -45,6 +45,7 @@ class Axes(NamedTuple):
 
 
 Count: TypeAlias = Annotated[int, Within(1, MAX_TAPS)]
+Index: TypeAlias = Annotated[int, Within(0, MAX_VALUES)]  # for state: exported code then holds it in 32 bits
 Finite: TypeAlias = Annotated[float, Within()]
 Positive: TypeAlias = Annotated[float, Within(0, above=True)]
 NonNegative: TypeAlias = Annotated[float, Within(0)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -55,9 +56,13 @@ def sample_rate(g: Scope) -> float:
 
 
 class Runnable(Scope):
-    """A scope that can run: it has a table of parts and parameters put in place of the written ones."""
+    """A scope that can run: it has a table of parts and parameters put in place of the written ones.
+
+    Each of its ``_edits`` may change its netlist, once that is flat.
+    """
 
     _changes: dict[str, Any]
+    _edits: tuple[Callable[[Any], None], ...] = ()
 
     def __init__(self, fs: float) -> None:
         check_rate(fs)
@@ -66,6 +71,7 @@ class Runnable(Scope):
 
     def _changed(self, changes: dict[str, Any]) -> Self:
         twin = type(self)(self._fs)
+        vars(twin).update(vars(self))
         twin._names = Names(dict(self._names.signals), dict(self._names.lines), self._names.family)
         twin._changes = {**self._changes, **changes}
         return twin

@@ -8,11 +8,11 @@ import numpy as np
 
 from ... import blocks as b
 from ...graphs import feedforward
-from ...graphs.systems.building import Recipe
+from ...graphs.systems.recipe import Recipe, prepare
 from ...runtime import Array, Element
-from ..evaluation import Result
 from ..noisex import TEN
 from ..plots import plot_anr, plot_spectra
+from ..result import Result
 from .claims import Claim, Findings, lead
 from .lab import Lab, mean_anr
 
@@ -41,7 +41,8 @@ def recipe(lab: Lab, system: str, **options: Any) -> Recipe:
 def _with_hiss(made: Recipe, x: Array, snr_db: float, **interference: Any) -> Any:
     """Gaussian noise at the error microphone, this far below the noise there."""
     hiss = made.plant.disturbance(x[: round(8 * FS)]).std() * 10 ** (-snr_db / 20)
-    return feedforward(x, made.plant.but(sensor_noise=hiss), made.made, **interference)
+    assert made.controller
+    return feedforward(x, made.plant.but(sensor_noise=hiss), made.controller, **interference)
 
 
 def three_snrs(lab: Lab) -> Findings:
@@ -118,7 +119,7 @@ def adaptive_filters(lab: Lab) -> Findings:
         "fxlms": b.FxLMS(plant.model, TAPS, 0.05 / TAPS / np.convolve(x, plant.model).var()),
         "fxnlms": b.FxNLMS(plant.model, TAPS, 0.05),
     }
-    recipes = {name: Recipe(name, plant, TAPS, None, made) for name, made in rivals.items()} | recipes
+    recipes = {name: prepare(made, plant) for name, made in rivals.items()} | recipes
     results: dict[str | None, dict[str, Result]] = {}
     for place in (None, *PLACES):
         noise, interference = _with_burst(x, place)

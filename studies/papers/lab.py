@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,23 +11,24 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ... import blocks as b
-from ...blocks.files.sound import SOUND_SUFFIXES
+from ...blocks.files.readers import RECORDING_SUFFIXES
 from ...graphs import SYSTEMS, Graph, train
-from ...graphs.systems.building import Recipe, prepare
+from ...graphs.systems.recipe import Recipe, prepare
 from ...runtime import AntiphaseError, Array, require
 from ...runtime.language.design import Design
 from ...runtime.storage.files import PathLike
 from ...runtime.storage.fingerprint import fingerprint, own_code
 from ...runtime.storage.folders import Stored
-from ..evaluation import Result, evaluate
+from ...runtime.storage.results import progress_in
+from ..evaluation import evaluate
 from ..noisex import BLOBS
-from ..output import progress_in
+from ..result import Result
 
 T = TypeVar("T")
 SIZES = ("full", "quick", "smoke")
 NOISEX_RATE = 19980.0  # of its .mat files, which store none
 OTHER_NAMES = {"speech": ("speech", "libri"), "truck": ("truck",), "building": ("building", "jackhammer")}
-UNREPEATED_SECONDS = {"machinegun": 10.0}  # from there on, the file reuses its bursts
+UNREPEATED_SECONDS = {"machinegun": 9.0}  # from there on, the file reuses its bursts
 
 
 class MissingRecordingsError(AntiphaseError):
@@ -40,7 +41,7 @@ class Lab:
         self.data, self.size, self.finished = Path(data), size, progress_in(out)
         folders = [self.data, self.data / "noisex", self.data / "recordings"]
         self.files = [
-            f for folder in folders for f in sorted(folder.glob("*")) if f.suffix.lower() in (*SOUND_SUFFIXES, ".mat")
+            f for folder in folders for f in sorted(folder.glob("*")) if f.suffix.lower() in RECORDING_SUFFIXES
         ]
 
     def by_size(self, full: T, quick: T, smoke: T) -> T:
@@ -94,8 +95,13 @@ class Lab:
             fields = asdict(evaluate(graph, taps, **options))
             return {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in fields.items()}
 
-        found: Mapping[str, Any] = self.once([graph, taps, options], run)
-        return Result(**{name: np.array(value) if isinstance(value, list) else value for name, value in found.items()})  # type: ignore[arg-type]
+        found: dict[str, Any] = self.once([graph, taps, options], run)
+        found |= {
+            name: np.array(found[name])
+            for name, value in vars(Result(0, 0, 0)).items()
+            if isinstance(value, np.ndarray)
+        }
+        return Result(**found)
 
 
 def mean_anr(result: Result, start: float, stop: float) -> float | None:

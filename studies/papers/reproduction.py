@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from ...runtime import AntiphaseError
 from ...runtime.errors import suggestion
 from ...runtime.storage.files import PathLike
+from ...runtime.storage.results import results_folder
 from ..noisex import data_folder
-from ..output import results_folder
 from ..report import Report
 from ..tables import to_markdown, write_csv
 from . import duct, duct_limits, room_clustering, rooms

@@ -8,9 +8,9 @@ import numpy as np
 
 from ... import blocks as b
 from ...runtime import simulate
-from ..evaluation import Result
 from ..noisex import TEN
 from ..plots import plot_anr, plot_lines, plot_maps
+from ..result import Result
 from .claims import Claim, Findings, lead
 from .lab import Lab
 
@@ -121,7 +121,7 @@ def learning_curves(lab: Lab) -> Findings:
 def enclosures(lab: Lab) -> Findings:
     lab.need(*TEN)
     findings = Findings(
-        "The first 10 s of machinegun, before the file repeats itself, scored from 3 s. Learned methods train on the "
+        "The first 9 s of machinegun, before the file repeats itself, scored from 3 s. Learned methods train on the "
         "nine other noises and never hear it. The two room models differ: ray tracing gives each path an independent "
         "random tail, and the wave model, which holds from 40 to 800 Hz, gives them the same modes. Filters have "
         "8,192 taps in the wave model and 4,096 in the ray-traced one; RLS, whose cost grows as the square, has "

@@ -81,7 +81,8 @@ def train_cnn_gru(
 ) -> TrainedModel:
     """``head="waveform"`` is the paper's literal reading, which predicts the next frame of the control signal."""
     require(head in ("taps", "waveform"), f"the head is 'taps' or 'waveform', not {head!r}.")
-    start, spectrum = clips.pooled_filter(plant, taps)
+    start, noise = clips.pooled_filter(plant, taps)
+    spectrum = noise.spectrum
     if head == "waveform":
         start, basis = np.zeros(FRAME), np.eye(FRAME) * np.linalg.norm(start)
     else:
@@ -89,7 +90,7 @@ def train_cnn_gru(
             : min(taps, SHAPED_TAPS)
         ]
         values, vectors = np.linalg.eigh(scipy.linalg.toeplitz(lags / lags[0]))
-        scale = 0.01 * np.linalg.norm(plant.primary) / np.linalg.norm(plant.model)
+        scale = 0.01 * clips.gain(plant)
         basis = np.pad(scale * (vectors * (values + 0.01) ** -0.5) @ vectors.T, [(0, taps - len(lags)), (0, 0)])
     frames = {"length": SEGMENT_FRAMES * FRAME, "skip": WARM_UP_FRAMES * FRAME}
     network, note = fit(

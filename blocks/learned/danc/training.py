@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import itertools
 
-import numpy as np
-
 from ....runtime import Array, require
 from ...plants.plant import Plant
 from ..clips import Clips
@@ -75,7 +73,7 @@ def train_danc(
     """``width`` is the first layer's channel count; the later ones have 2, 4, 4 and 8 times as many. It has no taps."""
     require(1 <= width <= 256, "the width is from 1 to 256.")
     hop = max(round(HOP_SECONDS * plant.fs), 4)
-    gain = 0.3 * float(np.linalg.norm(plant.primary) / np.linalg.norm(plant.model))
+    gain = 0.3 * clips.gain(plant)
     frames = {"length": SEGMENT_HOPS * hop, "skip": WARM_UP_HOPS * hop}
     network, note = fit(
         lambda: Network(hop, width, gain), clips, plant, **frames, steps=steps, seed=seed, device=device, rate=5e-3

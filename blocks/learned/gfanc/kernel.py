@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ....runtime import Array, Block, Context, Fraction, Frame, NonNegative, Scope, Signal, Vector, Wiring, state
-from ...signal.filters import VariableFIR
-from ...signal.frames import FrameBuffer
+from ...signal.filters import FadingFIR, VariableFIR
+from ...signal.frames import FrameBuffer, Hold
 from ..layers import Conv, Dense, UnitLevel, weights_of
 from ..model import TrainedModel
 
@@ -49,6 +49,8 @@ class KalmanSelector(Block):
 class GFANC(Wiring):
     """A 1-D CNN scores the past second for each band of a fixed filter. The next second plays those that are on.
 
+    The filter fades in over the model's ``fade`` samples. With none, it switches at once, as the published one does.
+
     trained: A model from ``train("gfanc-kalman", ...)``.
 
         g.y = b.GFANC(trained["gfanc-kalman"])(g.x)
@@ -66,7 +68,8 @@ class GFANC(Wiring):
         g.scores = Dense(*weights_of(arrays, "head"), "logistic")(g.conv2)
         g.chosen = KalmanSelector()(g.scores)
         g.taps = Dense(arrays["bands"].T)(g.chosen)
-        return VariableFIR()(x, g.taps)
+        fade = self.trained.settings.get("fade")
+        return FadingFIR(fade)(x, Hold(fade)(g.taps)) if fade else VariableFIR()(x, g.taps)
 
     def caption(self) -> str:
         return "GFANC-Kalman"

@@ -73,4 +73,4 @@ def train_gfanc(
         rate=1e-2,
     )
     assert isinstance(network, Network)
-    return TrainedModel("gfanc-kalman", plant, taps, network.export(), {"frame": frame}, [note])
+    return TrainedModel("gfanc-kalman", plant, taps, network.export(), {"frame": frame, "fade": frame // 4}, [note])

@@ -8,7 +8,7 @@ from ....runtime import Array, require
 from ...analyzers.clustering import NoiseClassifier, fit_clusters, window_features
 from ...analyzers.features import NoiseFeatures, random_windows
 from ...design.responses import causal_filter
-from ...design.spectral import Designer, noise_spectrum
+from ...design.spectral import Designer, Noise, noise_spectrum
 from ...plants.plant import Plant
 from ...signal.frames import CrossFade
 from ..clips import Clips
@@ -45,11 +45,11 @@ def train_bank(
     boosting, random = Boosting(trees, depth, loss, early_stopping=early_stopping), np.random.default_rng(seed)
     each = int(np.clip(MOST_WINDOWS // len(clips.training), clusters, 200))
     windows = np.concatenate(
-        [random_windows(np.resize(c, max(len(c), WINDOW)), each, WINDOW, seed) for c in clips.training]
+        [random_windows(np.resize(c, max(len(c), WINDOW)), each, WINDOW, seed) for c, _ in clips.training]
     )
     described = window_features(NoiseFeatures(features), windows, plant.fs)
     found = fit_clusters(described, clusters, COMPONENTS[features], standardise=features == "modes", seed=seed)
-    start, spectrum = clips.pooled_filter(plant, taps)
+    start, pooled = clips.pooled_filter(plant, taps)
     rehearsal = Rehearsal(clips, plant, 0 * start if literal else start)
     x = rehearsal.x
     labels = NoiseClassifier(found.mean, found.components, found.centres, features).process(x, fs=plant.fs)
@@ -62,7 +62,7 @@ def train_bank(
         # Where only the loudspeaker saturates, trees before the filter would take work that those after it do better.
         first = Boosting(0) if plant.primary_limit == np.inf else boosting
         before, gain = first.run(Stage(rehearsal, x, x, x, LAGS, then=start), mix, random)
-        arrays["filters"], linear = _cluster_filters(rehearsal, x + x * gain, mix, start, spectrum)
+        arrays["filters"], linear = _cluster_filters(rehearsal, x + x * gain, mix, start, pooled)
         boosting.trees -= max(map(len, before))
         after = boosting.run(Stage(rehearsal, linear, linear, linear, LAGS), mix, random)[0]
         own = sum(not np.array_equal(weights, start) for weights in arrays["filters"])
@@ -75,7 +75,7 @@ def train_bank(
     )
 
 
-def _cluster_filters(rehearsal: Rehearsal, x: Array, mix: Array, start: Array, pooled: Array) -> tuple[Array, Array]:
+def _cluster_filters(rehearsal: Rehearsal, x: Array, mix: Array, start: Array, pooled: Noise) -> tuple[Array, Array]:
     """A filter for each cluster's spectrum, where that beats the shared one on validation sound; and their output."""
     designer, labels = Designer(rehearsal.plant, len(start)), mix.argmax(axis=1)
     filters, y = np.tile(start, (mix.shape[1], 1)), causal_filter(start, x)
@@ -84,8 +84,8 @@ def _cluster_filters(rehearsal: Rehearsal, x: Array, mix: Array, start: Array, p
         members = (x * rehearsal.weights**0.5 * mix[:, cluster])[rehearsal.training]
         if not (members.any() and (labels[~rehearsal.training] == cluster).any()):
             continue
-        spectrum = designer.on_grid(noise_spectrum(members))
-        own = designer.design(spectrum / spectrum.mean() + 0.1 * pooled)
+        noise = designer.noise(noise_spectrum(members))
+        own = designer.design(noise * (1 / noise.power) + pooled * 0.1)
         trial = y + mix[:, cluster] * (causal_filter(own, x) - shared)
         if (found := rehearsal.validation_loss(rehearsal.error(trial))) < WORTHWHILE * loss:
             filters[cluster], y, loss = own, trial, found

@@ -12,6 +12,7 @@ from ...plants.plant import Plant
 from ..clips import Clips
 
 MOST_SAMPLES = 640_000
+SLOPE_STEP = 1e-4
 WORTHWHILE = 10 ** (-0.1 / 10)  # what validation error must fall to, for an addition to be kept
 
 
@@ -20,17 +21,27 @@ class Rehearsal:
 
     def __init__(self, clips: Clips, plant: Plant, start: Array) -> None:
         parts = [*clips.training, *clips.validation]
-        share = min(MOST_SAMPLES / sum(map(len, parts)), 1.0)
-        parts = [part[: max(round(share * len(part)), 1)] for part in parts]
-        self.plant, self.x = plant, np.concatenate(parts)
-        self.d = plant.disturbance(self.x)
-        self.part = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        share = min(MOST_SAMPLES / sum(len(part.x) for part in parts), 1.0)
+        parts = [part.part(0, max(round(share * len(part.x)), 1)) for part in parts]
+        self.plant, self.x = plant, np.concatenate([part.x for part in parts])
+        self.d = (
+            np.concatenate([d for _, d in parts if d is not None]) if clips.is_recorded else plant.disturbance(self.x)
+        )
+        self.is_recorded = clips.is_recorded
+        self.part = np.repeat(np.arange(len(parts)), [len(part.x) for part in parts])
         self.training = self.part < len(clips.training)
         left = np.bincount(self.part, self.error(causal_filter(start, self.x)) ** 2)
         self.weights = 1 / (left + 1e-9 * left.mean() + 1e-300)[self.part]
 
     def error(self, y: Array) -> Array:
         return self.d - causal_filter(self.plant.model, self.plant.loudspeaker(y))
+
+    def slope(self, y: Array) -> Array:
+        """Of the loudspeaker's curves, at each sample of a drive."""
+        if not self.plant.drive_curves():
+            return np.ones_like(y)
+        step = SLOPE_STEP * y.std() + 1e-300
+        return (self.plant.loudspeaker(y + step) - self.plant.loudspeaker(y - step)) / (2 * step)
 
     def validation_losses(self, error: Array, labels: Array, count: int) -> Array:
         held = ~self.training
@@ -65,9 +76,9 @@ class Stage:
     def effect(self, change: Array, y: Array) -> Array:
         """What a small change in the prediction takes off the error."""
         plant = self.rehearsal.plant
-        return causal_filter(plant.model, plant.loudspeaker_slope(y) * self.onward(self.carrier * change))
+        return causal_filter(plant.model, self.rehearsal.slope(y) * self.onward(self.carrier * change))
 
     def blame(self, error: Array, y: Array) -> Array:
         """The error carried back in time to this stage's output: the adjoint of ``effect``, less the carrier."""
         plant = self.rehearsal.plant
-        return self.onward(plant.loudspeaker_slope(y)[::-1] * causal_filter(plant.model, error[::-1]))[::-1]
+        return self.onward(self.rehearsal.slope(y)[::-1] * causal_filter(plant.model, error[::-1]))[::-1]

@@ -43,7 +43,7 @@ def train_rival(clips: Clips, plant: Plant, taps: int, seed: int = 0, *, kind: s
     signal = rehearsal.x
     for name, then in (("before", start), ("after", None)):
         stage = Stage(rehearsal, signal, signal, signal, LAGS, then)
-        wanted = name == "after" or plant.primary_limit < np.inf
+        wanted = name == "after" or plant.noise_curves() or clips.is_recorded
         signal = stage.control(_fit_stage(stage, model, name, seed) if wanted else np.zeros_like(signal))
     places = " and ".join(model.settings)
     model.notes.append(f"The regressor acts {places} the filter." if places else "No regressor beat the filter alone.")
@@ -66,7 +66,7 @@ def _fit_stage(stage: Stage, model: TrainedModel, name: str, seed: int) -> Array
     for _ in range(PASSES):
         rows = random.choice(len(y), ROWS[model.kind], p=importance / importance.sum())
         missing = np.fft.irfft(np.fft.rfft(rehearsal.error(y), size) * inverse, size)[rows]
-        target = prediction[rows] + missing / (stage.carrier[rows] * np.maximum(plant.loudspeaker_slope(y[rows]), 0.3))
+        target = prediction[rows] + missing / (stage.carrier[rows] * np.maximum(rehearsal.slope(y[rows]), 0.3))
         target = np.clip(target, *np.quantile(target, [0.002, 0.998]))
         gain, trials = float(target.std()) + 1e-300, []
         for estimator in candidates:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ....runtime import Array, Block, Context, Count, Finite, Part, Sample, Vector, derived, require, scratch, unchecked
 
+LARGEST_THRESHOLD = float(np.finfo(np.float32).max)  # infinity marks a leaf here, and a split on NaN in scikit-learn
 MAGNITUDE = 0x7FFFFFFF  # the bits of a float32, less its sign
 
 
@@ -35,7 +36,7 @@ class Trees(NamedTuple):
             tree, order, root = estimator.tree_, [0], len(rows)
             require(tree.n_outputs == 1, "a regressor must have one output.")
             lefts, rights, values = tree.children_left, tree.children_right, factor * tree.value[:, 0, 0]
-            features, thresholds = tree.feature, tree.threshold
+            features, thresholds = tree.feature, np.minimum(tree.threshold, LARGEST_THRESHOLD)
             roots.append(root)
             for node in order:  # breadth first, so that the two children are neighbours
                 if lefts[node] < 0:
@@ -60,6 +61,7 @@ class Forest(Part):
 
     at: Array = scratch()
     features: Array = scratch()
+    keys: Array = scratch()
 
     def __init__(self, trees: Trees, features: int) -> None:
         nodes, is_leaf = np.arange(len(trees.left)), trees.threshold == np.inf
@@ -89,19 +91,20 @@ class Forest(Part):
         self.feature, self.left = trees.feature[order].astype(np.uint32), left.astype(np.uint32)
         self.value, self.bounds = trees.value[order].astype(float), trees.bounds.astype(np.int64)
         self.at, self.features = np.zeros(len(trees.roots), np.uint32), np.zeros(features, np.float32)
+        self.keys = np.zeros(features, np.int32)
 
     @unchecked
     def show(self, features: Array) -> None:
         for k in range(len(self.features)):
             self.features[k] = features[k]
-        keys = self.features.view(np.int32)  # integers in the same order, which compare faster
-        for k in range(len(keys)):
-            keys[k] = -(keys[k] & MAGNITUDE) if keys[k] < 0 else keys[k]
+        bits = self.features.view(np.int32)
+        for k in range(len(bits)):  # integers in the same order, which compare faster
+            self.keys[k] = -(bits[k] & MAGNITUDE) if bits[k] < 0 else bits[k]
 
     @unchecked
     def total(self, group: int) -> float:
         first, at = self.bounds[group], self.at[: self.bounds[group + 1] - self.bounds[group]]
-        x, feature, threshold, left = self.features.view(np.int32), self.feature, self.threshold, self.left
+        x, feature, threshold, left = self.keys, self.feature, self.threshold, self.left
         for tree in range(len(at)):
             root = np.uint32(first + tree)
             at[tree] = left[root] + np.uint32(x[feature[root]] > threshold[root])

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from ..runtime.storage.cache import Cache
-from ..runtime.storage.files import PathLike, staging
-from ..runtime.storage.folders import set_aside
+from .cache import Cache
+from .files import PathLike, staging
+from .folders import set_aside
 
 MANIFEST = ".antiphase.json"
 PROGRESS = ".antiphase-progress"
@@ -23,15 +24,21 @@ def progress_in(folder: PathLike | None) -> Cache:
 
 
 @contextlib.contextmanager
-def results_folder(folder: PathLike) -> Iterator[Path]:
+def results_folder(folder: PathLike, inputs: Collection[PathLike] = (), stale: Collection[str] = ()) -> Iterator[Path]:
     """A scratch folder whose files move into ``folder`` once all are written.
 
     They replace earlier results, which a manifest knows by their checksums. Any other file that has a result's name is
-    kept under a new one.
+    kept under a new one. A file among ``inputs`` stays where it is, and the result takes a new name.
+    An earlier result that is named in ``stale`` goes, even if none replaces it.
     """
     folder = Path(folder)
     with staging(folder) as scratch:
         yield scratch
+        for path in sorted(scratch.iterdir()):
+            if (folder / path.name).exists() and any(map((folder / path.name).samefile, inputs)):
+                names = (f"{path.stem}.new{number}{path.suffix}" for number in itertools.count(1))
+                spare = path.rename(scratch / next(name for name in names if not (folder / name).exists()))
+                print(f"{folder / path.name} is an input, so the new one is written as {spare.name}.", file=sys.stderr)
         earlier = _manifest(folder)
         written = {path.name: _checksum(path) for path in scratch.iterdir()}
         (scratch / MANIFEST).write_text(json.dumps({"version": 1, "files": earlier | written}, indent=2), "utf-8")
@@ -42,6 +49,9 @@ def results_folder(folder: PathLike) -> Iterator[Path]:
                     f"{path} was not written by Antiphase, or has been edited. It is kept as {spare.name}.",
                     file=sys.stderr,
                 )
+    for path in (folder / name for name in set(stale) - written.keys()):
+        if path.is_file() and _checksum(path) == earlier.get(path.name):
+            path.unlink()
 
 
 def _manifest(folder: Path) -> dict[str, str]:

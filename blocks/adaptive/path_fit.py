@@ -1,0 +1,153 @@
+"""Fitting both of a plant's paths to what its microphones heard, while the controller runs."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...runtime import Array, dot, flat, irfft_into, rfft_into, scratch, state
+from ..signal.parts import TINY
+from .misfit import Misfit, energy
+from .solver import add_correlation, add_power, smooth
+
+MOST_ITERATIONS, ENOUGH = 60, 0.002
+CELL_REACH = 1.0  # how far a cell's power is smoothed, in its bins
+CELL_FLOOR = 1e-4  # of the mean power
+
+
+class PathFit(Misfit):
+    """Weighted least squares for the paths, over the last ``rows`` of a frame.
+
+    Time and frequency are cut into cells, and each counts by 1 over the power that is unexplained there, so speech at
+    the error microphone hardly counts. All earlier rows are summed up in ``anchor``, the paths that they gave, and in
+    their ``information``, which is the cost's curvature.
+    """
+
+    anchor: Array = state()
+    information: Array = state()
+    rows: int = state(0)
+    cells: int = scratch(0)
+    weights: Array = scratch()
+    piece: Array = scratch()
+    piece_spectrum: Array = scratch()
+    weighed: Array = scratch()
+    weighed_inputs: Array = scratch()
+
+    def __init__(
+        self, paths: Array, variances: Array, references: int, lengths: list[int], size: int, step: int
+    ) -> None:
+        """``variances`` are those of each input's taps. Cells are two ``step``s long, and overlap by half."""
+        super().__init__(len(paths) // len(lengths), references, lengths, size)
+        self.anchor, self.information = paths.copy(), np.diag(1 / variances)[..., None] * np.ones(self.bins, complex)
+        self.step, self.window = step, np.sin(np.pi * (np.arange(2 * step) + 0.5) / (2 * step))
+        self.weights, self.piece, self.weighed = np.zeros((size // step, step + 1)), np.zeros(2 * step), np.zeros(size)
+        self.piece_spectrum = np.zeros(step + 1, complex)
+        self.weighed_inputs = np.zeros((self.channels, self.bins), complex)
+
+    def improve(self, paths: Array, least: float) -> float:
+        """Returns the share of the misfit that it took away.
+
+        A fit flatters the rows that it was made on, so no cell is trusted to less than ``least`` of the noise.
+        """
+        self.find_weights(least)
+        flat(self.curvature)[:] = flat(self.information)
+        flat(self.direction)[:] = flat(self.anchor) - flat(paths)
+        self.to_spectra(self.direction)
+        self.multiply(self.curvature)
+        for m in range(self.mics):
+            self.correlate(m, self.residual[m])
+        self.from_products(self.gradient)
+        for channel in range(self.channels):
+            self.weigh(self.inputs[channel], True)
+            rfft_into(self.weighed_inputs[channel], self.weighed)
+        flat(self.inverse)[:] = flat(self.information)
+        self.add_rows(self.inverse)
+        self.invert_smoothly()
+        cost = float(self.cells * self.step * self.mics)
+        return 1 - self.descend(paths, MOST_ITERATIONS, cost, ENOUGH) / cost
+
+    def commit(self, paths: Array) -> None:
+        """The rows that were just fitted join the earlier ones."""
+        self.add_rows(self.information)
+        flat(self.anchor)[:] = flat(paths)
+        self.rows = 0
+
+    def forget(self, share: float) -> None:
+        """Of the primary paths. What is known of the secondary ones stays."""
+        information = self.information
+        for r in range(self.references):
+            for step in range(1, self.channels + 1):  # its own row last, since the others need it as it was
+                i = (r + step) % self.channels
+                ratio = share * information[i, r] * (1 / (information[r, r].real + TINY))
+                for j in range(self.channels):
+                    information[i, j] -= ratio * information[r, j]
+
+    def expected_misfit(self) -> float:
+        """What the last fit's errors should leave, against the noise."""
+        total = 0.0
+        for i in range(self.channels):
+            for j in range(self.channels):
+                total += np.vdot(self.input_spectra[j], self.input_spectra[i] * self.inverse[i, j]).real
+        return self.mics * self.taps * max(total, 0.0) / self.bins / (energy(self.noise, self.valid) + TINY)
+
+    def secondary_doubt(self, paths: Array) -> float:
+        """The last fit's error in the secondary paths, from 0 to 1, over the frequencies of the noise."""
+        self.to_spectra(paths)
+        noise, size, error = np.zeros(self.bins), np.zeros(self.bins), np.zeros(self.bins)
+        for m in range(self.mics):
+            self.predict(m, 0, self.references)
+            add_power(noise, self.spectrum)
+            for channel in range(self.references, self.channels):
+                add_power(size, self.spectra[m * self.channels + channel])
+                error += self.lengths[channel] * self.inverse[channel, channel].real
+        return dot(noise, error / (error + size + TINY)) / (noise.sum() + TINY)
+
+    def curve(self) -> None:
+        self.multiply(self.curvature)
+        for m in range(self.mics):
+            self.predict(m, 0, self.channels)
+            self.correlate(m, self.signal)
+
+    def add_rows(self, information: Array) -> None:
+        for i in range(self.channels):
+            for j in range(self.channels):
+                add_correlation(information[i, j], self.weighed_inputs[i], self.weighed_inputs[j])
+
+    def find_cell(self, signal: Array, cell: int) -> int:
+        """Its spectrum, into ``piece_spectrum``. Cells count back from the end. Returns where it starts."""
+        start = self.size - (cell + 2) * self.step
+        self.piece[:] = self.window * signal[start : start + 2 * self.step]
+        rfft_into(self.piece_spectrum, self.piece)
+        return start
+
+    def find_weights(self, least: float) -> None:
+        self.cells, floor = self.rows // self.step - 1, np.zeros(self.step + 1)
+        for cell in range(self.cells):
+            self.weights[cell] = 0.0
+            for m in range(self.mics):
+                self.find_cell(self.residual[m], cell)
+                add_power(self.weights[cell], self.piece_spectrum)
+                self.find_cell(self.noise[m], cell)
+                add_power(floor, self.piece_spectrum)
+            smooth(self.weights[cell], CELL_REACH)
+        floor *= least / self.cells
+        smooth(floor, CELL_REACH)
+        floor += CELL_FLOOR * (floor.mean() + flat(self.weights)[: self.cells * len(floor)].mean()) + TINY
+        for cell in range(self.cells):
+            self.weights[cell] = self.mics * self.step / (self.weights[cell] + floor)
+
+    def weigh(self, signal: Array, by_root: bool) -> None:
+        """Each cell of a signal times its weights, or their square roots, into ``weighed``."""
+        self.weighed[:] = 0.0
+        for cell in range(self.cells):
+            start, weights = self.find_cell(signal, cell), self.weights[cell]
+            for k in range(len(weights)):
+                self.piece_spectrum[k] *= np.sqrt(weights[k]) if by_root else weights[k]
+            irfft_into(self.piece, self.piece_spectrum)
+            self.weighed[start : start + 2 * self.step] += self.window * self.piece
+
+    def correlate(self, mic: int, signal: Array) -> None:
+        """Adds a weighed signal's correlation with each input to ``products``."""
+        self.weigh(signal, False)
+        rfft_into(self.spectrum, self.weighed)
+        for channel in range(self.channels):
+            add_correlation(self.products[mic * self.channels + channel], self.input_spectra[channel], self.spectrum)

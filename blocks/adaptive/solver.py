@@ -1,0 +1,144 @@
+"""Least squares for filters, inside the loop: conjugate gradients, with the products done by FFT."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...runtime import Array, Part, add_scaled, dot, flat, irfft_into, rfft_into, scratch, unchecked
+from ..signal.parts import TINY
+
+SMOOTHING = 0.25  # of the frequencies that a filter can tell apart
+LOADING = 1e-5  # of a matrix's diagonal, so that float32 can invert it
+
+
+class SpectralSolver(Part):
+    """Minimises vᵀA v - 2 gᵀv for filters v, which have a row for each of ``groups`` times ``channels``.
+
+    A acts on each group alike, as a matrix at each frequency. Matrices are shaped (channel, channel, bin). A subclass
+    fills ``gradient``, ``curvature`` and ``inverse``, the last with an easier matrix near to A, and calls ``descend``.
+    """
+
+    curvature: Array = scratch()
+    inverse: Array = scratch()
+    gradient: Array = scratch()
+    direction: Array = scratch()
+    whitened: Array = scratch()
+    curved: Array = scratch()
+    spectra: Array = scratch()
+    products: Array = scratch()
+    signal: Array = scratch()
+
+    def __init__(self, groups: int, lengths: list[int], size: int) -> None:
+        """``lengths`` has the taps of each channel. All rows are as long as the longest, and end in zeros."""
+        self.lengths, channels, taps = np.array(lengths), len(lengths), max(lengths)
+        self.channels, self.taps, self.size, self.bins = channels, taps, size, size // 2 + 1
+        self.curvature, self.inverse = np.zeros((2, channels, channels, self.bins), complex)
+        self.gradient, self.direction, self.whitened, self.curved = np.zeros((4, groups * channels, taps))
+        self.spectra, self.products = np.zeros((2, groups * channels, self.bins), complex)
+        self.signal = np.zeros(size)
+
+    def transform(self, spectrum: Array, taps: Array) -> None:
+        self.signal[: len(taps)] = taps
+        self.signal[len(taps) :] = 0.0
+        rfft_into(spectrum, self.signal)
+
+    def to_spectra(self, filters: Array) -> None:
+        for row in range(len(filters)):
+            self.transform(self.spectra[row], filters[row])
+
+    def from_products(self, filters: Array) -> None:
+        for row in range(len(filters)):
+            irfft_into(self.signal, self.products[row])
+            length = self.lengths[row % self.channels]
+            filters[row, :length] = self.signal[:length]
+
+    def multiply(self, matrices: Array) -> None:
+        for row in range(len(self.spectra)):
+            channel = row % self.channels
+            self.products[row] = 0.0
+            for other in range(self.channels):
+                add_product(self.products[row], matrices[channel, other], self.spectra[row - channel + other])
+
+    def curve(self) -> None:
+        """A times ``spectra``, into ``products``."""
+        self.multiply(self.curvature)
+
+    def descend(self, filters: Array, iterations: int, cost: float, enough: float) -> float:
+        """Stops once less than the share ``enough`` of the cost seems left to gain. Returns the cost that is left."""
+        gradient, direction, whitened, previous = flat(self.gradient), flat(self.direction), flat(self.whitened), 0.0
+        for _ in range(iterations):
+            self.to_spectra(self.gradient)
+            self.multiply(self.inverse)
+            self.from_products(self.whitened)
+            size = dot(gradient, whitened)
+            if size < enough * cost:
+                break
+            if previous:
+                direction *= size / previous
+                direction += whitened
+            else:
+                direction[:] = whitened
+            self.to_spectra(self.direction)
+            self.curve()
+            self.from_products(self.curved)
+            bend = dot(direction, flat(self.curved))
+            if min(size, bend) <= TINY:
+                break
+            add_scaled(flat(filters), size / bend, direction)
+            add_scaled(gradient, -size / bend, flat(self.curved))
+            cost, previous = cost - size * (size / bend), size
+        return cost
+
+    def invert_smoothly(self) -> None:
+        """A filter of so many taps cannot tell nearer frequencies apart, so neither should the preconditioner."""
+        for i in range(self.channels):
+            for j in range(self.channels):
+                smooth(self.inverse[i, j], SMOOTHING * self.size / self.taps)
+        invert(self.inverse)
+
+
+@unchecked
+def add_product(total: Array, one: Array, other: Array) -> None:
+    for k in range(len(total)):
+        total[k] += one[k] * other[k]
+
+
+@unchecked
+def add_correlation(total: Array, one: Array, other: Array) -> None:
+    for k in range(len(total)):
+        total[k] += one[k].conjugate() * other[k]
+
+
+@unchecked
+def add_power(total: Array, spectrum: Array) -> None:
+    for k in range(len(total)):
+        total[k] += spectrum[k].real ** 2 + spectrum[k].imag ** 2
+
+
+@unchecked
+def smooth(values: Array, reach: float) -> None:
+    """An exponential average, forwards and then backwards."""
+    keep, level = reach / (1 + reach), values[0]
+    for k in range(len(values)):
+        level = values[k] = keep * level + (1 - keep) * values[k]
+    for k in range(len(values) - 1, -1, -1):
+        level = values[k] = keep * level + (1 - keep) * values[k]
+
+
+@unchecked
+def invert(matrices: Array) -> None:
+    """Positive definite matrices, in place, by Gauss-Jordan elimination."""
+    channels = len(matrices)
+    for k in range(matrices.shape[2]):
+        for i in range(channels):
+            matrices[i, i, k] = (1 + LOADING) * matrices[i, i, k].real + TINY
+        for pivot in range(channels):
+            scale = 1 / max(matrices[pivot, pivot, k].real, TINY)
+            matrices[pivot, pivot, k] = 1.0
+            for j in range(channels):
+                matrices[pivot, j, k] *= scale
+            for i in range(channels):
+                if i != pivot:
+                    factor, matrices[i, pivot, k] = matrices[i, pivot, k], 0.0
+                    for j in range(channels):
+                        matrices[i, j, k] -= factor * matrices[pivot, j, k]

@@ -1,0 +1,226 @@
+"""Paths from what was played and what was recorded, with the evidence for them."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...runtime import Array, require
+from .alignment import aligned, exact_drift, find_lag, rough_drift, shows_drift, undrifted
+from .path_fitting import Fitted, density, fit_paths
+from .responses import check_taps, filtered, onsets
+from .weighting import HALF_BAND
+
+FEWEST_TAPS, ALWAYS_TRIED, MOST_TAPS = 64, 2**12, 2**16
+SAMPLES_A_TAP = 4
+BEFORE_PEAK = 0.25  # of the fitted taps
+WORTH_DOUBLING = 0.995  # of the error
+UNRELATED, EXACT = 0.95, 1e-10  # of the recording's power, left unexplained
+JUDGED_SIZE, PLAYED = 512, 1e-3  # a frequency counts if it has this share of the mean played power
+TRUSTED_ERROR = 0.01  # of the path's power in the third of an octave around
+HELD_OUT, SETTLED_DB = 0.1, 0.5
+OFFSET = 0.05  # of the RMS. A mean above it, of which none was played, is the microphone's own
+ALIKE = 1e-4  # the least eigenvalue of the played channels' correlation
+BLIND_TO_DRIFT = (
+    "One sweep cannot show clock drift, which would bend the path's phase. If the player and the recorder do not "
+    "share a clock, play the sweep twice, or play noise."
+)
+
+
+@dataclass(repr=False)
+class Identified:
+    """``path`` has its latency left in. With several channels it is shaped (recorded, played, tap).
+
+    ``latency`` is the first arrival, in samples. In ``band``, in Hz, the error of every path is estimated to be 20 dB
+    below it. ``coherence`` is the share of each recorded channel that the paths explain, at ``frequencies``.
+    ``prediction_db`` is what they leave of samples that they were not fitted to. ``drift_ppm`` is how much faster the
+    recorder's clock ran, which has been taken out; it is None if the played signal cannot show that.
+    """
+
+    fs: float
+    path: Array
+    latency: int
+    band: tuple[float, float] | None
+    frequencies: Array
+    coherence: Array
+    error: Array
+    prediction_db: float
+    drift_ppm: float | None
+
+    def lines(self) -> list[str]:
+        drift = f"The recorder's clock drifts by {self.drift_ppm or 0:+.1f} ppm. That has been taken out."
+        return [
+            f"The path has {self.path.shape[-1]} taps at {self.fs:g} Hz. Its latency, which is left in, is "
+            f"{self.latency} samples ({1000 * self.latency / self.fs:.2f} ms).",
+            "It can be trusted from {:.0f} to {:.0f} Hz.".format(*self.band)
+            if self.band
+            else "It cannot be trusted at any frequency. Play louder, or for longer.",
+            f"On a tenth of the recording that it was not fitted to, it leaves {self.prediction_db:.1f} dB.",
+            BLIND_TO_DRIFT if self.drift_ppm is None else drift if self.drift_ppm else "There is no clock drift.",
+        ]
+
+    def __repr__(self) -> str:
+        return "\n".join(self.lines())
+
+
+def _columns(played: Array, recorded: Array) -> tuple[Array, Array]:
+    x, d = (np.asarray(signal, float) for signal in (played, recorded))
+    require({x.ndim, d.ndim} <= {1, 2} and x.size and d.size, "each signal has a row for each sample.")
+    require(np.isfinite(x).all() and np.isfinite(d).all(), "the signals hold NaN or infinity.")
+    x, d = x.reshape(len(x), -1), d.reshape(len(d), -1)
+    require(x.any(), "nothing was sent, so no path can be identified.")
+    for name, signal in (("played", x), ("recorded", d)):
+        for channel in np.flatnonzero(~signal.any(axis=0)):
+            require(False, f"channel {channel + 1} of what was {name} is silent. Choose the channels to use.")
+    unit = x / np.linalg.norm(x, axis=0)
+    require(
+        np.linalg.eigvalsh(unit.T @ unit)[0] > ALIKE,
+        "the played channels carry the same signal, so their paths cannot be told apart. Choose one of them.",
+    )
+    is_offset = (abs(d.mean(axis=0)) > OFFSET * d.std(axis=0)) & (abs(x.mean(axis=0)) < OFFSET * x.std(axis=0)).all()
+    return x, d - is_offset * d.mean(axis=0)
+
+
+def _first_tap(lag: int, taps: int) -> int:
+    return max(lag - int(BEFORE_PEAK * taps), min(lag, 0))
+
+
+def _left(x: Array, d: Array, fitted: Fitted) -> float:
+    """The share that is unexplained, as it would be on fresh sound (generalised cross-validation).
+
+    It is a mean in dB over the frequencies that were played, so that a rumble in the room does not decide it.
+    """
+    played, left, whole = (np.einsum("aak->ak", density(s, JUDGED_SIZE)).real for s in (x, fitted.residual, d))
+    shares = ((left + EXACT * whole + 1e-300) / (whole + 1e-300))[:, played.sum(axis=0) > PLAYED * played.mean()]
+    return float(np.exp(np.log(shares).mean()) / (1 - fitted.paths[0].size / len(d)) ** 2)
+
+
+def _best_length(played: Array, recorded: Array, lag: int) -> tuple[int, float]:
+    """Doubled until two doublings bring nothing. Also the share that it leaves."""
+    taps, best, least = FEWEST_TAPS, FEWEST_TAPS, np.inf
+    while taps <= np.clip(4 * best, ALWAYS_TRIED, MOST_TAPS):
+        x, d = aligned(played, recorded, _first_tap(lag, taps))
+        if len(d) < SAMPLES_A_TAP * taps * x.shape[1]:
+            break
+        if (left := _left(x, d, fit_paths(x, d, taps))) < WORTH_DOUBLING * least:
+            best, least = taps, left
+        taps *= 2
+    return best, least
+
+
+def _prediction_db(x: Array, d: Array, taps: int) -> float:
+    """What a fit leaves of the last tenth of the sound.
+
+    The end of one sweep has other frequencies than the rest, so there every tenth sample or so is held out. Those start
+    as silence, and are then replaced by what the last fit predicts for them.
+    """
+    if shows_drift(x):
+        played = np.cumsum(np.square(x).sum(axis=1))
+        cut = int(np.searchsorted(played, (1 - HELD_OUT) * played[-1]))
+        return _share_db((d - filtered(fit_paths(x[:cut], d[:cut], taps).paths, x))[cut:], d[cut:])
+    held, guess, figures = np.random.default_rng(0).random((len(d), 1)) < HELD_OUT, np.zeros_like(d), [np.inf]
+    while len(figures) < 2 or figures[-1] < figures[-2] - SETTLED_DB:
+        guess = filtered(fit_paths(x, np.where(held, guess, d), taps).paths, x)
+        figures.append(_share_db(held * (d - guess), held * d))
+    return figures[-1]
+
+
+def _share_db(part: Array, whole: Array) -> float:
+    return float(10 * np.log10(np.square(part).sum() / (np.square(whole).sum() + 1e-300) + EXACT))
+
+
+def _trusted_band(frequencies: Array, power: Array, error: Array) -> tuple[float, float] | None:
+    """The widest run of frequencies. A notch in a path does not end it."""
+    bins, summed = np.arange(len(frequencies)), np.cumsum(np.pad(power, [(0, 0), (0, 0), (1, 0)]), axis=-1)
+    first, last = np.ceil(bins / HALF_BAND).astype(int), np.minimum(bins * HALF_BAND, bins[-1]).astype(int) + 1
+    nearby = (summed[..., last] - summed[..., first]) / (last - first)
+    trusted = (error < TRUSTED_ERROR * nearby).all(axis=(0, 1)) & (bins > 0)
+    runs = np.flatnonzero(np.diff([0, *trusted, 0])).reshape(-1, 2) - [0, 1]
+    if not len(runs):
+        return None
+    low, high = frequencies[runs[np.argmax(np.diff(runs**0.5))]]
+    return float(low), float(high)
+
+
+def _settled(played: Array, recorded: Array) -> tuple[Array, int, int, float | None]:
+    """The recording without drift, its lag, the taps that it needs, and the drift."""
+    lag = find_lag(played, recorded)
+    x, d = aligned(played, recorded, lag)
+    drift = rough_drift(x, d) if len(d) > FEWEST_TAPS and shows_drift(x) else None
+    steady = undrifted(recorded, drift or 0)
+    lag = find_lag(played, steady) if drift else lag
+    taps, left = _best_length(played, steady, lag)
+    if drift is not None and left < UNRELATED:
+        rough, drift = drift, exact_drift(played, recorded, drift, _first_tap(lag, taps), taps)
+        if drift != rough:
+            steady = undrifted(recorded, drift)
+            taps, left = _best_length(played, steady, lag)
+    require(left < np.inf, f"identifying a path needs at least {SAMPLES_A_TAP * FEWEST_TAPS} samples a channel.")
+    require(
+        left < UNRELATED,
+        f"the recording is unrelated to what was played: a path explains {max(1 - left, 0):.0%} of it. Check that the "
+        "files belong together, and have their true sample rates.",
+    )
+    return steady, lag, taps, drift
+
+
+def _check_order(lag: int) -> None:
+    require(
+        lag > -FEWEST_TAPS // 8,
+        f"the sound is in the recording {-lag} samples before it was played. Either the two are swapped, or the "
+        "recorder started late, and then the latency is lost.",
+    )
+
+
+def identify(played: Array, recorded: Array, fs: float, taps: int | None = None) -> Identified:
+    """Both signals start at the same instant, and have a column for each channel if there are several.
+
+    ``taps`` is how many are fitted, around the path's peak. By default it is as many as help.
+    """
+    x, d = _columns(played, recorded)
+    steady, lag, best, drift = _settled(x, d)
+    _check_order(lag)
+    check_taps(taps := best if taps is None else taps, MOST_TAPS)
+    first = _first_tap(max(lag, 0), taps)
+    x, d = aligned(x, steady, first)
+    require(len(d) >= 2 * taps * x.shape[1], f"identifying {taps} taps needs {2 * taps * x.shape[1]} samples.")
+    fitted = fit_paths(x, d, taps)
+    size = 2 * (fitted.error.shape[-1] - 1)
+    frequencies, paths = np.fft.rfftfreq(size, 1 / fs), np.pad(fitted.paths, [(0, 0), (0, 0), (first, 0)])
+    left, whole = (np.einsum("aak->ak", density(signal, size)).real for signal in (fitted.residual, d))
+    return Identified(
+        fs,
+        paths[0, 0] if np.ndim(played) == np.ndim(recorded) == 1 else paths,
+        int(onsets(paths).min()),
+        _trusted_band(frequencies, abs(np.fft.rfft(fitted.paths, size)) ** 2, fitted.error),
+        frequencies,
+        np.clip(1 - left / (whole + 1e-300), 0, 1),
+        fitted.error,
+        _prediction_db(x, d, taps),
+        drift and 1e6 * drift,
+    )
+
+
+def identify_path(sent: Array, received: Array, taps: int, *, start: int = 0) -> Array:
+    """The first ``taps`` taps of the path from what was sent to what was received, fitted from sample ``start`` on.
+
+    If either has a column for each channel, the result is shaped (received, sent, tap). Clock drift is taken out. It
+    refuses unrelated signals, and a path that starts after those taps.
+    """
+    x, d = _columns(sent, received)
+    check_taps(taps)
+    require(len(x) >= 2 * taps, f"identifying {taps} taps needs at least {2 * taps} samples.")
+    require(min(len(x), len(d)) > start >= 0, "the signals must go on past start.")
+    lag = 0
+    if len(x) >= 4 * SAMPLES_A_TAP * FEWEST_TAPS * x.shape[1]:
+        d, lag, _, drift = _settled(x, d)
+        require(lag < taps, f"the path has a latency of about {lag} samples, so {taps} taps miss it. Take more.")
+        if drift is None:
+            warnings.warn(BLIND_TO_DRIFT, stacklevel=2)
+    x, d = aligned(x, d, 0)
+    fitted = fit_paths(x, d, taps, start)
+    if _left(x[start:], d[start:], fitted) > UNRELATED:  # a filter that predicts an earlier signal has its uses
+        _check_order(lag)
+    return fitted.paths[0, 0] if np.ndim(sent) == np.ndim(received) == 1 else fitted.paths

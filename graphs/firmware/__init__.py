@@ -1,0 +1,1 @@
+"""A controller's way out as C, and back into a graph."""

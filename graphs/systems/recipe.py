@@ -1,0 +1,108 @@
+"""From a system and a plant to a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ... import blocks as b
+from ...blocks.design.responses import check_taps
+from ...runtime import Element, require
+from ..graph import Graph, replace
+from .catalogue import as_system, check_channels
+from .feedforward import feedforward
+from .inputs import as_plant, staged
+from .own_graphs import controller_taps, has_plant, with_noise
+from .system import System
+from .training import model_for
+
+INTERFERENCE = ("at_reference", "at_error")
+
+
+@dataclass
+class Recipe:
+    """A system made ready for a plant: trained and sized. Calling it on a noise gives the graph.
+
+    It has a ``controller``, or else ``whole`` gives a graph that brings its own plant, for a source or for None.
+    """
+
+    system: System
+    plant: b.Plant
+    taps: int
+    trained: b.TrainedModel | None = None
+    controller: Element | None = None
+    whole: Callable[[Element | None], Graph] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.system.name
+
+    def __call__(self, noise: Any, **interference: Any) -> Graph:
+        if self.controller:
+            return feedforward(noise, self.plant, self.controller, neutralised=self.system.is_built_in, **interference)
+        assert self.whole
+        is_plain = not isinstance(noise, b.Pair) and all(sound is None for sound in interference.values())
+        require(is_plain, f"{self.name} is a whole graph, so it cannot take interference or a recorded pair.")
+        return self.whole(staged(noise, self.plant)[0])
+
+    def to_draw(self) -> Graph:
+        """A user's graph as it stands, with its own source; any other system on a stand-in noise."""
+        return self.whole(None) if self.whole else self(_stand_in(self.plant))
+
+
+def prepare(
+    which: Any,
+    plant: b.Plant,
+    *,
+    taps: int | None = None,
+    trained: Any = None,
+    other_plant: bool = False,
+    announce: Callable[[str], None] = print,
+    arguments: dict[str, Any] | None = None,
+) -> Recipe:
+    """See ``system``. ``announce`` hears of any training, and ``arguments`` go to a function that makes the system."""
+    chosen, known = as_system(which), plant.measured()
+    check_channels(chosen, plant)
+    check_taps(plant.taps if taps is None else taps)
+    model = model_for(chosen, plant, trained, taps, other_plant, announce)
+    length = taps or (model.taps if model else chosen.taps(known))
+    offered = {"model": known.model, "taps": length, **({"trained": model} if model else {}), **(arguments or {})}
+    resized = {"taps": taps} if taps and "taps" not in chosen.wanted else {}
+    if "noise" not in chosen.wanted and isinstance(made := chosen.made(plant=known, **offered), Element):
+        made = made.but(**resized) if controller_taps(made) else made
+        return Recipe(chosen, plant, controller_taps(made) or length, model, made)
+
+    def whole(source: Element | None) -> Graph:
+        graph = chosen.made(noise=source or _stand_in(plant), plant=plant, **offered)
+        assert isinstance(graph, Graph)
+        graph = replace(graph, {"y.taps": taps}) if resized and controller_taps(graph) else graph
+        return with_noise(graph, source) if source and "noise" not in chosen.wanted else graph
+
+    require(
+        chosen.wanted.keys() & {"plant", "model"} or _is_default(plant) or has_plant(whole(None), plant),
+        f"{chosen.name} is a whole graph with paths of its own, so the plant given would have no effect. "
+        "Name a controller, or a function that takes the plant.",
+    )
+    return Recipe(chosen, plant, controller_taps(whole(None)) or length, model, whole=whole)
+
+
+def _stand_in(plant: b.Plant) -> Element:
+    return b.NoiseSource([0.0] if plant.sources == 1 else [[0.0] * plant.sources] * 2)
+
+
+def _is_default(plant: b.Plant) -> bool:
+    return not plant.changes and plant.training_key() == b.named_plant("duct").training_key()
+
+
+def system(which: Any, noise: Any, plant: b.Plant | str = "duct", **options: Any) -> Graph:
+    """A ready-made graph with the signals x, d, y and e.
+
+    ``which`` is a name from SYSTEMS; a controller block; a graph, whose ``x`` is replaced; a function or block class
+    that takes any of ``noise``, ``plant``, ``model``, ``taps`` and ``trained`` and gives one of those; or
+    ``"my_file.py:name"`` for any of them. The options are ``taps``; ``trained``, a model or its folder; and
+    ``at_reference`` and ``at_error``, as in ``feedforward``. A learned system with no model is trained on generated
+    noise, and the result cached. ``other_plant=True`` allows a model that was trained for another plant.
+    """
+    interference = {name: options.pop(name, None) for name in INTERFERENCE}
+    return prepare(which, as_plant(plant, noise), **options)(noise, **interference)

@@ -1,0 +1,67 @@
+"""The one type that stands for a system, whatever it was given as."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ... import blocks as b
+from ...runtime import Element, require
+from ..graph import Graph
+
+OFFERED = ("noise", "plant", "model", "taps", "trained")
+
+
+@dataclass(frozen=True)
+class System:
+    """``make`` takes any of noise, plant, model, taps and trained, and gives a controller or a whole graph.
+
+    A learned system names the kind of model that it needs in ``training``, and the function that trains one in
+    ``trainer``, by name because some import torch. ``taps`` gives its default length for a measured plant. A built-in
+    system has acoustic feedback taken off its reference; a user's own may want to meet it.
+    """
+
+    name: str
+    make: Callable[..., Element | Graph]
+    summary: str = ""
+    training: str | None = None
+    trainer: str = ""
+    multichannel: bool = False
+    taps: Callable[[b.Plant], int] = lambda plant: plant.taps
+    is_built_in: bool = True
+
+    @classmethod
+    def own(cls, name: str, given: Any) -> System:
+        """From a user's controller or graph, or a class or function that makes one. Its own default taps stand."""
+        if isinstance(given, Element | Graph):
+            return cls(name, lambda: given, multichannel=True, is_built_in=False)
+        require(callable(given), f"{name} is not a controller, a graph, or a function.")
+        default = getattr(inspect.signature(given).parameters.get("taps"), "default", None)
+        taps = (lambda _: default) if isinstance(default, int) else cls.taps
+        return cls(name, given, multichannel=True, taps=taps, is_built_in=False)
+
+    @property
+    def wanted(self) -> dict[str, inspect.Parameter]:
+        return dict(inspect.signature(self.make).parameters)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The optional arguments of the function that makes it, with their defaults."""
+        own = {name: p.default for name, p in self.wanted.items() if p.default is not p.empty and name not in OFFERED}
+        return own if inspect.isfunction(self.make) else {}
+
+    def made(self, **offered: Any) -> Element | Graph:
+        wanted = self.wanted
+        for name, parameter in wanted.items():
+            is_optional = parameter.default is not parameter.empty or parameter.kind.name.startswith("VAR_")
+            require(
+                is_optional or name in offered,
+                f"{self.name} needs '{name}'. A system can be given: {', '.join(offered)}.",
+            )
+        made = self.make(**{name: value for name, value in offered.items() if name in wanted})
+        if "noise" in wanted:
+            require(isinstance(made, Graph), f"{self.name} takes a noise, so it must return a Graph.")
+        require(isinstance(made, Element | Graph), f"{self.name} must return a controller block or a graph.")
+        return made

@@ -1,0 +1,1 @@
+"""From a controller's blocks to C: a typed form of each body, and a printer."""

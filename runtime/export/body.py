@@ -1,0 +1,252 @@
+"""Writing one function: its variables, its temporary arrays, and the loops that arrays become."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from . import numbers as n
+from .arrays import (
+    ANYWHERE,
+    FIXED,
+    TEMPORARY,
+    Shape,
+    Tensor,
+    View,
+    broadcast,
+    element_at,
+    mapped,
+    shape_of,
+    strides_for,
+)
+from .form import (
+    INT,
+    Assign,
+    For,
+    Function,
+    Invoke,
+    Kind,
+    Local,
+    Move,
+    Number,
+    Statement,
+    Term,
+    Type,
+    Untranslatable,
+    Variable,
+    between,
+    statements_in,
+)
+from .names import Names
+from .numbers import ONE, ZERO, known, number
+
+LARGEST_TEMPORARY = 2**24
+COUNTERS = "ijkm"
+
+
+class Body:
+    def __init__(self, name: str, comment: str, symbols: Names) -> None:
+        self.function, self._names = Function(name, comment), Names(symbols)
+        self.statements: list[Statement] = self.function.body
+        self._counters: dict[str, str] = {}
+        self._counting: list[str] = []
+
+    def emit(self, *statements: Statement) -> None:
+        self.statements += statements
+
+    @contextlib.contextmanager
+    def captured(self) -> Iterator[list[Statement]]:
+        outer, self.statements = self.statements, []
+        try:
+            yield self.statements
+        finally:
+            self.statements = outer
+
+    def local(self, name: str, found: Type, access: str = "") -> Local:
+        """With no name, it is a passing result."""
+        local = Local(found, self._names.fresh(name or "result"))
+        self.function.variables[local.name] = Variable(found, access)
+        return local
+
+    def parameter(self, name: str, found: Type, access: str = "") -> Local:
+        local = self.local(name, found, access)
+        self.function.parameters.append(local.name)
+        return local
+
+    def assign(self, target: Term, value: Term) -> None:
+        if target != value:
+            self.emit(Assign(target, n.converted(value, target.type)))
+
+    def copied(self, term: Term, name: str = "") -> Term:
+        """A variable that holds a term's present value."""
+        if isinstance(term, Number):
+            return term
+        self.assign(local := self.local(name, term.type), term)
+        return local
+
+    def held(self, value: Any, name: str = "") -> Any:
+        """A value that later statements do not change, except through the memory of a view, as in NumPy."""
+        if isinstance(value, Term):
+            return value if isinstance(value, Local) and not name else self.copied(value, name)
+        if isinstance(value, tuple):
+            return rebuilt(value, [self.held(item, name) for item in value])
+        if not isinstance(value, View):
+            return self.in_memory(value, name) if isinstance(value, Tensor) else value
+        shape = tuple(self.copied(size, f"{name or 'view'}_length") for size in value.shape)
+        if isinstance(value.offset, Number):
+            return replace(value, shape=shape)
+        pointer = self.local(name or "view", value.type, "read" if value.root == FIXED else "write")
+        self.emit(Assign(pointer, value.pointer))
+        return replace(value, shape=shape, base=pointer, offset=ZERO, values=None)
+
+    def temporary(self, found: Type, shape: Shape, name: str = "") -> View:
+        """An array whose size changes gets room for its largest."""
+        room = [max(size.type.high, 1) for size in shape]
+        if math.prod(room) > LARGEST_TEMPORARY:
+            raise Untranslatable("makes an array whose size has no small, fixed bound. Make it in setup, as scratch()")
+        found = INT if found.kind is Kind.INT else found
+        base = self.local(name or "values", found, "write")
+        self.function.arrays[base.name] = math.prod(room)
+        return View(found, tuple(map(self.copied, shape)), base, ZERO, strides_for(room), TEMPORARY + base.name)
+
+    def stored(self, tensor: Tensor, name: str = "") -> View:
+        """A copy."""
+        copy = self.temporary(tensor.type, tensor.shape, name)
+        self.store(copy, tensor)
+        return copy
+
+    def in_memory(self, tensor: Tensor, name: str = "") -> View:
+        if isinstance(tensor, View):
+            return tensor
+        return replace(self.stored(tensor, name), is_stand_in=getattr(tensor, "is_stand_in", False))
+
+    def either_view(self, *branches: tuple[list[Statement], View]) -> View:
+        """One of two views that lie alike. Each comes with the statements of its branch, which this adds to."""
+        (_, a), (_, b) = branches
+        root = FIXED if FIXED in (a.root, b.root) else ANYWHERE
+        pointer = self.local("view", a.type, "read" if root == FIXED else "write")
+        sizes = zip(a.shape, b.shape, strict=True)
+        shape = tuple(x if x == y else self.local("length", x.type.joined(y.type)) for x, y in sizes)
+        for statements, view in branches:
+            statements.append(Assign(pointer, view.pointer))
+            statements += [Assign(size, own) for size, own in zip(shape, view.shape, strict=True) if size != own]
+        return View(a.type, shape, pointer, ZERO, a.strides, root)
+
+    @contextlib.contextmanager
+    def counting(self, found: Type, name: str = "") -> Iterator[Local]:
+        """A loop's counter. Loops that follow each other share its name."""
+        wanted = next(
+            one for one in (*[name] * bool(name), *COUNTERS, f"k{len(self._counting)}") if one not in self._counting
+        )
+        if wanted not in self._counters:
+            self._counters[wanted] = self.local(wanted, found).name
+        self._counting.append(wanted)
+        yield Local(found, self._counters[wanted])
+        self._counting.pop()
+
+    @contextlib.contextmanager
+    def loop(self, count: Term) -> Iterator[Term]:
+        if known(count) == 1:
+            yield ZERO
+            return
+        count = self.held(count)
+        with self.counting(between(0, max(count.type.high - 1, 0))) as counter, self.captured() as inner:
+            yield counter
+        self.emit(*[For(counter, ZERO, count, ONE, inner)] * (known(count) != 0))
+
+    @contextlib.contextmanager
+    def loops(self, shape: Shape) -> Iterator[Shape]:
+        with contextlib.ExitStack() as stack:
+            yield tuple(stack.enter_context(self.loop(size)) for size in shape)
+
+    def mapped(self, function: Callable[..., Term], *operands: Any) -> Any:
+        """Element by element. Single numbers are computed once, before any loop."""
+        arrays = [self.as_array(operand) for operand in operands]
+        is_looped = any(isinstance(array, Tensor) for array in arrays)
+        return mapped(function, *(self.held(a) if is_looped and isinstance(a, Term) else a for a in arrays))
+
+    def as_array(self, value: Any) -> Any:
+        """A term or a tensor, from one of those or from a tuple of them."""
+        if isinstance(value, Term | Tensor):
+            return value
+        if not isinstance(value, tuple) or not value:
+            raise Untranslatable(f"computes with something that is not a number or an array: {type(value).__name__}")
+        items = list(map(self.as_array, value))
+        result = self.temporary(common_type(items), (number(len(items)), *shape_of(items[0])))
+        for place, item in enumerate(items):
+            row = replace(
+                result, shape=result.shape[1:], strides=result.strides[1:], offset=number(place * result.strides[0])
+            )
+            self.store(row, item)
+        return result
+
+    def store(self, target: View, value: Any) -> None:
+        """``target[...] = value``. What would overwrite its own source goes through a copy, as in NumPy."""
+        value = self.as_array(value)
+        check_storable(target, value)
+        if isinstance(value, Term):
+            value = self.held(value) if target.shape else value
+        elif isinstance(value, View) and value.is_same(target):
+            return
+        shape = broadcast(target.shape, shape_of(value))
+        grown = zip(shape[::-1], itertools.chain(target.shape[::-1], itertools.repeat(ONE)), strict=False)
+        if any(known(own) == 1 and known(size) not in (1, None) for size, own in grown):
+            raise Untranslatable("could not broadcast an array into a smaller one")
+        shape = tuple(
+            own if known(own) else size for size, own in zip(shape[-len(target.shape) :], target.shape, strict=False)
+        )
+        if isinstance(value, View) and _moves(target, value):
+            self.emit(Move(target.pointer, value.pointer, target.size))
+            return
+        reads = value.reads() if isinstance(value, Tensor) else []
+        if any(view.may_overlap(target) and not (is_own and view.is_same(target)) for view, is_own in reads):
+            value = self.stored(value)
+        with self.loops(shape) as index:
+            self.assign(target.at(index), element_at(value, index))
+
+    def folded(self, tensor: Tensor, step: Callable[[Term, Term], Term], first: Term, name: str = "total") -> Term:
+        """All elements, combined by a step such as addition."""
+        if all(known(size) == 1 for size in tensor.shape):
+            return step(first, tensor.at((ZERO,) * len(tensor.shape)))
+        found = step(Local(first.type, ""), Local(tensor.type, "")).type if first.type.kind else first.type
+        total = self.local(name, INT if found.kind is Kind.INT else found)
+        self.assign(total, first)
+        with self.loops(tensor.shape) as index:
+            self.assign(total, step(total, tensor.at(index)))
+        return total
+
+    def has_effect(self, statements: list[Statement]) -> bool:
+        return any(isinstance(statement, Invoke) for statement in statements_in(statements))
+
+
+def _moves(target: View, source: View) -> bool:
+    is_alike = source.type == target.type and len(source.shape) == len(target.shape) > 0
+    same = is_alike and all(
+        a == b or 1 not in (known(a), known(b)) for a, b in zip(source.shape, target.shape, strict=True)
+    )
+    return same and target.is_contiguous and source.is_contiguous and known(target.size) != 1
+
+
+def check_storable(target: Any, value: Any) -> None:
+    if getattr(target, "is_stand_in", False):
+        raise Untranslatable("writes through .real, .imag or .view. Assign to the array itself")
+    if not isinstance(target, View) or target.root == FIXED:
+        raise Untranslatable("writes to an input, or to an array that is not declared with state() or made here")
+    if target.type.is_whole and not value.type.is_whole:
+        raise Untranslatable("stores a float in an array that holds integers. Start it as floats, or store int(...)")
+
+
+def common_type(values: list[Any]) -> Type:
+    found = values[0].type
+    for value in values:
+        found = found.joined(value.type)
+    return found
+
+
+def rebuilt(original: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
+    """A tuple like another, which may have named fields."""
+    return type(original)(*items) if hasattr(original, "_fields") else tuple(items)

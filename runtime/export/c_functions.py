@@ -1,0 +1,225 @@
+"""Functions as C, and the work space that their temporary arrays share."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from . import numbers as n
+from .c_terms import ORDER, Terms
+from .form import (
+    INT32,
+    Assign,
+    For,
+    Function,
+    If,
+    Invoke,
+    Jump,
+    Kind,
+    Linear,
+    Move,
+    Note,
+    Operation,
+    Statement,
+    Term,
+    Variable,
+    While,
+    statements_in,
+)
+from .names import WIDTH, comment
+from .objects import Module
+from .tidy import declarations, protect, tidy
+
+INDENT = "    "
+LARGEST_ON_THE_STACK = 16  # elements
+AREAS = {Kind.BOOL: "flags", Kind.INT: "integers", Kind.SINGLE: "singles", Kind.REAL: "reals", Kind.COMPLEX: "pairs"}
+COMPLEX_COSTS = {"*": 6, "square": 6, "/": 11, "+": 2, "-": 2}
+BREAKS = re.compile(r"(?<=,) | (?=[-+*/?:] |&& |\|\| )")
+FREE = ("cast", "creal", "cimag", "address")
+
+
+class Layout:
+    """The functions that are called, callees first, and where each one's arrays lie in the work space."""
+
+    def __init__(self, module: Module) -> None:
+        self.functions: dict[str, Function] = {}
+        self.starts: dict[str, dict[str, int]] = {}
+        self.needs: dict[str, Counter[Kind]] = {}
+        self.work: Counter[Kind] = Counter()
+        for function in module.public:
+            self.work |= self._place(module, function)
+
+    def _place(self, module: Module, function: Function) -> Counter[Kind]:
+        if function.name not in self.needs:
+            tidy(function)
+            needs, starts = Counter[Kind](), {}
+            for call in (s for s in statements_in(function.body) if isinstance(s, Invoke)):
+                needs |= self._place(module, module.functions[call.function])
+            protect(function, module.functions)
+            for name, size in function.arrays.items():
+                if size > LARGEST_ON_THE_STACK:
+                    kind = function.variables[name].type.kind
+                    starts[name], needs[kind] = needs[kind], needs[kind] + size
+            self.functions[function.name], self.starts[function.name] = function, starts
+            self.needs[function.name] = needs
+        return self.needs[function.name]
+
+
+class Functions:
+    """With ``counting``, the code also adds up its operations, for the cost table."""
+
+    def __init__(self, module: Module, layout: Layout, terms: Terms, *, counting: bool = False) -> None:
+        self.module, self.layout, self.terms, self.counting = module, layout, terms, counting
+
+    def _declared(self, name: str, variable: Variable) -> str:
+        if variable.access in ("", "read", "write"):
+            element = self.terms.type(variable.type, packed=bool(variable.access))
+            return f"{'const ' * (variable.access == 'read')}{element} {'*' * bool(variable.access)}{name}"
+        return f"{'const ' * (variable.access == 'inputs')}{self.module.prefix}_{variable.access} *{name}"
+
+    def signature(self, function: Function) -> str:
+        is_public = function in self.module.public
+        listed = [self._declared(name, function.variables[name]) for name in function.parameters]
+        listed += [f"{self.module.prefix}_work *work"] * (bool(self.layout.needs[function.name]) and not is_public)
+        head = self._declared(function.name, function.result) if function.result else f"void {function.name}"
+        return f"{'static ' * (not is_public)}{head}({', '.join(listed) or 'void'})"
+
+    def definition(self, function: Function) -> str:
+        self._function, (self._declaring, others) = function, declarations(function)
+        starts, lines = self.layout.starts[function.name], []
+        if function in self.module.public and self.layout.needs[function.name]:
+            lines.append(f"{self.module.prefix}_work *const work = &c->work;")
+        for name, size in function.arrays.items():
+            found = function.variables[name].type
+            element, area = self.terms.type(found, packed=True), f"work->{AREAS[found.kind]}"
+            place = f"{area} + {starts[name]}" if starts.get(name) else area
+            lines.append(
+                f"{element} *const {name} = {place};" if name in starts else f"{element} {name}[{size}] = {{0}};"
+            )
+        lines += [f"{self._declared(name, function.variables[name])} = 0;" for name in others]
+        lines += self._block(function.body)
+        code = "\n".join(line for line in lines if not line.lstrip().startswith(("/*", "*  ")))
+        unused = [
+            f"(void){name};" for name in function.parameters if not re.search(rf"(?<![\w.])(?<!->){name}\b", code)
+        ]
+        inside = "".join(_wrapped(INDENT + line) + "\n" for line in (*unused, *lines))
+        return (
+            f"{comment(function.comment)}\n" * bool(function.comment)
+            + f"{_wrapped(self.signature(function))}\n{{\n{inside}}}\n"
+        )
+
+    def _block(self, statements: list[Statement]) -> Iterator[str]:
+        for statement in statements:
+            if self.counting and (cost := self._cost(statement)):
+                yield f"*counted += {cost};"
+            yield from self._lines(statement)
+
+    def _nested(self, head: str, statements: list[Statement], end: str = "}") -> list[str]:
+        return [f"{head} {{", *(INDENT + line for line in self._block(statements)), *[end] * bool(end)]
+
+    def _lines(self, statement: Statement) -> list[str]:
+        text = self.terms.text
+        if isinstance(statement, Note):
+            return (
+                [f"counted = counts + {statement.block};"]
+                if self.counting
+                else [comment(" ".join(statement.text.split())[:100])]
+            )
+        if isinstance(statement, Assign):
+            target, value = statement.target, statement.value
+            if (
+                isinstance(value, Operation)
+                and value.name in tuple("+-*/")
+                and value.operands[0] == target
+                and not target.type.is_whole
+            ):
+                return [f"{self.terms.place(target)} {value.name}= {text(value.operands[1])};"]
+            if isinstance(value, Linear) and value.parts == ((target, 1),) and abs(value.constant) <= INT32.high:
+                return [f"{self.terms.place(target)} {'+-'[value.constant < 0]}= {abs(value.constant)};"]
+            return [f"{self._target(statement)}{text(value)};"]
+        if isinstance(statement, Invoke):
+            passed = [*map(text, statement.arguments), *["work"] * bool(self.layout.needs[statement.function])]
+            return [f"{self._target(statement)}{statement.function}({', '.join(passed)});"]
+        if isinstance(statement, Move):
+            size = f"{text(statement.count, 1)} * sizeof({self.terms.type(statement.target.type, packed=True)})"
+            return [f"memmove({text(statement.target)}, {text(statement.source)}, {size});"]
+        if isinstance(statement, If):
+            return self._if(statement)
+        if isinstance(statement, While):
+            return self._nested(f"while ({text(statement.test)})", statement.body)
+        if isinstance(statement, For):
+            return self._nested(self._for(statement), statement.body)
+        assert isinstance(statement, Jump)
+        return [f"{statement.word} {text(statement.value)};" if statement.value else f"{statement.word};"]
+
+    def _target(self, statement: Assign | Invoke) -> str:
+        if statement.target is None:
+            return ""
+        name = self.terms.place(statement.target)
+        return (
+            f"{self._declared(name, self._function.variables[name]) if id(statement) in self._declaring else name} = "
+        )
+
+    def _if(self, statement: If) -> list[str]:
+        test, body, otherwise = statement.test, statement.body, statement.otherwise
+        if not body:
+            test, body, otherwise = n.negation(test), otherwise, []
+        lines = self._nested(f"if ({self.terms.text(test)})", body, "" if otherwise else "}")
+        if len(otherwise) == 1 and isinstance(otherwise[0], If) and not self.counting:
+            first, *rest = self._if(otherwise[0])
+            return [*lines, f"}} else {first}", *rest]
+        return lines + (self._nested("} else", otherwise) if otherwise else [])
+
+    def _for(self, loop: For) -> str:
+        name, step, text = loop.counter.name, n.known(loop.step), self.terms.text
+        reach = loop.start.type.joined(loop.stop.type).joined(n.add(loop.counter, loop.step).type)
+        advance = f"{name}++" if step == 1 else f"{name}--" if step == -1 else f"{name} += {text(loop.step)}"
+        symbol, bound = (">=", n.add(loop.stop, n.ONE)) if loop.step.type.high < 0 else ("<", loop.stop)
+        test = f"{name} {symbol} {text(bound, ORDER - 1)}"
+        return f"for ({self.terms.type(reach)} {name} = {text(loop.start)}; {test}; {advance})"
+
+    def _cost(self, statement: Statement) -> str | int:
+        """A multiplication, an addition, a comparison, a call of libm and a plain move each count 1."""
+        if isinstance(statement, Move):
+            return self.terms.text(statement.count)
+        if isinstance(statement, Assign):
+            return max(_operations(statement.value), 1)
+        return sum(
+            map(
+                _operations,
+                getattr(
+                    statement, "arguments", [getattr(statement, "test", None) or getattr(statement, "value", None)]
+                ),
+            )
+        )
+
+
+def _operations(term: Term | None) -> int:
+    """Not those that find an element's place."""
+    if isinstance(term, Linear):
+        return len(term.parts) + sum(_operations(part) for part, _ in term.parts)
+    if not isinstance(term, Operation):
+        return 0
+    is_complex = all(operand.type.kind is Kind.COMPLEX for operand in term.operands)
+    own = (
+        3 if term.name == "norm" else COMPLEX_COSTS.get(term.name, 1) if is_complex else 1 + (term.kind is Kind.COMPLEX)
+    )
+    return own * (term.name not in FREE) + sum(map(_operations, term.operands))
+
+
+def _wrapped(line: str) -> str:
+    """A long line goes on after a comma or before an operator, where it is least bracketed."""
+    if len(line) <= WIDTH + len(INDENT) or line.lstrip().startswith("/*"):
+        return line
+
+    def awkwardness(at: int) -> tuple[int, int]:
+        depth = sum(line.count(opening, 0, at) - line.count(closing, 0, at) for opening, closing in ("()", "[]"))
+        return 2 * depth + (line[at - 1] != ",") + (line[at + 1] in "*/") + 2 * (at < WIDTH // 2), -at
+
+    margin = len(line) - len(line.lstrip())
+    places = [found.start() for found in BREAKS.finditer(line, margin + 24, WIDTH)]
+    if not places:
+        return line
+    place, deeper = min(places, key=awkwardness), " " * min(margin + len(INDENT), 40)
+    return f"{line[:place]}\n{_wrapped(deeper + line[place + 1 :])}"

@@ -1,0 +1,191 @@
+"""Terms as C expressions."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .form import INT32, LOWEST, Address, Kind, Linear, Load, Local, Member, Number, Operation, Table, Term, Type
+from .names import identifier
+
+ATOM, UNARY, PRODUCT, SUM, SHIFT, ORDER, BITS, AND, OR, CHOICE = range(10)  # from the tightest binding
+BINDING = {
+    **dict.fromkeys("*/%", PRODUCT), **dict.fromkeys("+-", SUM), "<<": SHIFT, ">>": SHIFT,
+    **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), ORDER), **dict.fromkeys("&|^", BITS), "&&": AND, "||": OR,
+}  # fmt: skip
+STORAGE = (np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64)
+# Each has its parameters and its body. T is the type of the operands, R that of a real number, and F libm's suffix.
+HELPERS = {
+    "min": ("ab", "return b < a ? b : a;"),
+    "max": ("ab", "return b > a ? b : a;"),
+    "square": ("a", "return a * a;"),
+    "norm": ("a", "return creal{F}(a) * creal{F}(a) + cimag{F}(a) * cimag{F}(a);"),
+    "floor_divide": ("ab", "return a / b - (a % b != 0 && (a < 0) != (b < 0));"),
+    "modulo": ("ab", "{T} left = {remainder};\n    return left != 0 && (left < 0) != (b < 0) ? left + b : left;"),
+    "power": ("ab", "{T} product = 1;\n    while (b-- > 0) {{\n        product *= a;\n    }}\n    return product;"),
+    "bits": ("a", "int32_t bits;\n    memcpy(&bits, &a, sizeof bits);\n    return bits;"),
+}
+
+
+class Terms:
+    """It keeps the ``constants``, ``helpers`` and ``tables`` that what it has printed needs."""
+
+    def __init__(self, precision: str) -> None:
+        self.is_single = precision == "float32"
+        self.unit = "I" if self.is_single else "(double complex)I"
+        self.constants: dict[str, str] = {}
+        self.helpers: dict[str, str] = {}
+        self.tables: dict[str, Type] = {}
+
+    def _is_float(self, found: Type) -> bool:
+        return self.is_single or found.kind is Kind.SINGLE
+
+    def dtype(self, found: Type, *, packed: bool = False) -> np.dtype:
+        """``packed`` is for an array's elements, which are no wider than they must be."""
+        if found.kind is Kind.INT:
+            return np.dtype(next(t for t in (STORAGE if packed else (np.int32, np.int64)) if Type.of(t).holds(found)))
+        if found.kind is Kind.BOOL:
+            return np.dtype(bool)
+        part = np.dtype(np.float32 if self._is_float(found) else np.float64)
+        return np.result_type(part, np.complex64) if found.kind is Kind.COMPLEX else part
+
+    def type(self, found: Type, *, packed: bool = False) -> str:
+        if found.is_whole:
+            return f"{self.dtype(found, packed=packed)}{'_t' * (found.kind is Kind.INT)}"
+        return ("float" if self._is_float(found) else "double") + " complex" * (found.kind is Kind.COMPLEX)
+
+    def literal(self, value: Any, found: Type, *, is_floor: bool = True) -> str:
+        """A number beyond a float's range becomes the nearest in it. Unless it may be a floor, a tiny one is 0."""
+        if found.kind is Kind.BOOL:
+            return "true" if value else "false"
+        if found.kind is Kind.INT:
+            return (
+                "INT64_MIN" if value == LOWEST else f"INT64_C({value})" if abs(int(value)) > INT32.high else str(value)
+            )
+        if found.kind is Kind.COMPLEX:
+            real, imaginary = (
+                self.literal(part, Type(Kind.REAL), is_floor=is_floor) for part in (value.real, value.imag)
+            )
+            return f"{real} + {imaginary} * {self.unit}".replace("+ -", "- ")
+        if not math.isfinite(value):
+            return (
+                "NAN"
+                if math.isnan(value)
+                else "-" * bool(value < 0) + ("INFINITY" if self._is_float(found) else "HUGE_VAL")
+            )
+        limits = np.finfo(self.dtype(found))
+        size = min(abs(float(value)), float(limits.max))
+        size = float(limits.tiny) * is_floor if 0 < size < float(limits.tiny) else size
+        return str(limits.dtype.type(math.copysign(size, value))) + "f" * self._is_float(found)
+
+    def text(self, term: Term, loosest: int = CHOICE) -> str:
+        """In brackets, if it binds more loosely than is allowed."""
+        text, binding = self._written(term)
+        return f"({text})" if binding > loosest else text
+
+    def _written(self, term: Term) -> tuple[str, int]:
+        if isinstance(term, Number):
+            return self._number(term)
+        if isinstance(term, Table):
+            self.tables[term.name] = term.type
+        if isinstance(term, Local | Table):
+            return term.name, ATOM
+        if isinstance(term, Member):
+            return term.path, UNARY if term.path[0] in "&*" else ATOM
+        if isinstance(term, Address):
+            return f"{self.text(term.base)} + {self.text(term.offset, PRODUCT)}", SUM
+        if isinstance(term, Load):
+            text = self.place(term)
+            is_unsigned = term.type.kind is Kind.INT and self.dtype(term.base.type, packed=True) == np.uint32
+            return (f"({self.type(term.type)}){text}", UNARY) if is_unsigned else (text, ATOM)
+        if isinstance(term, Linear):
+            return self._linear(term)
+        assert isinstance(term, Operation)
+        return self._operation(term)
+
+    def place(self, term: Term) -> str:
+        """As the left side of an assignment."""
+        return f"{self.text(term.base, ATOM)}[{self.text(term.offset)}]" if isinstance(term, Load) else self.text(term)
+
+    def _number(self, term: Number) -> tuple[str, int]:
+        if term.value == 1j:
+            return self.unit, UNARY
+        text = self.literal(term.value, term.type)
+        binding = SUM if term.type.kind is Kind.COMPLEX else UNARY if text[0] == "-" else ATOM
+        if not term.name or "INF" in text:
+            return text, binding
+        name, text = f"K_{identifier(term.name).upper().strip('_')}", f"({text})" if binding else text
+        while self.constants.setdefault(name, text) != text:
+            name += "_"
+        return name, ATOM
+
+    def _wide(self, term: Term, loosest: int) -> str:
+        return self.text(term, loosest) if term.type.is_wide else f"(int64_t){self.text(term, UNARY)}"
+
+    def _linear(self, term: Linear) -> tuple[str, int]:
+        pieces: list[tuple[bool, str]] = []
+        for part, factor in sorted(term.parts, key=lambda pair: pair[1] < 0):
+            widened = term.type.is_wide and (not pieces or abs(factor) != 1)
+            text = (self._wide if widened else self.text)(part, PRODUCT if factor == 1 else UNARY)
+            pieces.append(
+                (factor < 0, text if abs(factor) == 1 else f"{self.literal(abs(factor), term.type)} * {text}")
+            )
+        if term.constant:
+            pieces.insert(
+                0 if pieces[0][0] and term.constant > 0 else len(pieces),
+                (term.constant < 0, self.literal(abs(term.constant), term.type)),
+            )
+        text = "-" * pieces[0][0] + pieces[0][1] + "".join(f" {'+-'[minus]} {piece}" for minus, piece in pieces[1:])
+        return text, SUM if pieces[1:] or pieces[0][0] else PRODUCT
+
+    def _operation(self, term: Operation) -> tuple[str, int]:
+        name, operands = term.name, term.operands
+        if name in BINDING:
+            binding, (left, right) = BINDING[name], operands
+            allowed = (
+                binding if binding in (PRODUCT, SUM, AND, OR) and name != "%" else SUM if binding == ORDER else UNARY
+            )
+            allowed = ORDER if binding in (AND, OR) and getattr(left, "name", "") != name else allowed
+            widened = term.type.is_wide and (name == "<<" or not right.type.is_wide)
+            inner = ORDER if binding in (AND, OR) else allowed - (binding in (PRODUCT, SUM) and allowed == binding)
+            if binding == BITS and term.kind is Kind.BOOL and name != "^":
+                return f"{self.text(left, ORDER)} {2 * name} {self.text(right, ORDER)}", BINDING[2 * name]
+            return f"{(self._wide if widened else self.text)(left, allowed)} {name} {self.text(right, inner)}", binding
+        if name == "select":
+            test, one, other = operands
+            return f"{self.text(test, OR)} ? {self.text(one, OR)} : {self.text(other)}", CHOICE
+        if name == "cast":
+            return self._cast(term)
+        if name in ("negate", "!", "address"):
+            return {"negate": "-", "!": "!", "address": "&"}[name] + self.text(operands[0], ATOM), UNARY
+        if name.startswith("is"):
+            return f"{name}({self.text(operands[0])}) != 0", ORDER
+        name = self._helper(term) if name in HELPERS else name + "f" * self._is_float(operands[0].type)
+        return f"{name}({', '.join(map(self.text, operands))})", ATOM
+
+    def _cast(self, term: Operation) -> tuple[str, int]:
+        (operand,), wanted = term.operands, self.type(term.type, packed=True)
+        if term.type.kind is Kind.INT and not any(Type.of(t) == term.type for t in STORAGE):
+            wanted = self.type(term.type)
+        if wanted == self.type(operand.type) and not (
+            term.type.is_whole and term.type != operand.type and operand.type.is_wide
+        ):
+            return self._written(operand)
+        return f"{'(int64_t)' * (wanted == 'uint32_t')}({wanted}){self.text(operand, UNARY)}", UNARY
+
+    def _helper(self, term: Operation) -> str:
+        common = (
+            term.operands[0].type.joined(term.operands[-1].type).joined(term.type if term.name == "power" else INT32)
+        )
+        common = term.operands[0].type if term.name == "bits" else common
+        dtype, (parameters, body) = self.dtype(common), HELPERS[term.name]
+        name, suffix = f"{term.name}_{dtype.kind}{8 * dtype.itemsize}", "f" * self._is_float(common)
+        result = self.type(term.type if term.name in ("norm", "bits") else common)
+        body = body.format(
+            T=self.type(common), F=suffix, remainder="a % b" if common.is_whole else f"fmod{suffix}(a, b)"
+        )
+        listed = ", ".join(f"{self.type(common)} {parameter}" for parameter in parameters)
+        self.helpers[name] = f"static inline {result} {name}({listed})\n{{\n    {body}\n}}\n"
+        return name

@@ -1,0 +1,397 @@
+"""What Python's, NumPy's and the runtime's functions mean for terms and tensors.
+
+Each entry takes the function that is being translated, and then the call's own arguments.
+"""
+
+from __future__ import annotations
+
+import cmath
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from ..language import kernels
+from . import numbers as n
+from . import routines
+from .arrays import Lazy, Shape, Tensor, View, indexed, shape_of, strides_for, transposed
+from .body import common_type
+from .form import BOOL, COMPLEX, INT, Kind, Term, Type, Untranslatable
+from .numbers import ONE, ZERO, number
+from .objects import NotConstant, lowered
+
+if TYPE_CHECKING:
+    from .expressions import Expressions
+
+Entry = Callable[..., Any]
+LIBRARY: dict[Any, Entry] = {}
+IN_LIBM = """sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh
+atanh hypot erf erfc lgamma fabs fmod copysign isnan isinf isfinite"""
+BITWISE = {"and": "&", "or": "|", "xor": "^"}
+ORDERS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
+ROUNDINGS = ("floor", "ceil", "trunc")
+
+
+def entry(*functions: Any) -> Callable[[Entry], Entry]:
+    def register(form: Entry) -> Entry:
+        LIBRARY.update(dict.fromkeys(functions, form))
+        return form
+
+    return register
+
+
+def fixed(value: Any, what: str) -> Any:
+    try:
+        return lowered(value)
+    except NotConstant:
+        raise Untranslatable(f"needs {what} that is fixed, and this one changes as it runs") from None
+
+
+def _elementwise(function: Callable[..., Term], count: int) -> Entry:
+    def form(here: Expressions, *operands: Any, out: Any = None) -> Any:
+        result, out = here.body.mapped(function, *operands[:count]), operands[count] if operands[count:] else out
+        if out is not None:
+            here.body.store(out, result)
+        return result if out is None else out
+
+    return form
+
+
+def _cast(wanted: Type) -> Entry:
+    return _elementwise(lambda value: n.converted(value, wanted), 1)
+
+
+def _part(function: Callable[[Term], Term]) -> Entry:
+    def form(here: Expressions, a: Any) -> Any:
+        found = here.body.mapped(function, a)
+        return replace(found, is_stand_in=True) if isinstance(found, Lazy) else found
+
+    return form
+
+
+def _rounded(name: str, to_integer: bool) -> Callable[[Term], Term]:
+    def rounded(value: Term) -> Term:
+        whole = value if value.type.is_whole else n.libm(name, value)
+        return n.converted(whole, INT) if to_integer else whole
+
+    return rounded
+
+
+ELEMENTWISE: dict[Any, Callable[..., Term]] = {
+    np.add: n.add, np.subtract: n.subtract, np.multiply: n.multiply, np.divide: n.divide, np.power: n.power,
+    np.floor_divide: n.floor_divide, np.remainder: n.remainder, np.negative: n.negative, np.positive: lambda a: a,
+    np.absolute: n.absolute, np.sign: n.sign, np.minimum: n.minimum, np.maximum: n.maximum, np.conj: n.conjugate,
+    np.left_shift: n.shift_left, np.right_shift: n.shift_right, np.invert: n.invert, np.logical_not: n.negation,
+    np.square: lambda a: n.power(a, number(2)), np.reciprocal: lambda a: n.divide(ONE, a),
+    np.rint: _rounded("rint", False), **{getattr(np, name): _rounded(name, False) for name in ROUNDINGS},
+    **{f: functools.partial(n.logical, s) for f, s in {np.logical_and: "&&", np.logical_or: "||"}.items()},
+    **{getattr(np, f"bitwise_{name}"): functools.partial(n.bitwise, symbol) for name, symbol in BITWISE.items()},
+    **{getattr(np, name): functools.partial(n.compare, s) for name, s in zip(ORDERS, n.COMPARISONS, strict=True)},
+    **{getattr(np, name): functools.partial(n.libm, name) for name in IN_LIBM.split() if hasattr(np, name)},
+}  # fmt: skip
+LIBRARY |= {ufunc: _elementwise(function, ufunc.nin) for ufunc, function in ELEMENTWISE.items()}
+LIBRARY |= {getattr(math, name): _elementwise(functools.partial(n.libm, name), 2) for name in IN_LIBM.split()}
+LIBRARY |= {getattr(math, name): _elementwise(_rounded(name, True), 1) for name in ROUNDINGS}
+LIBRARY |= {
+    getattr(cmath, name): _elementwise(lambda z, name=name: n.libm(name, n.converted(z, COMPLEX)), 1)
+    for name in n.COMPLEX_FUNCTIONS
+    if hasattr(cmath, name)
+}
+LIBRARY |= {
+    kind: _cast(Type.of(kind))
+    for kind in (bool, int, float, *set(np.sctypeDict.values()))
+    if np.dtype(cast(Any, kind)).kind in "biuf"
+}
+LIBRARY |= {
+    abs: LIBRARY[np.absolute], pow: LIBRARY[np.power], math.pow: _elementwise(functools.partial(n.libm, "pow"), 2),
+    round: lambda here, value: _rounded("rint", True)(value), np.round: lambda here, a: LIBRARY[np.rint](here, a),
+    np.real: _part(n.real), np.imag: _part(n.imag), np.where: _elementwise(n.select, 3),
+    complex: _elementwise(n.rectangular, 2), np.complex128: _cast(COMPLEX),
+    divmod: lambda here, a, b: (n.floor_divide(a, b), n.remainder(a, b)),
+    math.log: lambda here, x, *base: functools.reduce(n.divide, [n.libm("log", one) for one in (x, *base)]),
+}  # fmt: skip
+ROUTINES: dict[Any, Any] = {
+    np.linalg.solve: routines.solve, np.linalg.inv: routines.inv,
+    cmath.rect: routines.rect, cmath.phase: routines.angle,
+    **{getattr(np, name): function for name, function in vars(routines).items() if name in dir(np) and name[0] != "_"},
+}  # fmt: skip
+LIBRARY |= {known_as: lambda here, *a, own=own, **k: here.call(own, a, k) for known_as, own in ROUTINES.items()}
+
+
+@entry(np.clip)
+def _clip(here: Expressions, a: Any, low: Any = None, high: Any = None, out: Any = None) -> Any:
+    for bound, limit in ((low, n.maximum), (high, n.minimum)):
+        a = a if bound is None else here.body.mapped(limit, a, bound)
+    return LIBRARY[np.positive](here, a, out=out)
+
+
+def _tensor(here: Expressions, value: Any) -> Tensor:
+    array = here.body.as_array(value)
+    return array if isinstance(array, Tensor) else here.body.as_array((array,))
+
+
+@entry(len)
+def _length(here: Expressions, value: Any) -> Term:
+    return number(len(value)) if isinstance(value, tuple | str) else value.shape[0]
+
+
+LIBRARY |= {
+    np.shape: lambda here, a: shape_of(a),
+    np.ndim: lambda here, a: number(len(shape_of(a))),
+    np.size: lambda here, a: a.size if isinstance(a, Tensor) else ONE,
+    np.transpose: lambda here, a, *axes: transposed(a, np.ravel(fixed(axes, "an axis")).tolist()) if shape_of(a) else a,
+    np.copy: lambda here, a: here.body.stored(a) if shape_of(a) else a,
+    tuple: lambda here, items: tuple(here.items_of(items)),
+}
+
+
+def _as_shape(given: Any) -> Shape:
+    sizes = given if isinstance(given, tuple) else (given,)
+    return tuple(n.within(size, 0) for size in sizes)
+
+
+def _type(dtype: Any, otherwise: Type) -> Type:
+    return otherwise if dtype is None else Type.of(dtype)
+
+
+def dtype_of(value: Any) -> np.dtype:
+    return np.dtype((bool, int, np.float32, float, complex)[value.type.kind])
+
+
+@entry(np.full)
+def _full(here: Expressions, shape: Any, fill_value: Term, dtype: Any = None) -> Any:
+    value = here.body.held(n.converted(fill_value, _type(dtype, fill_value.type)))
+    return Lazy.of(_as_shape(shape), lambda _: value) if shape != () else value
+
+
+for _new, _like, _value in (
+    (np.zeros, np.zeros_like, ZERO),
+    (np.ones, np.ones_like, ONE),
+    (np.empty, np.empty_like, ZERO),
+):
+    LIBRARY[_new] = lambda here, shape, dtype=float, value=_value: _full(here, shape, value, dtype)
+    LIBRARY[_like] = lambda here, a, dtype=None, value=_value: _full(here, shape_of(a), value, dtype or dtype_of(a))
+
+
+@entry(np.asarray, np.ascontiguousarray)
+def _as_array(here: Expressions, a: Any, dtype: Any = None) -> Any:
+    array = here.body.as_array(a)
+    return array if _type(dtype, array.type).kind is array.type.kind else astype(here, array, dtype)
+
+
+@entry(np.array)
+def astype(here: Expressions, a: Any, dtype: Any = None) -> Any:
+    array = here.body.as_array(a)
+    return _cast(_type(dtype, array.type))(here, array)
+
+
+def view(here: Expressions, a: Tensor, dtype: Any) -> Tensor:
+    if a.type.kind is not Kind.SINGLE or np.dtype(dtype) != np.int32:
+        raise Untranslatable("views an array as another type. Only float32 can be read as int32")
+    return _part(n.bits_of)(here, a)
+
+
+@entry(np.reshape)
+def reshape(here: Expressions, a: Any, *shape: Any) -> Any:
+    tensor = _tensor(here, a)
+    sizes = np.ravel(fixed(shape, "a shape")).astype(int).tolist()
+    if sizes == [-1] and len(tensor.shape) == 1:
+        return tensor
+    plain = tensor if isinstance(tensor, View) and tensor.is_contiguous else here.body.stored(tensor)
+    try:
+        sizes = np.broadcast_to(0, math.prod(plain.fixed_shape())).reshape(sizes).shape
+    except ValueError as error:
+        raise Untranslatable(str(error)) from None
+    result = replace(plain, shape=tuple(map(number, sizes)), strides=strides_for(sizes))
+    return result if sizes else result.at(())
+
+
+@entry(np.ravel, kernels.flat)
+def _ravel(here: Expressions, a: Any) -> Tensor:
+    return reshape(here, a, number(-1))
+
+
+@entry(np.flip)
+def _flip(here: Expressions, a: Tensor, axis: Any = None) -> Tensor:
+    axes = range(len(a.shape)) if axis is None else [fixed(axis, "an axis") % len(a.shape)]
+    return indexed(a, tuple(slice(None, None, number(-1 if k in axes else 1)) for k in range(len(a.shape))))
+
+
+def _axis_first(a: Tensor, axis: int) -> Tensor:
+    return transposed(a, [axis % len(a.shape), *(k for k in range(len(a.shape)) if k != axis % len(a.shape))])
+
+
+@entry(np.roll)
+def _roll(here: Expressions, a: Tensor, shift: Term, axis: Any = None) -> Tensor:
+    if axis is None and len(a.shape) > 1:
+        return reshape(here, _roll(here, _ravel(here, a), shift), a.shape)
+    axis = fixed(axis, "an axis") or 0
+    result = here.body.temporary(a.type, a.shape, "rolled")
+    old, new = _axis_first(a, axis), _axis_first(result, axis)
+    moved = here.body.held(n.remainder(shift, old.shape[0]))
+    kept = n.subtract(old.shape[0], moved)
+    here.body.store(indexed(new, slice(moved, None)), indexed(old, slice(None, kept)))
+    here.body.store(indexed(new, slice(None, moved)), indexed(old, slice(kept, None)))
+    return result
+
+
+@entry(np.concatenate)
+def _concatenate(here: Expressions, arrays: tuple[Any, ...], axis: Any = ZERO) -> Tensor:
+    pieces, axis = [_tensor(here, array) for array in arrays], fixed(axis, "an axis")
+    shape = list(pieces[0].shape)
+    shape[axis] = functools.reduce(n.add, (piece.shape[axis] for piece in pieces))
+    result, start = here.body.temporary(common_type(pieces), tuple(shape), "joined"), n.add(ZERO, ZERO)
+    for piece in pieces:
+        stop = n.add(start, piece.shape[axis])
+        here.body.store(indexed(_axis_first(result, axis), slice(start, stop)), _axis_first(piece, axis))
+        start = stop
+    return result
+
+
+@entry(np.stack)
+def _stack(here: Expressions, arrays: tuple[Any, ...], axis: Any = ZERO) -> Tensor:
+    rows = here.body.as_array(arrays)
+    others, axis = list(range(1, len(rows.shape))), fixed(axis, "an axis") % len(rows.shape)
+    return transposed(rows, [*others[:axis], 0, *others[axis:]])
+
+
+LIBRARY[np.hstack] = lambda here, arrays: _concatenate(here, arrays, number(int(len(shape_of(arrays[0])) > 1)))
+
+
+def _reduction(reduce: Callable[[Expressions, Tensor], Term]) -> Entry:
+    def form(here: Expressions, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+        tensor, keeps = _tensor(here, a), fixed(keepdims, "keepdims")
+        axes = np.arange(len(tensor.shape))[slice(None) if axis is None else np.ravel(fixed(axis, "an axis"))]
+        if len(axes) == len(tensor.shape) and not keeps:
+            return reduce(here, tensor)
+        shape = tuple(ONE if k in axes else size for k, size in enumerate(tensor.shape))
+        result = _filled(
+            here,
+            shape,
+            lambda i: reduce(here, indexed(tensor, tuple(slice(None) if k in axes else p for k, p in enumerate(i)))),
+        )
+        return (
+            result if keeps else indexed(result, tuple(ZERO if k in axes else slice(None) for k in range(len(shape))))
+        )
+
+    return form
+
+
+def _filled(here: Expressions, shape: Shape, element: Callable[[Shape], Term]) -> View:
+    """An array each of whose elements takes statements to compute."""
+    with here.body.loops(shape := here.body.held(shape)) as index:
+        value = element(index)
+        result = here.body.temporary(value.type, shape)
+        here.body.assign(result.at(index), value)
+    return result
+
+
+def _sum(here: Expressions, a: Tensor) -> Term:
+    return here.body.folded(a, n.add, n.converted(ZERO, a.type.joined(INT)))
+
+
+def _mean(here: Expressions, a: Tensor) -> Term:
+    return n.divide(_sum(here, a), a.size)
+
+
+def _variance(here: Expressions, a: Tensor) -> Term:
+    return _mean(here, here.body.mapped(lambda x, mean: n.squared_size(n.subtract(x, mean)), a, _mean(here, a)))
+
+
+@entry(kernels.squared_norm)
+def _squared_norm(here: Expressions, a: Any) -> Term:
+    return _sum(here, here.body.mapped(n.squared_size, a)) if shape_of(a) else n.squared_size(a)
+
+
+def _extreme(step: Callable[[Term, Term], Term]) -> Callable[[Expressions, Tensor], Term]:
+    return lambda here, a: here.body.folded(a, step, a.at((ZERO,) * len(a.shape)), "extreme")
+
+
+def _logical(symbol: str) -> Callable[[Expressions, Tensor], Term]:
+    return lambda here, a: here.body.folded(a, functools.partial(n.logical, symbol), number(symbol == "&&"), "found")
+
+
+REDUCTIONS: dict[Any, Callable[[Expressions, Tensor], Term]] = {
+    np.sum: _sum, np.mean: _mean, np.var: _variance, np.std: lambda here, a: n.libm("sqrt", _variance(here, a)),
+    np.prod: lambda here, a: here.body.folded(a, n.multiply, ONE), np.any: _logical("||"), np.all: _logical("&&"),
+    **dict.fromkeys((np.max, np.amax), _extreme(n.maximum)), **dict.fromkeys((np.min, np.amin), _extreme(n.minimum)),
+    np.count_nonzero: lambda here, a: _sum(here, _cast(BOOL)(here, a)),
+}  # fmt: skip
+LIBRARY |= {function: _reduction(reduce) for function, reduce in REDUCTIONS.items()}
+_norm = _reduction(lambda here, a: n.libm("sqrt", _squared_norm(here, a)))
+LIBRARY[np.linalg.norm] = lambda here, x, *, axis=None: _norm(here, x, axis)
+
+
+def _builtin(step: Callable[[Term, Term], Term], of_array: Any) -> Entry:
+    """One of sum, min and max, which take an array, a tuple, or several numbers."""
+
+    def form(here: Expressions, *values: Any) -> Any:
+        if len(values) == 1 and isinstance(values[0], Tensor):
+            return LIBRARY[of_array](here, values[0], ZERO)
+        return functools.reduce(functools.partial(here.body.mapped, step), values[0] if len(values) == 1 else values)
+
+    return form
+
+
+LIBRARY |= {min: _builtin(n.minimum, np.min), max: _builtin(n.maximum, np.max)}
+LIBRARY[sum] = lambda here, values: _builtin(n.add, np.sum)(here, values)
+
+
+@entry(np.matmul)
+def _matmul(here: Expressions, a: Any, b: Any) -> Any:
+    a, b = here.body.as_array(a), here.body.as_array(b)
+    if not {len(shape_of(a)), len(shape_of(b))} <= {1, 2}:
+        raise Untranslatable("uses @ on something that is not a vector or a matrix")
+    if len(a.shape) == len(b.shape) == 1:
+        return _sum(here, here.body.mapped(n.multiply, a, b))
+    rows, columns = here.body.in_memory(a), transposed(here.body.in_memory(b))
+    split = len(rows.shape) - 1
+    return _filled(
+        here,
+        (*rows.shape[:-1], *columns.shape[:-1]),
+        lambda index: _matmul(here, indexed(rows, index[:split]), indexed(columns, index[split:])),
+    )
+
+
+@entry(np.dot)
+def _numpy_dot(here: Expressions, a: Any, b: Any) -> Any:
+    return _matmul(here, a, b) if shape_of(a) and shape_of(b) else here.body.mapped(n.multiply, a, b)
+
+
+def _start_of(source: Tensor, target: Tensor) -> Tensor:
+    return replace(source, shape=target.shape)
+
+
+@entry(kernels.dot)
+def _dot(here: Expressions, a: Tensor, b: Tensor) -> Term:
+    return _matmul(here, a, _start_of(b, a))
+
+
+@entry(kernels.add_scaled)
+def _add_scaled(here: Expressions, target: View, scale: Term, source: Tensor) -> None:
+    scaled = here.body.mapped(n.multiply, scale, _start_of(source, target))
+    here.body.store(target, here.body.mapped(n.add, target, scaled))
+
+
+@entry(kernels.element)
+def _element(here: Expressions, value: Any, index: Term) -> Term:
+    return indexed(_ravel(here, value), index) if shape_of(value) else value
+
+
+LIBRARY[kernels.like] = lambda here, values, example: reshape(here, values, shape_of(example))
+LIBRARY[kernels.copy_into] = lambda here, target, source: here.body.store(target, source)
+METHODS: dict[str, Entry] = {
+    "astype": astype,
+    "view": view,
+    "item": lambda here, a: _element(here, a, ZERO),
+    "flatten": lambda here, a: here.body.stored(_ravel(here, a)),
+    "fill": LIBRARY[kernels.copy_into],
+}
+ATTRIBUTES: dict[str, Entry] = {
+    **{name: LIBRARY[getattr(np, name)] for name in ("shape", "size", "ndim", "real", "imag")},
+    "T": LIBRARY[np.transpose],
+    "dtype": lambda here, a: dtype_of(a),
+}

@@ -1,0 +1,137 @@
+"""Exported code, compiled on this machine, so that it can be run and counted."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import math
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import AntiphaseError
+from ..storage.cache import Cache
+from ..storage.fingerprint import fingerprint
+from ..storage.folders import Stored
+from .names import identifier
+
+FLAGS = ("-std=c99", "-O2", "-shared", "-fPIC")
+NO_COMPILER = "there is no C compiler. Install gcc or clang, or name one in the environment variable CC."
+HARNESS = """#include <complex.h>
+#include "{prefix}.h"
+long long counts[{pieces}], *counted = counts;
+long long harness_size(void) {{ return sizeof({prefix}_state); }}
+void harness_init({prefix}_state *c) {{ {prefix}_init(c); }}
+void harness_output({prefix}_state *c, const double *given, double *taken)
+{{
+    {prefix}_inputs in = {{0}};
+    {prefix}_outputs out;
+{direct}
+    {prefix}_output(c, &in, &out);
+{outputs}
+}}
+void harness_update({prefix}_state *c, const double *given, double *taken)
+{{
+    {prefix}_inputs in = {{0}};
+{inputs}
+    {prefix}_update(c, &in);
+}}
+"""
+
+
+def compiler() -> list[str] | None:
+    options = [os.environ["CC"]] if os.environ.get("CC") else ["cc", "gcc", "clang"]
+    return next((words for words in map(shlex.split, options) if shutil.which(words[0])), None)
+
+
+def width_of(port: Mapping[str, Any]) -> int:
+    """How many doubles carry a port. A complex one has all its real parts first."""
+    return math.prod(port["shape"]) * (1 + (port["number"] == "complex"))
+
+
+def in_order(ports: Mapping[str, Any]) -> dict[str, Any]:
+    """As they lie in a row: integers last."""
+    return dict(sorted(ports.items(), key=lambda item: item[1]["number"] == "int"))
+
+
+def _copies(ports: Mapping[str, Any], holder: str) -> str:
+    lines, start = [], 0
+    for port in in_order(ports).values():
+        count = math.prod(port["shape"])
+        member = f"{holder}.{identifier(port['member'])}" + "[k]" * bool(port["shape"])
+        places = [f"{start + offset} + k" for offset in range(0, width_of(port), count)]
+        if holder == "in":
+            copy = f"{member} = {' + I * '.join(f'given[{place}]' for place in places)};"
+        else:
+            copy = " ".join(
+                f"taken[{place}] = {part}({member});" for place, part in zip(places, ("creal", "cimag"), strict=False)
+            )
+        lines.append(f"    for (int k = 0; k < {count}; k++) {{ {copy} }}")
+        start += width_of(port)
+    return "\n".join(lines)
+
+
+def harness(description: Mapping[str, Any], pieces: int = 1) -> str:
+    """Functions that take and give each sample as a row of doubles."""
+    inputs = description["inputs"]
+    return HARNESS.format(
+        prefix=identifier(description["prefix"]),
+        pieces=pieces,
+        direct=_copies({name: port for name, port in inputs.items() if port["direct"]}, "in"),
+        inputs=_copies(inputs, "in"),
+        outputs=_copies(description["outputs"], "out"),
+    )
+
+
+@functools.cache
+def loaded(sources: tuple[tuple[str, str], ...]) -> ctypes.CDLL:
+    """From the names and texts of C files. It is never unloaded, because compiled graphs hold its addresses."""
+    command = compiler()
+    if command is None:
+        raise AntiphaseError(NO_COMPILER)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        library = Path(scratch) / "exported.so"
+
+        def build() -> Stored:
+            for name, text in sources:
+                (Path(scratch) / name).write_text(text, "utf-8")
+            files = [f"./{name}" for name, _ in sources if name.endswith(".c")]
+            done = subprocess.run(
+                [*command, *FLAGS, *files, "-o", library, "-lm"], cwd=scratch, capture_output=True, check=False
+            )
+            if done.returncode:
+                raise AntiphaseError(
+                    f"the exported code does not compile:\n{done.stderr.decode(errors='replace')[:2000]}"
+                )
+            return Stored({}, {"library": np.frombuffer(library.read_bytes(), np.uint8)})
+
+        key = fingerprint(sources, command, FLAGS, os.uname().machine if hasattr(os, "uname") else os.name)
+        library.write_bytes(Cache.named("exported").fetch(key, build).arrays["library"].tobytes())
+        found = ctypes.CDLL(str(library))
+    found.harness_size.restype = ctypes.c_longlong
+    found.harness_init.argtypes = [ctypes.c_void_p]
+    found.harness_output.argtypes = found.harness_update.argtypes = [ctypes.c_void_p] * 3
+    return found
+
+
+def fresh_state(library: ctypes.CDLL) -> np.ndarray:
+    state = np.zeros(-(-library.harness_size() // 8), np.int64)
+    library.harness_init(state.ctypes.data)
+    return state
+
+
+def as_rows(samples: Mapping[str, np.ndarray], count: int) -> np.ndarray:
+    """The doubles that the harness takes, for each of ``count`` samples."""
+    parts = [
+        part
+        for values in sorted(samples.values(), key=lambda values: values.dtype.kind == "i")
+        for part in ((values.real, values.imag) if np.iscomplexobj(values) else [values])
+    ]
+    return np.ascontiguousarray(np.hstack([np.zeros((count, 0)), *(part.reshape(count, -1) for part in parts)]), float)
