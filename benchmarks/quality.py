@@ -204,6 +204,30 @@ def trees():
             }
 
 
+def machines():
+    """The machine room: trained on 15 s of each machine, and scored on all of 10 s of other sound from each in turn."""
+    room = b.named_plant("machine-room")
+    heard, x = b.machine_noises(room.fs, 15), b.taking_turns(b.machine_noises(room.fs, 10, seed=5), room.fs, 10)
+    variants = {
+        "wiener": ("wiener", {}),
+        "vmd-gbdt, one cluster": ("vmd-gbdt", {"clusters": 1}),
+        "vmd-gbdt, no trees": ("vmd-gbdt", {"trees": 0}),
+        "vmd-gbdt": ("vmd-gbdt", {}),
+        "vmd-gbdt, band energies": ("vmd-gbdt", {"features": "bands"}),
+        "sfanc": ("sfanc", {}),
+        "fxnlms": ("fxnlms", None),
+        "self-tuning": ("self-tuning", None),
+    }
+    plants = {"linear": room, "speaker_eta2 0.002": room.but(speaker_eta2=0.002), "realistic": room.realistic()}
+    for title, (system, options) in variants.items():
+        results = {}
+        for name, plant in plants.items():
+            trained = None if options is None else train(system, heard, plant, **options)
+            results[name] = evaluate(ready(system, plant, trained=trained, taps=512)(x), 512, start=0)
+        yield {"system": title} | {n: r.nmse_db for n, r in results.items()} | {"worst second": worst(results.values())}
+    yield {"system": "(Wiener, 512 taps)"} | {n: r.wiener_db for n, r in results.items()} | {"worst second": ""}
+
+
 def unfiltered(fs, seconds):
     """Every recording. One that is shorter than three seconds is repeated."""
     clips = {file.stem: clip(file, fs, None, seconds) for file in (*NOISEX, *RECORDINGS)}
@@ -268,7 +292,10 @@ def from_zero():
     """Systems that start with nothing but the secondary path's model, with 256 taps: the NOISEX mean."""
     controllers = {
         "self-tuning": SelfTuning(DUCT.model, 256),
-        **{name: ready(name).controller for name in ("fxrls", "asl-fxlms", "fxnlms")},
+        **{
+            name: ready(name).controller
+            for name in ("fxrls", "fd-fxlms", "subband-fxlms", "fxap", "asl-fxlms", "fxnlms")
+        },
     }
     for name, controller in controllers.items():
         results = [evaluate(feedforward(clip(file), DUCT, controller), 256) for file in NOISEX]
@@ -280,7 +307,7 @@ def from_zero():
 def multichannel():
     """The measured 4 x 4 paths, on factory1 from 100 to 2,000 Hz."""
     plant, x = four_by_four(16000), clip(DATA / "noisex" / "factory1.wav", 16000.0, (100, 2000))
-    for system in ("fxlms", "fxnlms", "wiener", "self-tuning"):
+    for system in ("fxlms", "fxnlms", "fd-fxlms", "wiener", "self-tuning"):
         result, realistic = (evaluate(ready(system, one, taps=256)(x), 256) for one in (plant, plant.realistic()))
         yield {
             "system": system,
@@ -291,7 +318,7 @@ def multichannel():
         }
 
 
-SECTIONS = (duct, from_zero, changes, parts, departures, wavenet, trees, multichannel, safety, hardships)
+SECTIONS = (duct, from_zero, changes, parts, departures, wavenet, trees, machines, multichannel, safety, hardships)
 
 if __name__ == "__main__":
     sections = {f.__name__: f for f in SECTIONS}

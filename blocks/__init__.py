@@ -7,6 +7,7 @@ from .acoustics.elements import AcousticPath, Limit, Loudspeaker, PrimaryPath, S
 from .acoustics.microphones import ErrorMic, ReferenceMic
 from .adaptive.clipping import ClipShaper, InverseLoudspeaker
 from .adaptive.combiner import ConvexCombiner
+from .adaptive.fast import AffineProjection, BinPower, FrequencyDomainFxLMS, FxAP, Register, SubbandFxLMS
 from .adaptive.guard import Guard, Headroom, Restraint, Throttle
 from .adaptive.lms import FxLMS, FxNLMS, LMSFilter, MultichannelFxLMS
 from .adaptive.model_checks import RunawayAlarm, SignificantChange
@@ -41,6 +42,7 @@ from .learned.danc.kernel import DANC
 from .learned.gfanc.kernel import GFANC, KalmanSelector
 from .learned.layers import GRU, LSTM, CausalAttention, Conv, Dense, UnitLevel
 from .learned.model import TrainedModel
+from .learned.own.block import Torch
 from .learned.regressors.estimators import KernelMachine, Perceptron, regressor
 from .learned.regressors.kernel import FilterBank, GBDTBank, RegressorControl
 from .learned.regressors.trees import TreeBank, TreeEnsemble, Trees
@@ -57,28 +59,40 @@ from .signal.rates import AtRate, path_at_rate
 from .signal.recursive import IIR, Biquads, DCBlocker, Feedback
 from .signal.vectors import Dot, PerChannel, Pick, Stack, Sum
 from .sources.corpus import generated_noises
-from .sources.generated import AirConditioner, Burst, Harmonics, PinkNoise, PseudoNoise, Tone, Whistle, WhiteNoise
+from .sources.generated import (
+    AirConditioner,
+    AlphaStable,
+    Burst,
+    Harmonics,
+    PinkNoise,
+    PseudoNoise,
+    Tone,
+    Whistle,
+    WhiteNoise,
+)
+from .sources.machines import machine_noises, taking_turns
 from .sources.pairs import Pair
 from .sources.recording import NoiseSource
 
 __all__ = [
     "CNNGRU", "DAMPED_ROOM", "DANC", "FIR", "FLANN", "GFANC", "GRU", "IIR", "LSTM", "PCA", "PLANTS", "ROOMS", "VMD",
-    "AcousticPath", "Add", "AirConditioner", "ApproximateEntropy", "AtRate", "Average", "BandEnergies", "Biquads",
-    "Burst", "CausalAttention", "ClipShaper", "Constant", "Conv", "Converter", "ConvexCombiner", "CrossFade",
-    "CrossSpectrum", "DCBlocker", "Delay", "DelayLine", "Dense", "Designer", "DisturbanceEstimator", "Dot",
-    "Downsample", "Duct", "ErrorFourierAnalyzer", "ErrorMic", "FadingFIR", "Feedback", "FilterBank", "FineTuneFilter",
-    "FixedBiquads", "FixedFIR", "FixedFxLMS", "FourierAnalyzer", "FrameBuffer", "FramePlayer", "FrequencyTracker",
-    "FxGMN", "FxLMS", "FxNLMS", "FxRLS", "FxRMC", "GBDTBank", "Gain", "Guard", "Harmonics", "Headroom", "Hold",
-    "InFixedPoint", "Input", "InverseLoudspeaker", "KalmanSelector", "KernelMachine", "LMSFilter", "Limit",
-    "LogSpectrum", "Loudspeaker", "MajorityVote", "Material", "MatrixFIR", "MixedNorm", "ModeEnergies",
-    "MultichannelFxLMS", "NearestCentre", "NoiseClassifier", "NoiseFeatures", "NoiseSource", "Normalise", "Normaliser",
-    "Obstacle", "OnlinePathModel", "Oscillator", "Pair", "PathIdentifier", "PathWatchdog", "PerChannel", "Perceptron",
-    "PhaseTracker", "PhaseTrackingFilter", "Pick", "PinkNoise", "Plant", "PlantTracker", "PreFourierAnalyzer",
-    "PrimaryPath", "ProbeNoise", "Product", "PseudoNoise", "RLSFilter", "RecentLevel", "ReferenceMic",
-    "RegressorControl", "Restraint", "RobustLMS", "Room", "RunawayAlarm", "RunningSpectrum", "Saturation",
-    "SecondaryPath", "Select", "SelfLoadingFilter", "SignificantChange", "Spectrum", "StableStep", "Stack", "Sum",
-    "TapLine", "TapShifter", "Throttle", "ToFixed", "Tone", "TrainedModel", "TreeBank", "TreeEnsemble", "Trees",
-    "Trigonometric", "UnitLevel", "Upsample", "VariableFIR", "Whistle", "WhiteNoise", "WienerDesigner", "fit_clusters",
-    "generated_noises", "identify_path", "load_path", "named_plant", "noise_spectrum", "path_at_rate", "random_windows",
-    "regressor", "wiener_filter", "window_features",
+    "AcousticPath", "Add", "AffineProjection", "AirConditioner", "AlphaStable", "ApproximateEntropy", "AtRate",
+    "Average", "BandEnergies", "BinPower", "Biquads", "Burst", "CausalAttention", "ClipShaper", "Constant", "Conv",
+    "Converter", "ConvexCombiner", "CrossFade", "CrossSpectrum", "DCBlocker", "Delay", "DelayLine", "Dense", "Designer",
+    "DisturbanceEstimator", "Dot", "Downsample", "Duct", "ErrorFourierAnalyzer", "ErrorMic", "FadingFIR", "Feedback",
+    "FilterBank", "FineTuneFilter", "FixedBiquads", "FixedFIR", "FixedFxLMS", "FourierAnalyzer", "FrameBuffer",
+    "FramePlayer", "FrequencyDomainFxLMS", "FrequencyTracker", "FxAP", "FxGMN", "FxLMS", "FxNLMS", "FxRLS", "FxRMC",
+    "GBDTBank", "Gain", "Guard", "Harmonics", "Headroom", "Hold", "InFixedPoint", "Input", "InverseLoudspeaker",
+    "KalmanSelector", "KernelMachine", "LMSFilter", "Limit", "LogSpectrum", "Loudspeaker", "MajorityVote", "Material",
+    "MatrixFIR", "MixedNorm", "ModeEnergies", "MultichannelFxLMS", "NearestCentre", "NoiseClassifier", "NoiseFeatures",
+    "NoiseSource", "Normalise", "Normaliser", "Obstacle", "OnlinePathModel", "Oscillator", "Pair", "PathIdentifier",
+    "PathWatchdog", "PerChannel", "Perceptron", "PhaseTracker", "PhaseTrackingFilter", "Pick", "PinkNoise", "Plant",
+    "PlantTracker", "PreFourierAnalyzer", "PrimaryPath", "ProbeNoise", "Product", "PseudoNoise", "RLSFilter",
+    "RecentLevel", "ReferenceMic", "Register", "RegressorControl", "Restraint", "RobustLMS", "Room", "RunawayAlarm",
+    "RunningSpectrum", "Saturation", "SecondaryPath", "Select", "SelfLoadingFilter", "SignificantChange", "Spectrum",
+    "StableStep", "Stack", "SubbandFxLMS", "Sum", "TapLine", "TapShifter", "Throttle", "ToFixed", "Tone", "Torch",
+    "TrainedModel", "TreeBank", "TreeEnsemble", "Trees", "Trigonometric", "UnitLevel", "Upsample", "VariableFIR",
+    "Whistle", "WhiteNoise", "WienerDesigner", "fit_clusters", "generated_noises", "identify_path", "load_path",
+    "machine_noises", "named_plant", "noise_spectrum", "path_at_rate", "random_windows", "regressor", "taking_turns",
+    "wiener_filter", "window_features",
 ]  # fmt: skip

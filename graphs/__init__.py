@@ -10,10 +10,11 @@ from .systems.feedforward import feedforward
 from .systems.hybrid import ASLFxLMS, Hybrid, NetworkControl
 from .systems.recipe import system
 from .systems.self_tuning import SelfTuning
+from .systems.sfanc import SFANC
 from .systems.training import train
 from .systems.vmd_gbdt import VMDGBDT
 
 __all__ = [
-    "SYSTEMS", "VMDGBDT", "ASLFxLMS", "Diagram", "Exported", "Graph", "Hybrid", "NetworkControl", "SelfTuning",
+    "SFANC", "SYSTEMS", "VMDGBDT", "ASLFxLMS", "Diagram", "Exported", "Graph", "Hybrid", "NetworkControl", "SelfTuning",
     "draw", "export", "export_system", "feedforward", "replace", "signals", "system", "train",
 ]  # fmt: skip

@@ -9,14 +9,15 @@ from .fixed_design import Design, design_feedback, design_feedforward
 from .measuring import identify
 from .noisex import fetch_noisex
 from .papers import reproduce
-from .plots import plot_anr, plot_maps, plot_spectra
+from .plots import plot_anr, plot_maps, plot_spectra, plot_spectrogram
 from .result import Result
-from .scores import anr_db, nmse_db, spectrum_db
+from .scores import anr_db, misalignment_db, nmse_db, spectrum_db
 from .single_run import run
 from .sweeping import Sweep, sweep
 
 __all__ = [
     "Comparison", "Design", "Diagnosis", "Loop", "Response", "Result", "Sweep", "analyse_loop", "anr_db", "compare",
     "demo", "design_feedback", "design_feedforward", "diagnose", "evaluate", "fetch_noisex", "frequency_response",
-    "identify", "nmse_db", "plot_anr", "plot_maps", "plot_spectra", "reproduce", "run", "spectrum_db", "sweep",
+    "identify", "misalignment_db", "nmse_db", "plot_anr", "plot_maps", "plot_spectra", "plot_spectrogram", "reproduce",
+    "run", "spectrum_db", "sweep",
 ]  # fmt: skip

@@ -85,8 +85,9 @@ def evaluate(
 ) -> Result:
     """Run a graph that has the signals y and e, and score its last third, or from ``start`` seconds on.
 
-    ``wiener_db`` is for the best causal fixed filter of ``taps`` taps, by default as many as the block behind y has, or
-    else 256. An error 40 dB above the noise counts as divergence. ``keep`` is given each piece of the run.
+    ``wiener_db`` is for the best causal fixed filter of ``taps`` taps, by default as many as the block behind y or
+    its trained model has, or else 256. An error 40 dB above the noise counts as divergence. ``keep`` is given each
+    piece of the run.
     """
     simulation, twin = started(graph, seed)
     require(seconds is not None or simulation.duration, "say how long to run: the noise has no length of its own.")
@@ -97,8 +98,9 @@ def evaluate(
     require(0 <= first < samples, "the scored part must start within the run.")
     error = design.type_of(design.netlist.wire("e"))
     require(error.period and error.number is not complex, "the error e must be a real signal.")
-    result = Result(fs / error.period, 0, taps or controller_taps(graph) or DEFAULT_TAPS)
+    result = Result(fs / error.period, 0, taps or controller_taps(graph) or _filter_taps(design.netlist))
     result.imperfections = graph._plant and tuple(graph._plant.imperfections())
+    result.notes = tuple(dict.fromkeys(line for model in _models(design.netlist) for line in model.caveats()))
     bound = WienerFigure(graph, result.taps, first / fs) if wiener else None
     meter, spent = Meter(result.fs, firings(0, samples, error.period)), 0
     with progress_bar("Simulating", samples) as report:
@@ -117,10 +119,14 @@ def evaluate(
                 bound.add(silent.get("heard"), before, scored)
             if keep:
                 keep(run | silent)
-            result.diverged = result.diverged or _runaway(run, meter.peaks[1])
+            if (when := _runaway(run, meter.peaks[1])) is not None:
+                said = f"the run diverged at {when:.4g} s: the signal 'e' is 40 dB above the noise."
+                result.diverged, result.diverged_at = result.diverged or said, when
             report(simulation.position)
     require(result.diverged or meter.scored[1], "the noise is silent at the microphone in the part that is scored.")
     meter.fill(result)
+    if result.diverged and result.diverged_at is None:
+        result.diverged_at = result.samples / result.fs
     result.nanoseconds_per_sample = spent / max(result.samples, 1)
     recording = twin.duration and twin.duration / fs
     if recording and samples > (twin.duration or 0):
@@ -128,6 +134,18 @@ def evaluate(
     if bound and not result.diverged:
         bound.fill(result, recording)
     return result
+
+
+def _models(netlist: Netlist) -> list[b.TrainedModel]:
+    values = (value for instance in netlist.wirings.values() for value in instance.block.parameters().values())
+    return [value for value in values if isinstance(value, b.TrainedModel)]
+
+
+def _filter_taps(netlist: Netlist) -> int:
+    controller = netlist.instance("y")
+    if controller and isinstance(controller.block, b.FIR) and controller.block.response.shape[-1] > DEFAULT_TAPS:
+        return controller.block.response.shape[-1]
+    return next((model.taps for model in _models(netlist)), DEFAULT_TAPS)
 
 
 def _advanced(simulation: Simulation, samples: int) -> tuple[Run, str | None]:
@@ -138,9 +156,8 @@ def _advanced(simulation: Simulation, samples: int) -> tuple[Run, str | None]:
         return error.run, str(error)
 
 
-def _runaway(run: Run, loudest: float) -> str | None:
+def _runaway(run: Run, loudest: float) -> float | None:
     e = run["e"]
     if not (len(e) and np.square(e).mean() > RUNAWAY * loudest**2 > 0):
         return None
-    when = run.times("e")[np.argmax(magnitude(e) ** 2 > RUNAWAY * loudest**2)]
-    return f"the run diverged at {when:.4g} s: the signal 'e' is 40 dB above the noise."
+    return float(run.times("e")[np.argmax(magnitude(e) ** 2 > RUNAWAY * loudest**2)])

@@ -8,6 +8,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+import scipy
 from matplotlib.figure import Figure
 
 from ..blocks.design.weighting import HALF_BAND
@@ -27,6 +28,7 @@ COLOURS = (
 LINES = ("-", "--", ":")
 BAND_PERCENTILES = (10, 90)
 LOWEST_HZ = 10.0
+SPECTROGRAM_RANGE_DB = 80.0
 UNCONTROLLED = "#888888"
 
 
@@ -108,6 +110,25 @@ def plot_spectra(results: Mapping[str, Result | list[Result]]) -> Figure:
     axes.margins(x=0)
     _say_how_averaged(axes, groups)
     return add_legend(figure)
+
+
+def plot_spectrogram(signals: Mapping[str, Array], fs: float, segment: int = 256) -> Figure:
+    """A panel for each signal, such as d and e, on one scale of colours. Several channels are averaged."""
+    require(signals and min(map(len, signals.values())) >= segment > 1, f"each signal needs {segment} samples or more.")
+    transform = scipy.signal.ShortTimeFFT.from_window(
+        "hann", fs, segment, segment // 2, fft_mode="onesided2X", scale_to="psd"
+    )
+    powers = (transform.spectrogram(np.reshape(s, (len(s), -1)).T).mean(axis=0) for s in signals.values())
+    levels = [10 * np.log10(power + 1e-300) for power in powers]
+    figure, top = Figure((7.0, 0.8 + 1.7 * len(levels)), layout="constrained"), max(level.max() for level in levels)
+    panels = figure.subplots(len(levels), sharex=True, squeeze=False)[:, 0]
+    for axes, (name, signal), level in zip(panels, signals.items(), levels, strict=True):
+        scale = {"vmin": top - SPECTROGRAM_RANGE_DB, "vmax": top, "cmap": "magma"}
+        image = axes.imshow(level, origin="lower", aspect="auto", extent=transform.extent(len(signal)), **scale)
+        axes.set(title=literal(name), ylabel="Frequency (Hz)", xlim=(0, max(map(len, signals.values())) / fs))
+    panels[-1].set_xlabel("Time (s)")
+    figure.colorbar(image, ax=panels, label="Power density (dB re 1/Hz)")
+    return figure
 
 
 def plot_lines(lines: Mapping[str, tuple[Any, Any]], x: str, y: str, *, marker: str = "o") -> Figure:

@@ -26,8 +26,8 @@ def _empty() -> Array:
 class Result:
     """Each figure in dB is against the same plant with its loudspeaker silent. docs/scores.md defines them.
 
-    If the run blew up, ``diverged`` says how, and they are None. ``imperfections`` is None for a graph with a plant of
-    its own, and empty for an ideal plant.
+    If the run blew up, ``diverged`` says how and ``diverged_at`` when, in seconds, and they are None.
+    ``imperfections`` is None for a graph with a plant of its own, and empty for an ideal plant.
     """
 
     fs: float
@@ -45,6 +45,7 @@ class Result:
     settling_seconds: float | None = None
     nanoseconds_per_sample: float = 0.0
     diverged: str | None = None
+    diverged_at: float | None = None
     imperfections: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
     seconds_db: Array = field(default_factory=_empty, repr=False)

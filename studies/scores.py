@@ -39,6 +39,19 @@ def anr_db(e: Array, d: Array, memory: float = ANR_MEMORY) -> Array:
     return decibels(after**2, before**2)
 
 
+def misalignment_db(weights: Array, best: Array) -> Array:
+    """10 log10(|w - best|² / |best|²), for one filter or for a row of weights at each time.
+
+    The shorter filter is padded with zeros. Filters for several channels have their taps last.
+    """
+    weights, best = np.asarray(weights, float), np.asarray(best, float)
+    fits = best.ndim and weights.ndim - best.ndim in (0, 1) and weights.shape[-best.ndim : -1] == best.shape[:-1]
+    require(fits and best.any(), "the best filter must have the weights' channels, and not be all zeros.")
+    taps = max(weights.shape[-1], best.shape[-1])
+    weights, best = (np.pad(w, [*[(0, 0)] * (w.ndim - 1), (0, taps - w.shape[-1])]) for w in (weights, best))
+    return decibels(np.square(weights - best).sum(axis=tuple(range(-best.ndim, 0))), np.square(best).sum())
+
+
 def magnitude(signal: Array) -> Array:
     return np.abs(signal).reshape(len(signal), -1).mean(axis=1)
 

@@ -84,9 +84,9 @@ def run(
             json.dumps(_metrics(recipe, name, result, seed, gain), indent=2) + "\n", "utf-8"
         )
         report = Report(f"{recipe.name} on {name}" + f", {plant.name} plant" * bool(diagnosis))
-        add_result(report, recipe, result, notes)
+        _add_result(report, recipe, result, notes)
         report.diagram(draw(graph))
-        add_details(report, recipe, result, spool, calibration)
+        _add_details(report, recipe, result, spool, calibration)
         if loop:
             report.heading("The feedback loop")
             report.plot("bode", loop.plot())
@@ -109,7 +109,7 @@ def describe_noise(noise: Any, systems: list[System], plant: b.Plant) -> list[st
     return [f"{source.name} has {decoder.channels} channels: {choice}"] * (decoder.channels > 1)
 
 
-def add_result(report: Report, recipe: Recipe, result: Result, notes: list[str]) -> None:
+def _add_result(report: Report, recipe: Recipe, result: Result, notes: list[str]) -> None:
     if result.diverged:
         report.warning(f"{result.diverged[0].upper()}{result.diverged[1:]} What came before is kept.")
     else:
@@ -127,7 +127,9 @@ def add_result(report: Report, recipe: Recipe, result: Result, notes: list[str])
     report.text(*notes)
 
 
-def add_details(report: Report, recipe: Recipe, result: Result, spool: Spool, calibration: float | None = None) -> None:
+def _add_details(
+    report: Report, recipe: Recipe, result: Result, spool: Spool, calibration: float | None = None
+) -> None:
     report.heading("Reduction over time")
     report.plot("anr", plot_anr({recipe.name: result}))
     if not result.diverged:

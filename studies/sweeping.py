@@ -172,7 +172,8 @@ def _loaded(job: Job) -> Job:
 def _packed(job: Job) -> bytes:
     """A job with the code of the user's own blocks in it, so that a worker needs only Antiphase."""
     netlist = flatten(job[0])
-    classes = {cls for i in (*netlist.primitives.values(), *netlist.wirings.values()) for cls in type(i.block).__mro__}
+    blocks = [instance.block for instance in (*netlist.primitives.values(), *netlist.wirings.values())]
+    classes = {cls for block in blocks for part in (block, *block.parameters().values()) for cls in type(part).__mro__}
     own = {sys.modules[cls.__module__] for cls in classes if _is_users(cls.__module__)}
     for module in list(own):  # and what those import from the user's other files
         names = (getattr(value, "__module__", getattr(value, "__name__", None)) for value in vars(module).values())

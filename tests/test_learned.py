@@ -157,3 +157,37 @@ def test_without_a_model_it_trains_once_and_says_so(tmp_path, monkeypatch):
         system("wiener", X, TOY, announce=said.append)
     assert "training wiener on generated noise" in said[0]
     assert "using the cached" in said[1]
+
+
+def test_a_model_that_is_only_its_fixed_filter_says_so():
+    for name, plant, has_fallen_back in (
+        ("svm", TOY, True),
+        ("vmd-gbdt", TOY, True),
+        ("vmd-gbdt", NONLINEAR["primary"], False),
+    ):
+        model = train(name, CLIPS[:1], plant, **{"clusters": 1, "trees": 5} if name == "vmd-gbdt" else {})
+        assert ("fallen back" in str(evaluate(system(name, UNHEARD, plant, trained=model)))) == has_fallen_back
+
+
+def test_among_machines_the_classifier_gains_10_db_without_a_click_and_the_trees_3_db_more():
+    room = b.named_plant("machine-room")
+    heard, x = b.machine_noises(8000, 8), b.taking_turns(b.machine_noises(8000, 6, seed=5), 8000, 6)
+
+    def scored(name, plant, **options):
+        graph = system(name, x, plant, trained=train(name, heard, plant, **options))
+        return evaluate(graph, start=0, wiener=False), graph
+
+    (fixed, _), (bank, graph) = scored("wiener", room), scored("vmd-gbdt", room, trees=0)
+    assert bank.nmse_db < fixed.nmse_db - 10
+    assert max(bank.peak_db, bank.worst_second_db) < -3
+    run = simulate(graph, record=["y.bank.weights", "y.cluster"])
+    assert len(set(run["y.cluster"])) >= 4
+    assert np.abs(np.diff(run["y.bank.weights"], axis=0)).max() < 0.01
+    bent = room.but(speaker_eta2=0.002)
+    plain, boosted = (scored("vmd-gbdt", bent, trees=trees, clusters=4, features="bands")[0] for trees in (0, 30))
+    assert boosted.nmse_db < plain.nmse_db - 3
+
+
+def test_in_the_machine_room_a_noise_of_one_channel_comes_from_the_first_place():
+    room = b.named_plant("machine-room")
+    assert_allclose(simulate(system("fxnlms", X, room))["d"], fir(room.primary[0, 0], X), atol=1e-9)

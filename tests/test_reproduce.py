@@ -22,6 +22,8 @@ from antiphase.studies.papers.reproduction import PAPERS
         (0, 0.4, "above", 0.5, False),
         (2, 1.1, "near", 2, True),
         (2, 4.1, "near", 2, False),
+        (-4.2, -37.7, "within", 3, False),
+        (-4.2, -6, "within", 3, True),
         (True, False, "same", 0, False),
     ],
 )

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import scipy
 import soundfile
+import torch
 from sklearn.tree import DecisionTreeRegressor
 from support import TOY, S, trained_toy
 
@@ -34,5 +35,7 @@ def used(cls, folder, blocks=b):
     if not (folder / "fan.wav").exists():
         soundfile.write(folder / "fan.wav", np.sin(np.arange(4000) / 7), 4000)
     names = {"g": g, "b": blocks, "np": np, "scipy": scipy, "model": S, "trained": _Models(), "trees": _trees()}
+    names["torch"] = torch
+    torch.manual_seed(0)
     exec(entry(cls).usage.replace("fan.wav", str(folder / "fan.wav")), names)
     return g

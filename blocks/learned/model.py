@@ -17,6 +17,8 @@ VERSION = 2
 LIMITS = ("speaker_eta2", "primary_limit", "drive_limit")
 ROUNDING = 1e-4  # of another machine or another file format
 PLANT_PREFIX = "plant."
+FELL_BACK = "fell_back"  # a setting: training found nothing better than the fixed filter that it started from
+WORTHWHILE_DB = 0.1  # the least gain on validation sound for which an addition is kept
 
 
 class _Named(dict[str, Any]):
@@ -81,6 +83,11 @@ class TrainedModel:
         )
         texts = (list(map(str, header[name])) for name in ("notes", "sound"))
         return cls(str(header["kind"]), plant, int(header["taps"]), arrays, dict(header["settings"]), *texts)
+
+    def caveats(self) -> list[str]:
+        """What must be said beside any figure that it reaches."""
+        said = f"The {self.kind} model has fallen back on its one fixed Wiener filter: training found nothing to add."
+        return [said] if self.settings.get(FELL_BACK) else []
 
     def differences(self, plant: Plant) -> list[str]:
         """How a plant, as it was measured, differs from the one that this was trained for."""

@@ -5,30 +5,39 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from ...runtime import AntiphaseError, Array, require
 from ...runtime.progress import progress_bar
-from ..design.responses import power_of_two
 from ..plants.plant import Plant
 from .clips import Clip, Clips
-
-try:
-    import torch
-except ImportError:
-    raise AntiphaseError("training a network needs torch. Install it with: pip install torch") from None
+from .differentiable import DifferentiablePlant, torch
 
 CHECKS = 10
 EFFORT = 1e-3  # the price of drive, against the error. Without it, a network drives hard where the loudspeaker is deaf
 VALIDATION_SEGMENTS = 48
 
 
-def convolve(signal: torch.Tensor, taps: torch.Tensor) -> torch.Tensor:
-    """Causal filtering along the last axis."""
-    length = signal.shape[-1]
-    size = power_of_two(length + min(taps.shape[-1], length) - 1)
-    return torch.fft.irfft(torch.fft.rfft(signal, size) * torch.fft.rfft(taps[..., :length], size), size)[..., :length]
+class Fitted(NamedTuple):
+    """``gain_db`` is what training gained on validation sound, and ``note`` says so in words."""
+
+    module: torch.nn.Module
+    gain_db: float
+    note: str
+
+
+class AtAnyLevel(torch.nn.Module):
+    """Makes a network of one channel, whose output is in proportion to its input, fit for ``fit``."""
+
+    def __init__(self, network: torch.nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        unit, level = unit_level(x[:, 0])  # well inside float32
+        return (level * self.network(unit))[:, None]
 
 
 def past_frames(x: torch.Tensor, length: int, hop: int) -> torch.Tensor:
@@ -53,30 +62,27 @@ def fit(
     device: str | None,
     rate: float = 1e-3,
     batch: int = 16,
-) -> tuple[torch.nn.Module, str]:
-    """Train a module that maps x to y, both (batch, ``length``), through the loudspeaker and the secondary path's
-    model.
+) -> Fitted:
+    """Train a module that maps x to y, both (batch, channel, ``length``), through the plant as it was measured.
 
     The loss is the mean over segments of 10 log10(Σe²/Σd²), leaving out the first ``skip`` samples. The weights that
-    were best on validation sound are kept. Returns the module, and a line on how it did.
+    were best on validation sound are kept.
     """
     require(steps >= 1, "training needs at least one step.")
     where = _device(device)
-    random, path = np.random.default_rng(seed), torch.tensor(plant.model, dtype=torch.float32, device=where)
+    random, price = np.random.default_rng(seed), EFFORT * np.square(plant.model).sum() / plant.channels[1]
+    listening = DifferentiablePlant(plant.but(primary=None, primary_limit=math.inf, feedback=None))
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         module = make().to(where)
 
     def loss_db(segments: list[Clip]) -> torch.Tensor:
-        sides = np.array([segment.x for segment in segments]), np.array([s.disturbance(plant) for s in segments])
-        scale = sides[0].std(axis=1, keepdims=True) + 1e-300 if plant.is_linear else 1.0  # well inside float32
-        x, d = (torch.tensor(side / scale, dtype=torch.float32, device=where) for side in sides)
-        y = module(x).clamp(-plant.drive_limit, plant.drive_limit)
-        if plant.speaker_eta2 < math.inf:
-            y = math.sqrt(plant.speaker_eta2 * math.pi / 2) * torch.erf(y / math.sqrt(2 * plant.speaker_eta2))
-        before, after = (signal[:, skip:].square().sum(1) + 1e-20 for signal in (d, d - convolve(y, path)))
-        effort = EFFORT * path.square().sum() * y[:, skip:].square().sum(1)
-        return 10 * torch.log10((after + effort * module.training) / before + 1e-7).mean()
+        sides = np.array([s.x.T for s in segments]), np.array([s.disturbance(plant).T for s in segments])
+        x, d = (torch.tensor(s.reshape(len(s), -1, length), dtype=torch.float32, device=where) for s in sides)
+        y = module(x)
+        e, played = listening(x, y, d).e, y.clamp(-plant.drive_limit, plant.drive_limit)
+        before, after, drive = (signal[..., skip:].double().square().sum((1, 2)) + 1e-60 for signal in (d, e, played))
+        return 10 * torch.log10((after + price * drive * module.training) / before + 1e-7).mean()
 
     held_out = clips.validation_batch(VALIDATION_SEGMENTS, length)
 
@@ -102,8 +108,9 @@ def fit(
             report(step)
     module.load_state_dict(best[1])
     size = sum(parameter.numel() for parameter in module.parameters())
-    return (
+    return Fitted(
         module.cpu().eval(),
+        first[0] - best[0],
         f"{size:,} weights, {steps} steps: {first[0]:.1f} dB before and {best[0]:.1f} dB after, on validation sound.",
     )
 

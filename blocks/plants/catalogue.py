@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from ...runtime import AntiphaseError
 from ...runtime.errors import suggestion
 from .duct import SHORT_DUCT, Duct
@@ -24,6 +26,15 @@ ROOMS = {
     "trapezoid-obstacle": replace(_TRAPEZOID, obstacles=_BAFFLE),
 }
 DAMPED_ROOM = replace(_BOX, speaker=(1.9, 0.58, 0.62), material=Material(0.3))
+MACHINE_PLACES = ((0.25, 0.5, 0.55), (0.6, 0.2, 0.3), (0.45, 0.9, 0.9), (0.9, 0.75, 0.35))
+
+
+def machine_room() -> Plant:
+    """The damped room with a source at each of four places. Its one reference is the sum of their own signals."""
+    each = [replace(DAMPED_ROOM, source=place).ray_traced() for place in MACHINE_PLACES]
+    longest = max(len(plant.primary) for plant in each)
+    primary = [[np.pad(plant.primary, (0, longest - len(plant.primary))) for plant in each]]
+    return each[0].but(primary=primary, reference=np.ones((1, len(each), 1)))
 
 
 class NamedPlant(NamedTuple):
@@ -36,6 +47,7 @@ PLANTS = {
     "duct": NamedPlant("a 3.6 m bent duct with 7 ms of acoustic lead, 4 kHz", Duct().plant, 256),
     "short-duct": NamedPlant("a 1.15 m bent duct with no acoustic lead, 4 kHz", SHORT_DUCT.plant, 256),
     "damped-room": NamedPlant("the box with absorbing walls, ray traced, 8 kHz", DAMPED_ROOM.ray_traced, 512),
+    "machine-room": NamedPlant("the damped room with four machines and one reference, 8 kHz", machine_room, 512),
     **{
         f"{name}-wave": NamedPlant("a room paper enclosure, wave model, 8 kHz", room.wave, 8192)
         for name, room in ROOMS.items()

@@ -251,6 +251,14 @@ class Plant(Wiring):
         """The true secondary path scaled, and late by ``delay`` samples. The model stays."""
         return self.but(secondary=gain * delayed(self.secondary, delay))
 
+    def with_one_source(self, index: int) -> Plant:
+        """With only one of its sources, counted from 0."""
+        require(
+            self.reference is not None and 0 <= index < self.sources, "it has no such source with paths of its own."
+        )
+        paths = {name: as_matrix(getattr(self, name))[:, [index]] for name in ("primary", "reference")}
+        return self.but(**paths, changes=tuple(Change(at, to.with_one_source(index)) for at, to in self.changes))
+
     def changing(self, at: float, to: Plant) -> Plant:
         """A plant whose true paths become those of ``to`` after ``at`` seconds. The controller is not told."""
         require(isinstance(to, Plant), "a plant changes into another Plant.")

@@ -70,6 +70,32 @@ class WhiteNoise(Source):
         return noise.reshape(count, width) if self.channels else noise
 
 
+class AlphaStable(Source):
+    """White noise with impulses. It is symmetric, and its characteristic function is exp(-|scale t|^alpha).
+
+    alpha: The lower it is, the wilder the impulses. 2 gives Gaussian noise, and 1 Cauchy noise.
+    scale: Its size. Below an alpha of 2 it has no RMS.
+
+        g.y = b.AlphaStable(1.6, scale=0.02)
+
+    Source: Chambers, Mallows and Stuck, "A method for simulating stable random variables".
+    """
+
+    alpha: Annotated[float, Within(0.1, 2)] = 1.6
+    scale: Positive = 0.02
+    seed: int = derived()
+
+    def setup(self, context: Context) -> None:
+        self.seed = context.seed
+        context.produce(None)
+
+    def read(self, start: int, count: int) -> Array:
+        one, other = white_samples(self.seed, 2 * start, 2 * count).reshape(count, 2).T
+        angle, waiting, alpha = np.pi * (scipy.special.ndtr(one) - 0.5), -scipy.special.log_ndtr(other), self.alpha
+        spread = (np.cos((1 - alpha) * angle) / waiting) ** (1 / alpha - 1)
+        return self.scale * np.sin(alpha * angle) / np.cos(angle) ** (1 / alpha) * spread
+
+
 class PseudoNoise(Block):
     """Uniform white noise from a 32-bit xorshift generator, so that exported code makes the very same samples.
 

@@ -16,6 +16,7 @@ from ..user_code import load_named
 from .designs import design_as_system, is_design
 from .hybrid import ASLFxLMS, Hybrid, NetworkControl
 from .self_tuning import self_tuning, suitable_taps
+from .sfanc import SFANC
 from .system import System
 from .vmd_gbdt import VMDGBDT
 
@@ -56,6 +57,10 @@ def _fxnlms(plant: b.Plant, taps: int) -> Element:
     )
 
 
+def _fd_fxlms(plant: b.Plant, taps: int) -> Element:
+    return b.FrequencyDomainFxLMS(plant.model, taps, references=plant.references)
+
+
 def _asl_fxlms(plant: b.Plant, taps: int) -> Element:
     return ASLFxLMS(plant.model, taps, limit=plant.drive_limit)
 
@@ -77,7 +82,12 @@ def _learned(name: str, make: Callable[..., Element], summary: str, trainer: str
     return System(name, make, summary, more.pop("training", name), trainer, **more)
 
 
-_NETWORK, _RIVAL = "cnn_gru.training:train_cnn_gru", "regressors.rival_training:train_rival"
+def _rival(name: str, regressor: str) -> System:
+    summary, trainer = f"a Wiener filter reshaped by {regressor}", "regressors.rival_training:train_rival"
+    return _learned(name, b.RegressorControl, summary, trainer, for_trainer={"kind": name})
+
+
+_NETWORK = "cnn_gru.training:train_cnn_gru"
 _LISTED = (
     System(
         DEFAULT_SYSTEM,
@@ -100,6 +110,12 @@ _LISTED = (
         "the room paper's classifier and bank of boosted trees",
         "regressors.bank_training:train_bank",
     ),
+    System("fxap", b.FxAP, "filtered-x affine projection"),
+    System("fd-fxlms", _fd_fxlms, "delayless frequency-domain FxLMS", multichannel=True),
+    System("subband-fxlms", b.SubbandFxLMS, "delayless subband FxLMS"),
+    _learned(
+        "sfanc", SFANC, "a fixed filter for each kind of noise, then FxNLMS", "regressors.bank_training:train_selection"
+    ),
     System("fxrls", b.FxRLS, "filtered-x recursive least squares", taps=_affordable_taps),
     System("fxrmc", b.FxRMC, "filtered-x recursive maximum correntropy", taps=_affordable_taps),
     System("fxgmn", b.FxGMN, "filtered-x generalised mixed norm"),
@@ -111,9 +127,9 @@ _LISTED = (
         "gfanc.training:train_gfanc",
     ),
     _learned("danc", _guarded(b.DANC), "a small Deep ANC network", "danc.training:train_danc"),
-    _learned("random-forest", b.RegressorControl, "a Wiener filter reshaped by a random forest", _RIVAL),
-    _learned("svm", b.RegressorControl, "a Wiener filter reshaped by a support-vector machine", _RIVAL),
-    _learned("ann", b.RegressorControl, "a Wiener filter reshaped by a perceptron", _RIVAL),
+    _rival("random-forest", "a random forest"),
+    _rival("svm", "a support-vector machine"),
+    _rival("ann", "a perceptron"),
 )
 SYSTEMS = {entry.name: entry for entry in _LISTED}
 

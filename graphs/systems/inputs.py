@@ -19,11 +19,23 @@ def as_source(noise: Any) -> Element:
     return noise if isinstance(noise, Element) else b.NoiseSource(noise)
 
 
-def staged(noise: Any, plant: b.Plant) -> tuple[Element, b.Plant]:
-    """The source for a noise, with the channels that the plant needs, and the plant that goes with it."""
+def takes_turns(plant: b.Plant) -> bool:
+    """Whether several sources share one reference microphone."""
+    return plant.sources > 1 and plant.references == 1
+
+
+def staged(noise: Any, plant: b.Plant, place: int = 0) -> tuple[Element, b.Plant]:
+    """The source for a noise, with the channels that the plant needs, and the plant that goes with it.
+
+    Where sources take turns, a noise of one channel comes from the one that ``place`` counts round to.
+    """
     if isinstance(noise, b.Pair):
         return noise.on(plant)
     source = as_source(noise)
+    if takes_turns(plant):
+        source = source.with_channels(None) if isinstance(source, b.NoiseSource) else source
+        if source.process(fs=plant.fs, samples=1).ndim == 1:
+            return source, plant.with_one_source(place % plant.sources)
     return source.with_channels(plant.sources) if isinstance(source, b.NoiseSource) else source, plant
 
 

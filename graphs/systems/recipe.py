@@ -40,7 +40,8 @@ class Recipe:
 
     def __call__(self, noise: Any, **interference: Any) -> Graph:
         if self.controller:
-            return feedforward(noise, self.plant, self.controller, neutralised=self.system.is_built_in, **interference)
+            neutralised = self.system.is_built_in or bool(self.system.training)
+            return feedforward(noise, self.plant, self.controller, neutralised=neutralised, **interference)
         assert self.whole
         is_plain = not isinstance(noise, b.Pair) and all(sound is None for sound in interference.values())
         require(is_plain, f"{self.name} is a whole graph, so it cannot take interference or a recorded pair.")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from ... import blocks as b
@@ -19,8 +19,9 @@ class System:
     """``make`` takes any of noise, plant, model, taps and trained, and gives a controller or a whole graph.
 
     A learned system names the kind of model that it needs in ``training``, and the function that trains one in
-    ``trainer``, by name because some import torch. ``taps`` gives its default length for a measured plant. A built-in
-    system has acoustic feedback taken off its reference; a user's own may want to meet it.
+    ``trainer``, by name because some import torch. That function also gets ``for_trainer``. ``taps`` gives its default
+    length for a measured plant. A built-in system or a trained one has acoustic feedback taken off its reference; a
+    user's own may want to meet it.
     """
 
     name: str
@@ -31,10 +32,22 @@ class System:
     multichannel: bool = False
     taps: Callable[[b.Plant], int] = lambda plant: plant.taps
     is_built_in: bool = True
+    for_trainer: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @classmethod
     def own(cls, name: str, given: Any) -> System:
         """From a user's controller or graph, or a class or function that makes one. Its own default taps stand."""
+        if isinstance(given, b.Torch):
+
+            def make(trained: b.TrainedModel | None = None) -> Element:
+                return given.but(trained=trained or given.trained)
+
+            trainer: dict[str, Any] = {
+                "training": given.kind,
+                "trainer": "own.training:train_own",
+                "for_trainer": {"block": given},
+            }
+            return cls(given.caption(), make, multichannel=True, is_built_in=False, **trainer)
         if isinstance(given, Element | Graph):
             return cls(name, lambda: given, multichannel=True, is_built_in=False)
         require(callable(given), f"{name} is not a controller, a graph, or a function.")

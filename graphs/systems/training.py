@@ -19,7 +19,7 @@ from ...runtime.storage.fingerprint import fingerprint, own_code
 from ...runtime.storage.folders import Stored
 from ..graph import Graph
 from .catalogue import SYSTEMS, as_system, check_channels
-from .inputs import as_plant, noise_name, recordings_in, staged
+from .inputs import as_plant, noise_name, recordings_in, staged, takes_turns
 from .system import System
 
 GENERATED_CLIPS, GENERATED_SECONDS = 64, 4.0
@@ -35,26 +35,26 @@ def train(
     seed: int = 0,
     **options: Any,
 ) -> b.TrainedModel:
-    """Train a learned system on files, folders, arrays, NoiseSources or Pairs; with None, on generated noise.
+    """Train a learned system or a Torch block on files, folders, arrays, NoiseSources, Pairs, or generated noise.
 
+    ``noises`` is None for the last of those.
     The last ``validation`` share of each recording decides when to stop. ``options`` go to the system's own training.
+    Where several sources share one reference, recordings of one channel are played from each source in turn.
     """
     chosen, given = as_system(system), None if noises is None else recordings_in(noises)
     learned = ", ".join(name for name, entry in SYSTEMS.items() if entry.training)
-    require(chosen.training, f"{chosen.name} needs no training. These systems do: {learned}.")
+    require(chosen.training, f"{chosen.name} needs no training. These do: {learned}, and a Torch block.")
     plant = as_plant(plant, *given or ())
     check_channels(chosen, plant)
     taps = plant.taps if taps is None else taps
     check_taps(taps)
     trainer = _trainer(chosen)
     _check_options(chosen.name, trainer, options)
-    if "kind" in inspect.signature(trainer).parameters:
-        options["kind"] = chosen.training
     heard = [
-        _heard(noise, plant, seed + number)
+        _heard(noise, plant, seed + number, number)
         for number, noise in enumerate(_generated(plant, seed) if given is None else given)
     ]
-    model = trainer(Clips(heard, validation), plant.measured(), taps, seed, **options)
+    model = trainer(Clips(heard, validation), plant.measured(), taps, seed, **options, **chosen.for_trainer)
     model.sound = ["generated noise"] if given is None else [noise_name(noise) for noise in given]
     return model
 
@@ -64,19 +64,22 @@ def _trainer(system: System) -> Callable[..., b.TrainedModel]:
 
 
 def _generated(plant: b.Plant, seed: int) -> list[Array]:
-    """With several sources, independent noise comes from each."""
+    """Independent noise comes from each source that has a reference of its own. Other sources take turns."""
     require(plant.primary is not None, "with a recorded disturbance, train on recorded pairs, and give that model.")
     seconds = max(GENERATED_SECONDS, 8192 / plant.fs)
-    each = [b.generated_noises(plant.fs, GENERATED_CLIPS, seconds, seed + k) for k in range(plant.sources)]
+    each = [
+        b.generated_noises(plant.fs, GENERATED_CLIPS, seconds, seed + k)
+        for k in range(1 if takes_turns(plant) else plant.sources)
+    ]
     return [np.column_stack(clips).squeeze() for clips in zip(*each, strict=True)]
 
 
-def _heard(noise: Any, plant: b.Plant, seed: int) -> Clip:
+def _heard(noise: Any, plant: b.Plant, seed: int, place: int) -> Clip:
     """A recording as the plant's microphones hear it with the control off.
 
     Where the measured primary path leads from the reference to d, that says all that a recording of d would.
     """
-    source, plant = staged(noise, plant)
+    source, plant = staged(noise, plant, place)
     require(isinstance(source, b.NoiseSource), "training takes recordings. For a generated source, use its process().")
     g = Graph(plant.fs)
     g.y = b.Constant(np.zeros(plant.secondary.shape[1:-1]))
@@ -99,9 +102,11 @@ def model_for(
 ) -> b.TrainedModel | None:
     """The model that was given, or its folder, once it is checked. A learned system gets a default one."""
     model = given if given is None or isinstance(given, b.TrainedModel) else b.TrainedModel.load(given)
-    if not system.training:
-        require(model is None or not system.is_built_in, f"{system.name} is not trained, so it takes no model.")
+    if not system.is_built_in and not (system.training and model):
         return model
+    if not system.training:
+        require(model is None, f"{system.name} is not trained, so it takes no model.")
+        return None
     model = model or _default_model(system, plant, taps or plant.taps, announce)
     require(
         model.kind == system.training,

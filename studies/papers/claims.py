@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from matplotlib.figure import Figure
 
 from ..tables import cell
 
-Rule = Literal["at most", "at least", "above", "near", "same"]
+Rule = Literal["at most", "at least", "above", "near", "within", "same"]
+BASELINE_DB = 3.0
 
 
 @dataclass
@@ -34,6 +35,7 @@ class Claim:
             "at least": self.ours >= self.paper - self.slack,
             "above": self.ours > self.paper + self.slack,
             "near": self.paper <= self.ours * self.slack and self.ours <= self.paper * self.slack,
+            "within": abs(self.ours - self.paper) <= self.slack,
             "same": self.ours == self.paper,
         }[self.rule]
 
@@ -58,6 +60,14 @@ class Findings:
     claims: list[Claim] = field(default_factory=list)
     tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     figures: dict[str, Figure] = field(default_factory=dict)
+
+
+def figure_claim(
+    section: str, text: str, paper: float, ours: float | None, wiener: float | None, reading: str, *, is_baseline: bool
+) -> Claim:
+    """The paper's own method may be better here. A baseline that is far better here speaks against the paper."""
+    claim = Claim(section, text, paper, ours, wiener, reading)
+    return replace(claim, rule="within", slack=BASELINE_DB) if is_baseline else claim
 
 
 def lead(ours: float | None, rivals: list[float | None]) -> float | None:

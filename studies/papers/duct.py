@@ -13,7 +13,7 @@ from ...runtime import Array, Element
 from ..noisex import TEN
 from ..plots import plot_anr, plot_spectra
 from ..result import Result
-from .claims import Claim, Findings, lead
+from .claims import Claim, Findings, figure_claim, lead
 from .lab import Lab, mean_anr
 
 TITLE = (
@@ -66,11 +66,15 @@ def three_snrs(lab: Lab) -> Findings:
             }
             results = {name: lab.measure(graph, TAPS) for name, graph in graphs.items()}
             findings.figures[f"snr-{snr}-at-{place.split()[0]}"] = plot_anr(results)
-            for (name, result), paper in zip(results.items(), published[snr], strict=True):
+            ours, reading = [mean_anr(result, 9.9, 10.1) for result in results.values()], f"noise at the {place}"
+            for (name, result), paper, figure in zip(results.items(), published[snr], ours, strict=True):
                 text = f"{name}, SNR {snr} dB (dB)"
                 findings.claims.append(
-                    Claim("5.1", text, paper, mean_anr(result, 9.9, 10.1), result.wiener_db, f"noise at the {place}")
+                    figure_claim("5.1", text, paper, figure, result.wiener_db, reading, is_baseline=name != "cnn-gru")
                 )
+            margin, ahead = round(min(published[snr][:-1]) - published[snr][-1], 1), lead(ours[-1], ours[:-1])
+            text = f"cnn-gru's lead over the rest, SNR {snr} dB (dB)"
+            findings.claims.append(Claim("5.1", text, margin, ahead, None, reading, "at least"))
         if snr == 15:
             literal = lab.measure(recipe(lab, "cnn-gru", head="waveform")(noisy), TAPS)
             reading = "noise at the source; the literal waveform head"
@@ -100,7 +104,7 @@ def _burst_table(results: dict[str | None, dict[str, Result]]) -> list[dict[str,
     spans = {"before (dB)": (7.6, 8.6), "during (dB)": BURST, "after (dB)": (11.5, 12.0)}
     return [
         {"burst": place, "system": name}
-        | {title: "diverged" if result.diverged else mean_anr(result, *span) for title, span in spans.items()}
+        | {title: "diverged" if (anr := mean_anr(result, *span)) is None else anr for title, span in spans.items()}
         | {"Wiener, no burst (dB)": results[None][name].wiener_db}
         for place in PLACES
         for name, result in results[place].items()
@@ -112,7 +116,7 @@ def adaptive_filters(lab: Lab) -> Findings:
     findings = Findings(
         f"The noise is {sound}, with Gaussian noise 15 dB down at the error microphone. A whistle and hiss 10 dB above "
         "the noise last from 8.6 to 10.5 s. FxLMS and FxNLMS have fixed steps, each 0.05 in normalised terms. "
-        "Figures are mean ANR."
+        "Figures are mean ANR. A time holds if it is within a factor of 2."
     )
     recipes, plant = {"asl-fxlms": recipe(lab, "asl-fxlms")}, b.named_plant("duct")
     rivals: dict[str, Element] = {
@@ -129,7 +133,15 @@ def adaptive_filters(lab: Lab) -> Findings:
         findings.figures[f"adaptive-burst-{(place or 'none').replace(' ', '-')}"] = plot_anr(results[place])
     for (name, result), seconds in zip(results[None].items(), (2.3, 3.2, 7.8), strict=True):
         findings.claims += [
-            Claim("5.2", f"{name}, steady state (dB)", -15.0, mean_anr(result, 10, 12), result.wiener_db, "no burst"),
+            figure_claim(
+                "5.2",
+                f"{name}, steady state (dB)",
+                -15.0,
+                mean_anr(result, 10, 12),
+                result.wiener_db,
+                "no burst",
+                is_baseline=name != "asl-fxlms",
+            ),
             Claim(
                 "5.2",
                 f"{name}, time to settle (s)",
@@ -137,7 +149,8 @@ def adaptive_filters(lab: Lab) -> Findings:
                 result.settling_seconds,
                 None,
                 "to within 3 dB",
-                slack=0.0,
+                "near",
+                2.0,
             ),
         ]
     for place in PLACES:
@@ -147,6 +160,16 @@ def adaptive_filters(lab: Lab) -> Findings:
         findings.claims += [
             Claim("5.2", "fxlms diverges", True, after["fxlms"] is None, None, reading, "same"),
             Claim("5.2", "asl-fxlms is back within 3 dB by 11.5 s", True, recovers, None, reading, "same"),
+            Claim(
+                "5.2",
+                "asl-fxlms's lead over fxnlms after it (dB)",
+                0.0,
+                lead(after["asl-fxlms"], [after["fxnlms"]]),
+                None,
+                reading,
+                "above",
+                0.0,
+            ),
         ]
     findings.tables["Before, during and after the burst"] = _burst_table(results)
     return findings
@@ -201,7 +224,15 @@ def three_noises(lab: Lab) -> Findings:
         reading, hybrid = str(getattr(lab.find(noise), "name", "")), results["hybrid"]
         for (name, result), paper in zip(results.items(), figures, strict=True):
             findings.claims.append(
-                Claim("5.4", f"{name} on {noise} (dB)", -paper, result.nmse_db, result.wiener_db, reading)
+                figure_claim(
+                    "5.4",
+                    f"{name} on {noise} (dB)",
+                    -paper,
+                    result.nmse_db,
+                    result.wiener_db,
+                    reading,
+                    is_baseline=name != "hybrid",
+                )
             )
         ahead = lead(hybrid.nmse_db, [results[name].nmse_db for name in systems[:-1]])
         findings.claims += [

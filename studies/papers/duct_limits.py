@@ -26,7 +26,6 @@ SECONDS_FOR_200 = {
     "danc": 3987,
     "hybrid": 2670,
 }
-TRAINING_HOURS = {"gfanc-kalman": 14, "danc": 22, "hybrid": 16}
 SMALLEST_STEP, LARGEST_STEP = 1e-8, 16.0
 
 
@@ -43,8 +42,8 @@ def costs(lab: Lab) -> Findings:
     lab.need(*TRAINING, "babble")
     findings = Findings(
         "Table 3 counts multiplications; its ratios to FxLMS are set against ratios of measured time, less the "
-        "plant's, and hold if within a factor of 2. Table 5 is MATLAB on another machine; its times hold if ours are "
-        "no longer."
+        "plant's, and hold if within a factor of 2. Table 5 is MATLAB on another machine, so only its ratios to FxLMS "
+        "are judged, by the same rule. Its training times cannot be compared."
     )
     x, seconds, plant = lab.clip("babble", FS, 20, BAND), lab.by_size(10.0, 3.0, 0.2), b.named_plant("duct")
     recipes = {name: recipe(lab, name) for name in MULTIPLICATIONS | SECONDS_FOR_200}
@@ -58,22 +57,10 @@ def costs(lab: Lab) -> Findings:
         findings.claims.append(
             Claim("Table 3", f"{name}, cost against fxlms", count / 641, ratio, None, "time per sample", "near", 2.0)
         )
-    for name, paper in SECONDS_FOR_200.items():
+    for name, paper in list(SECONDS_FOR_200.items())[1:]:
+        ratios = paper / SECONDS_FOR_200["fxlms"], cost[name] / cost["fxlms"]
         findings.claims.append(
-            Claim("Table 5", f"{name}, 200 s of noise (s)", paper, 200 * cost[name], None, "one core, plant included")
-        )
-    for name, hours in TRAINING_HOURS.items():
-        trained = recipes[name].trained
-        assert trained
-        findings.claims.append(
-            Claim(
-                "Table 5",
-                f"{name}, training (min)",
-                60 * hours,
-                trained.settings["training_seconds"] / 60,
-                None,
-                "this project's sizes",
-            )
+            Claim("Table 5", f"{name}, time against fxlms", *ratios, None, "plant included", "near", 2.0)
         )
     return findings
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -82,10 +81,7 @@ class Lab:
             return prepare(system, plant, taps=taps)
 
         def trained() -> Stored:
-            began = time.perf_counter()
-            model = train(system, clips, plant, taps=taps, **options)
-            model.settings["training_seconds"] = time.perf_counter() - began
-            return model.stored()
+            return train(system, clips, plant, taps=taps, **options).stored()
 
         key = fingerprint(own_code(), kind, plant.training_key(), clips, taps, options)
         return prepare(system, plant, trained=b.TrainedModel.from_stored(self.finished.fetch(key, trained)))
@@ -105,4 +101,6 @@ class Lab:
 
 
 def mean_anr(result: Result, start: float, stop: float) -> float | None:
-    return None if result.diverged else float(result.anr_db[(result.times >= start) & (result.times <= stop)].mean())
+    """None if the run had diverged by then."""
+    is_lost = result.diverged and (result.diverged_at or 0) <= stop
+    return None if is_lost else float(result.anr_db[(result.times >= start) & (result.times <= stop)].mean())

@@ -39,8 +39,10 @@ PAPERS: dict[str, tuple[str, Experiments]] = {
     ),
 }
 RULES = (
-    "A verdict is computed from its row. Unless an experiment says otherwise, a figure in dB holds if ours is no more "
-    "than 1 dB worse. Wiener is the best causal fixed filter of the same length, fitted to the scored sound."
+    "A verdict is computed from its row. Unless an experiment says otherwise, a figure for the paper's own method, or "
+    "its lead, holds if ours is no more than 1 dB worse. A baseline's figure holds if ours is within 3 dB either way, "
+    "since a baseline that is far better here does not confirm the paper. Wiener is the best causal fixed filter of "
+    "the same length, fitted to the scored sound."
 )
 
 

@@ -11,7 +11,7 @@ from ...runtime import simulate
 from ..noisex import TEN
 from ..plots import plot_anr, plot_lines, plot_maps
 from ..result import Result
-from .claims import Claim, Findings, lead
+from .claims import Claim, Findings, figure_claim, lead
 from .lab import Lab
 
 TITLE = (
@@ -103,7 +103,17 @@ def learning_curves(lab: Lab) -> Findings:
             {method: runs[0] for method, runs in results.items()}
         )
         for (method, figure), paper in zip(figures.items(), published, strict=True):
-            findings.claims.append(Claim("4.3", f"{method}, steady state (dB)", paper, figure, wiener, reading))
+            findings.claims.append(
+                figure_claim(
+                    "4.3",
+                    f"{method}, steady state (dB)",
+                    paper,
+                    figure,
+                    wiener,
+                    reading,
+                    is_baseline=method != METHODS[0],
+                )
+            )
         ahead = lead(figures["vmd-gbdt"], [figures[method] for method in METHODS[1:]])
         findings.claims.append(
             Claim("4.3", "vmd-gbdt's lead over the rest (dB)", 0.0, ahead, None, reading, "above", CLEAR_DB)
@@ -147,7 +157,15 @@ def enclosures(lab: Lab) -> Findings:
             results = {method: lab.measure(graph, taps[method], start=start) for method, graph in graphs.items()}
             for (method, result), paper in zip(results.items(), published[room], strict=False):
                 findings.claims.append(
-                    Claim("4.4", f"{method}, {room} (dB)", paper, result.nmse_db, result.wiener_db, reading, slack=0.0)
+                    figure_claim(
+                        "4.4",
+                        f"{method}, {room} (dB)",
+                        paper,
+                        result.nmse_db,
+                        result.wiener_db,
+                        reading,
+                        is_baseline=method != METHODS[0],
+                    )
                 )
             ahead = lead(results["vmd-gbdt"].nmse_db, [results[method].nmse_db for method in methods[1:]])
             paper = min(published[room][1:]) - published[room][0]

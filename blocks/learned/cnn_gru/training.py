@@ -8,8 +8,9 @@ import scipy
 from ....runtime import Array, require
 from ...plants.plant import Plant
 from ..clips import Clips
-from ..model import TrainedModel
-from ..torch_loop import convolve, fit, past_frames, torch, unit_level, weights_in
+from ..differentiable import convolve
+from ..model import FELL_BACK, WORTHWHILE_DB, TrainedModel
+from ..torch_loop import AtAnyLevel, fit, past_frames, torch, unit_level, weights_in
 from .kernel import ATTENTION_FRAMES, FRAME, HEADS, SPECTRUM_FLOOR, STRIDE, WINDOW_ENERGY
 
 KERNEL = 7  # the paper's 3, with a stride of 4, would skip every fourth input
@@ -93,8 +94,16 @@ def train_cnn_gru(
         scale = 0.01 * clips.gain(plant)
         basis = np.pad(scale * (vectors * (values + 0.01) ** -0.5) @ vectors.T, [(0, taps - len(lags)), (0, 0)])
     frames = {"length": SEGMENT_FRAMES * FRAME, "skip": WARM_UP_FRAMES * FRAME}
-    network, note = fit(
-        lambda: Network(start, basis, head == "waveform"), clips, plant, **frames, steps=steps, seed=seed, device=device
+    fitted = fit(
+        lambda: AtAnyLevel(Network(start, basis, head == "waveform")),
+        clips,
+        plant,
+        **frames,
+        steps=steps,
+        seed=seed,
+        device=device,
     )
+    network = fitted.module.network
     assert isinstance(network, Network)
-    return TrainedModel("cnn-gru", plant, taps, network.export(), {"head": head}, [note])
+    settings = {"head": head, FELL_BACK: head == "taps" and fitted.gain_db < WORTHWHILE_DB}
+    return TrainedModel("cnn-gru", plant, taps, network.export(), settings, [fitted.note])

@@ -8,7 +8,7 @@ from ....runtime import Array, require
 from ...plants.plant import Plant
 from ..clips import Clips
 from ..model import TrainedModel
-from ..torch_loop import fit, past_frames, torch, unit_level, weights_in
+from ..torch_loop import AtAnyLevel, fit, past_frames, torch, unit_level, weights_in
 from .kernel import DEPTH, GROUPS, LEVEL_HOPS, bin_counts, transforms
 
 HOP_SECONDS = 0.01
@@ -75,8 +75,16 @@ def train_danc(
     hop = max(round(HOP_SECONDS * plant.fs), 4)
     gain = 0.3 * clips.gain(plant)
     frames = {"length": SEGMENT_HOPS * hop, "skip": WARM_UP_HOPS * hop}
-    network, note = fit(
-        lambda: Network(hop, width, gain), clips, plant, **frames, steps=steps, seed=seed, device=device, rate=5e-3
+    fitted = fit(
+        lambda: AtAnyLevel(Network(hop, width, gain)),
+        clips,
+        plant,
+        **frames,
+        steps=steps,
+        seed=seed,
+        device=device,
+        rate=5e-3,
     )
+    network = fitted.module.network
     assert isinstance(network, Network)
-    return TrainedModel("danc", plant, taps, network.export(), {"hop": hop, "width": width}, [note])
+    return TrainedModel("danc", plant, taps, network.export(), {"hop": hop, "width": width}, [fitted.note])

@@ -9,8 +9,9 @@ import numpy as np
 from ....runtime import Array, require
 from ...plants.plant import Plant
 from ..clips import Clips
+from ..differentiable import convolve
 from ..model import TrainedModel
-from ..torch_loop import convolve, fit, torch, unit_level, weights_in
+from ..torch_loop import AtAnyLevel, fit, torch, unit_level, weights_in
 from .kernel import STRIDES
 
 
@@ -61,8 +62,8 @@ def train_gfanc(
     spectrum, frame = np.fft.rfft(clips.pooled_filter(plant, taps)[0]), round(plant.fs)
     members = np.arange(len(spectrum)) * bands // len(spectrum) == np.arange(bands)[:, None]
     slices = np.fft.irfft(spectrum * members, taps)
-    network, note = fit(
-        lambda: Network(slices, frame),
+    fitted = fit(
+        lambda: AtAnyLevel(Network(slices, frame)),
         clips,
         plant,
         length=3 * frame // 2,
@@ -72,5 +73,8 @@ def train_gfanc(
         device=device,
         rate=1e-2,
     )
+    network = fitted.module.network
     assert isinstance(network, Network)
-    return TrainedModel("gfanc-kalman", plant, taps, network.export(), {"frame": frame, "fade": frame // 4}, [note])
+    return TrainedModel(
+        "gfanc-kalman", plant, taps, network.export(), {"frame": frame, "fade": frame // 4}, [fitted.note]
+    )

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 import numpy as np
 
 from ....runtime import Array, require
 from ...analyzers.clustering import NoiseClassifier, fit_clusters, window_features
 from ...analyzers.features import NoiseFeatures, random_windows
 from ...design.responses import causal_filter
-from ...design.spectral import Designer, Noise, noise_spectrum
+from ...design.spectral import Designer, Noise
 from ...plants.plant import Plant
 from ...signal.frames import CrossFade
-from ..clips import Clips
-from ..model import TrainedModel
+from ..clips import SHORTEST_CLIP, Clips
+from ..model import FELL_BACK, TrainedModel
 from .boosting import Boosting
 from .kernel import FADE, LAGS, LITERAL_LAGS
 from .rehearsal import WORTHWHILE, Rehearsal, Stage
@@ -20,6 +22,9 @@ from .trees import Trees
 
 WINDOW = 512
 MOST_WINDOWS = 2000
+MOST_STRETCHES = 12
+SHARES_OF_THE_REST = (0.1, 1e-3)  # of all the sound, in a cluster's design, against being chosen for the wrong noise
+SETBACK_DB = 0.2
 COMPONENTS = {"entropy": 3, "modes": 8, "bands": 12}
 
 
@@ -50,9 +55,10 @@ def train_bank(
     described = window_features(NoiseFeatures(features), windows, plant.fs)
     found = fit_clusters(described, clusters, COMPONENTS[features], standardise=features == "modes", seed=seed)
     start, pooled = clips.pooled_filter(plant, taps)
-    rehearsal = Rehearsal(clips, plant, 0 * start if literal else start)
+    classifier = NoiseClassifier(found.mean, found.components, found.centres, features, WINDOW)
+    rehearsal = Rehearsal(clips, plant, 0 * start if literal else start, WINDOW * classifier.votes + FADE)
     x = rehearsal.x
-    labels = NoiseClassifier(found.mean, found.components, found.centres, features).process(x, fs=plant.fs)
+    labels = classifier.process(x, fs=plant.fs)
     mix = CrossFade(clusters, FADE).process(labels, fs=plant.fs)
     arrays = {"mean": found.mean, "components": found.components, "centres": found.centres}
     if literal:
@@ -70,23 +76,37 @@ def train_bank(
     kept = [len(one) + len(other) for one, other in zip(before, after, strict=True)]
     notes.insert(0, f"Trees kept by each cluster: {', '.join(map(str, kept))}.")
     arrays |= Trees.of(before).stored("before") | Trees.of(after).stored("after")
-    return TrainedModel(
-        "vmd-gbdt", plant, taps, arrays, {"features": features, "literal": literal, "trees": kept}, notes
-    )
+    settings = {"features": features, "literal": literal, "trees": kept, FELL_BACK: not (literal or own or any(kept))}
+    return TrainedModel("vmd-gbdt", plant, taps, arrays, settings, notes)
+
+
+def train_selection(clips: Clips, plant: Plant, taps: int, seed: int = 0, *, clusters: int = 9) -> TrainedModel:
+    """For selective fixed-filter control: a filter for each cluster of band energies, and no trees."""
+    model = train_bank(clips, plant, taps, seed, clusters=clusters, features="bands", trees=0)
+    return dataclasses.replace(model, kind="sfanc", notes=model.notes[1:])
 
 
 def _cluster_filters(rehearsal: Rehearsal, x: Array, mix: Array, start: Array, pooled: Noise) -> tuple[Array, Array]:
-    """A filter for each cluster's spectrum, where that beats the shared one on validation sound; and their output."""
+    """A filter for each cluster's sound, and their output.
+
+    One is kept if it beats the shared filter on validation sound, and leaves no recording of that sound much worse.
+    """
     designer, labels = Designer(rehearsal.plant, len(start)), mix.argmax(axis=1)
     filters, y = np.tile(start, (mix.shape[1], 1)), causal_filter(start, x)
-    shared, loss = y, rehearsal.validation_loss(rehearsal.error(y))
+
+    def losses(y: Array) -> Array:
+        return rehearsal.validation_losses(rehearsal.error(y), rehearsal.part, 0)
+
+    shared, least, allowed = y, losses(y).sum(), 10 ** (SETBACK_DB / 10) * losses(y)
     for cluster in range(len(filters)):
-        members = (x * rehearsal.weights**0.5 * mix[:, cluster])[rehearsal.training]
-        if not (members.any() and (labels[~rehearsal.training] == cluster).any()):
+        stretches = rehearsal.stretches(x, labels == cluster)[:MOST_STRETCHES]
+        noises = [clip.noise(designer) for clip in stretches if len(clip.x) >= SHORTEST_CLIP]
+        if not any(noise.power > 0 for noise in noises):
             continue
-        noise = designer.noise(noise_spectrum(members))
-        own = designer.design(noise * (1 / noise.power) + pooled * 0.1)
-        trial = y + mix[:, cluster] * (causal_filter(own, x) - shared)
-        if (found := rehearsal.validation_loss(rehearsal.error(trial))) < WORTHWHILE * loss:
-            filters[cluster], y, loss = own, trial, found
+        noise, others = designer.pooled(noises), y
+        for share in SHARES_OF_THE_REST:
+            own = designer.design(noise + pooled * share)
+            trial = others + mix[:, cluster] * (causal_filter(own, x) - shared)
+            if (found := losses(trial)).sum() < WORTHWHILE * least and (found <= allowed).all():
+                filters[cluster], y, least = own, trial, found.sum()
     return filters, y

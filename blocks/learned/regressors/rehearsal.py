@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,17 +10,21 @@ import numpy as np
 from ....runtime import Array
 from ...design.responses import causal_filter
 from ...plants.plant import Plant
-from ..clips import Clips
+from ..clips import Clip, Clips
+from ..model import WORTHWHILE_DB
 
 MOST_SAMPLES = 640_000
 SLOPE_STEP = 1e-4
-WORTHWHILE = 10 ** (-0.1 / 10)  # what validation error must fall to, for an addition to be kept
+WORTHWHILE = 10 ** (-WORTHWHILE_DB / 10)  # what validation error must fall to, for an addition to be kept
 
 
 class Rehearsal:
-    """All clips end to end, training parts first. Each sample's weight makes every clip count alike in dB."""
+    """All clips end to end, training parts first. Each sample's weight makes every clip count alike in dB.
 
-    def __init__(self, clips: Clips, plant: Plant, start: Array) -> None:
+    The joins are not real, so up to ``settling`` samples after each have no weight.
+    """
+
+    def __init__(self, clips: Clips, plant: Plant, start: Array, settling: int = 0) -> None:
         parts = [*clips.training, *clips.validation]
         share = min(MOST_SAMPLES / sum(len(part.x) for part in parts), 1.0)
         parts = [part.part(0, max(round(share * len(part.x)), 1)) for part in parts]
@@ -30,8 +35,9 @@ class Rehearsal:
         self.is_recorded = clips.is_recorded
         self.part = np.repeat(np.arange(len(parts)), [len(part.x) for part in parts])
         self.training = self.part < len(clips.training)
-        left = np.bincount(self.part, self.error(causal_filter(start, self.x)) ** 2)
-        self.weights = 1 / (left + 1e-9 * left.mean() + 1e-300)[self.part]
+        counts = np.concatenate([np.arange(len(part.x)) >= min(settling, len(part.x) // 4) for part in parts])
+        left = np.bincount(self.part, counts * self.error(causal_filter(start, self.x)) ** 2)
+        self.weights = counts / (left + 1e-9 * left.mean() + 1e-300)[self.part]
 
     def error(self, y: Array) -> Array:
         return self.d - causal_filter(self.plant.model, self.plant.loudspeaker(y))
@@ -46,6 +52,15 @@ class Rehearsal:
     def validation_losses(self, error: Array, labels: Array, count: int) -> Array:
         held = ~self.training
         return np.bincount(labels[held], (self.weights * error**2)[held], count)
+
+    def stretches(self, x: Array, chosen: Array) -> list[Clip]:
+        """The unbroken stretches of training sound in which ``chosen`` holds, the longest first."""
+        marks = np.where(chosen & self.training & (self.weights > 0), self.part, -1)
+        edges = np.flatnonzero(np.diff(marks, prepend=-2, append=-2))
+        spans = sorted(
+            (slice(a, b) for a, b in itertools.pairwise(edges) if marks[a] >= 0), key=lambda s: s.start - s.stop
+        )
+        return [Clip(x[span], self.d[span] if self.is_recorded else None) for span in spans]
 
     def validation_loss(self, error: Array) -> float:
         return float((self.weights * error**2)[~self.training].sum())

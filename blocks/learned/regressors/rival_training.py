@@ -11,7 +11,7 @@ import scipy
 from ....runtime import Array
 from ...plants.plant import Plant
 from ..clips import Clips
-from ..model import TrainedModel
+from ..model import FELL_BACK, TrainedModel
 from .estimators import export, regressor
 from .kernel import LAGS
 from .rehearsal import WORTHWHILE, Rehearsal, Stage
@@ -47,6 +47,7 @@ def train_rival(clips: Clips, plant: Plant, taps: int, seed: int = 0, *, kind: s
         signal = stage.control(_fit_stage(stage, model, name, seed) if wanted else np.zeros_like(signal))
     places = " and ".join(model.settings)
     model.notes.append(f"The regressor acts {places} the filter." if places else "No regressor beat the filter alone.")
+    model.settings[FELL_BACK] = not places
     return model
 
 

@@ -1,0 +1,262 @@
+"""The standard algorithms that converge faster than FxNLMS on coloured noise.
+
+All have the modified form. They rebuild the noise, d_hat = e + model * y, and fit the weights to it, so the secondary
+path's delay is not in their loop. All run behind a Guard.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+import scipy
+
+from ...runtime import (
+    Array,
+    Block,
+    Context,
+    Count,
+    Frame,
+    Matrix,
+    NonNegative,
+    Paths,
+    Positive,
+    Real,
+    Reals,
+    Sample,
+    Scope,
+    Signal,
+    Value,
+    Vector,
+    Wiring,
+    Within,
+    require,
+    state,
+)
+from ..design.responses import as_matrix
+from ..plants.plant import Size
+from ..signal.delays import Delay, TapLine
+from ..signal.filters import FIR, VariableFIR, path_filter
+from ..signal.frames import FrameBuffer, Hold
+from ..signal.parts import TINY
+from ..signal.recursive import audible, centred
+from .guard import Guard
+from .rls import RecentLevel
+from .solver import smooth
+
+Step = Annotated[float, Within(0, 2)]
+POWER_FALL, POWER_REACH = 0.9, 1.0  # for each frame; in bins
+UPDATES_A_FILTER = 8
+CAUTION = 4.0  # so that no error, however large against the reference, moves the weights by more than step / 4
+FEWEST_BANDS, TAPS_A_BAND, PROTOTYPE_TAPS_A_BAND = 8, 16, 6
+
+
+class Register(Block):
+    """Gives what it was given at its last turn, and zeros at first. It holds the weights of an algorithm that is wired.
+
+    shape: The shape of what it holds.
+    hop: The samples from one turn to the next.
+
+        g.y = b.Register((3,))(g.v)
+    """
+
+    shape: tuple[int, ...]
+    hop: Count = 1
+    w: Array = state()
+
+    def setup(self, context: Context) -> None:
+        context.require(isinstance(self.shape, tuple) and self.shape, "its shape is a tuple of sizes.")
+        context.produce(self.shape)
+        context.expect("x", self.shape)
+        self.w = np.zeros(self.shape)
+        if self.hop > 1:
+            context.fire_every(self.hop, update=True)
+
+    def output(self) -> Value:
+        return self.w
+
+    def update(self, x: Real[Value]) -> None:
+        self.w[:] = x
+
+
+class AffineProjection(Block):
+    """The least change of weights that removes the errors of the last few samples: Uᵀ (U Uᵀ + floor I)⁻¹ errors.
+
+    g.y = b.AffineProjection()(b.TapLine(3)(g.v), g.v, 0.1)
+    """
+
+    def setup(self, context: Context) -> None:
+        context.expect("errors", context.shape("rows")[0])
+        context.produce(context.shape("rows")[1])
+
+    def output(self, rows: Matrix, errors: Vector, floor: Sample) -> Vector:
+        gram = (floor + TINY) * np.eye(len(rows))
+        for i in range(len(rows)):
+            gram[i] += rows @ rows[i]
+        return np.linalg.solve(gram, errors) @ rows
+
+
+class BinPower(Block):
+    """A step's divisor for each bin: the recent peak of its power, smoothed over its neighbours, plus a floor.
+
+    floor: Its share of the mean over bins.
+
+        g.y = b.BinPower()(g.frame**2)
+    """
+
+    floor: NonNegative = 0.01
+    peak: Array = state()
+
+    def setup(self, context: Context) -> None:
+        self.peak = np.zeros(context.length("power"))
+
+    def output(self, power: Frame[Vector]) -> Vector:
+        self.peak[:] = np.maximum(power, POWER_FALL * self.peak)
+        spread = self.peak.copy()
+        smooth(spread, POWER_REACH)
+        return np.maximum(spread, self.peak) + self.floor * self.peak.mean() + TINY
+
+
+class _Modified(Wiring):
+    """
+    model: The controller's copy of the secondary path.
+    taps: The length of the control filter.
+    step: The normalised step size.
+    regularisation: The floor under the step's divisor, against the recent level.
+    """
+
+    adaptation_inputs: ClassVar[tuple[str, ...]] = ("e",)
+    model: Paths
+    taps: Count = 256
+    step: Step = 0.5
+    regularisation: Positive = 0.003
+
+    def controlled(self, g: Scope, x: Signal) -> Signal:
+        """The drive, from the reference and from ``g.xf`` and ``g.d_hat``."""
+        raise NotImplementedError
+
+    def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
+        g.centred = centred(self.model, x)
+        g.xf = FIR(self.model)(audible(g, self.model, x))
+        g.d_hat = audible(g, self.model, e + path_filter(self.model)(g.sent))
+        g.filter = self.controlled(g, g.centred)
+        g.sent = Guard(self.model)(g.filter, e)
+        return g.sent
+
+    def floor(self, g: Scope, regularisation: float) -> Signal:
+        """For the energy of xf over the filter's length. It follows the loudest recent sound."""
+        return regularisation * self.taps * RecentLevel(float(np.linalg.norm(self.model)))(g.centred) ** 2
+
+
+class FxAP(_Modified):
+    """Filtered-x affine projection: w(n+1) = w(n) + step Uᵀ (U Uᵀ + floor I)⁻¹ (d_hat - U w(n)).
+
+    The rows of U are the last ``order`` vectors of xf = model * x, and d_hat has the noise at those times.
+
+    order: How many samples each step fits. With 1 it is the modified FxNLMS.
+
+        g.y = b.FxAP(model, taps=32)(x=g.x, e=g.e)
+
+    Source: Douglas, "The fast affine projection algorithm for active noise control".
+    """
+
+    model: Reals
+    step: Step = 0.1
+    order: Annotated[int, Within(1, 64)] = 4
+
+    def controlled(self, g: Scope, x: Signal) -> Signal:
+        g.rows = TapLine(self.order)(TapLine(self.taps)(g.xf))
+        g.errors = TapLine(self.order)(g.d_hat) - g.rows @ g.w
+        g.floor = self.floor(g, self.regularisation) + CAUTION * (g.errors @ g.errors)
+        g.change = AffineProjection()(g.rows, g.errors, g.floor)
+        g.w = Register((self.taps,))(g.w + self.step * g.change)
+        return g.w @ TapLine(self.taps)(x)
+
+
+class FrequencyDomainFxLMS(_Modified):
+    """Delayless frequency-domain FxLMS: w += step IFFT(X* E / power), cut to the filter's length.
+
+    The filter runs in time, so it adds no delay. Eight times in each of its lengths, X is the transform of two lengths
+    of xf, and E that of the error which the present weights would have left over the last one. It takes any numbers of
+    channels, with ``model`` shaped (mic, speaker, tap).
+
+    power_limit: The largest mean square of the drive, summed over loudspeakers. The weights are scaled to keep it.
+    references: How many there are.
+
+        g.y = b.FrequencyDomainFxLMS(model, taps=32)(x=g.x, e=g.e)
+
+    Source: Rafaely and Elliott, "A computationally efficient frequency-domain LMS algorithm with constraints on the
+    adaptive filter".
+    """
+
+    power_limit: Size = math.inf
+    references: Count = 1
+
+    def controlled(self, g: Scope, x: Signal) -> Signal:
+        taps, hop, (mics, speakers, _) = self.taps, max(self.taps // UPDATES_A_FILTER, 2), as_matrix(self.model).shape
+        require(self.model.ndim == 3 or self.references == 1, "with several references, the model has three axes.")
+
+        def spectra(signal: Signal, *channels: int) -> Signal:
+            return np.fft.rfft(FrameBuffer(2 * taps, hop)(signal).reshape((2 * taps, *channels)), axis=0)  # type: ignore[return-value]
+
+        def through(weights: Any, spectrum: Any) -> Any:
+            """The last length of the sum over the last axis. Earlier samples wrap round."""
+            return np.fft.irfft((np.fft.rfft(weights, 2 * taps, axis=0) * spectrum).sum(axis=2), axis=0)[taps:]
+
+        g.old = Register((taps, 1, speakers * self.references), hop)(g.w)
+        g.spectra = spectra(g.xf, mics, speakers * self.references)
+        g.errors = FrameBuffer(taps, hop)(g.d_hat).reshape((taps, mics)) - through(g.old, g.spectra)
+        g.power = BinPower(self.regularisation)((abs(g.spectra) ** 2).sum(axis=2).sum(axis=1))
+        errors = np.fft.rfft(np.concatenate([np.zeros((taps, mics)), g.errors]), axis=0)
+        gradient = (g.spectra.conj() * errors[:, :, None]).sum(axis=1) / g.power[:, None]
+        g.free = g.old + self.step * np.fft.irfft(gradient, axis=0)[:taps, None]
+        if self.power_limit < math.inf:
+            drive = through(g.free.reshape((taps, speakers, -1)), spectra(x, 1, self.references))
+            g.w = g.free / np.sqrt(np.maximum(1.0, (drive**2).sum() / (self.power_limit * taps)))
+        else:
+            g.w = g.free
+        return VariableFIR()(x, g.w.T.reshape((speakers, self.references, taps)[-self.model.ndim :]))
+
+    def caption(self) -> str:
+        return "Frequency-domain FxLMS"
+
+
+def cosine_bank(bands: int) -> Array:
+    """Filters for equal bands from 0 to half the rate, shaped (band, tap). Together they pass all the power."""
+    times = np.arange(PROTOTYPE_TAPS_A_BAND * bands) - (PROTOTYPE_TAPS_A_BAND * bands - 1) / 2
+    prototype = scipy.signal.firwin(len(times), 0.6 / bands, window=("kaiser", 6.0))
+    band = np.arange(bands)[:, None]
+    return 2 * prototype * np.cos(np.pi * (band + 0.5) * times / bands + (-1) ** band * np.pi / 4)
+
+
+class SubbandFxLMS(_Modified):
+    """Delayless subband FxLMS: w += step Σ u[k] (d[k] - w·u[k]) / (|u[k]|² + floor), over the bands k.
+
+    u[k] is the recent xf in a band, and d[k] is d_hat there. Each band has a step of its own, so quiet ones converge as
+    fast as loud ones. The one filter runs on the whole band, so the bank adds no delay. It adapts once for each
+    ``bands`` samples.
+
+    bands: How many. The default is one for each 16 taps, and at least 8.
+
+        g.y = b.SubbandFxLMS(model, taps=32)(x=g.x, e=g.e)
+
+    Source: Lee and Gan, "On delayless architecture for the normalized subband adaptive filter".
+    """
+
+    model: Reals
+    regularisation: Positive = 0.001
+    bands: Annotated[int, Within(2, 1024)] | None = None
+
+    def controlled(self, g: Scope, x: Signal) -> Signal:
+        bands = self.bands or min(max(self.taps // TAPS_A_BAND, FEWEST_BANDS), 64)
+        bank = FIR(cosine_bank(bands))
+        g.old = Register((self.taps,), bands)(g.w)
+        g.rows = FrameBuffer(self.taps, bands)(bank(g.xf))[::-1]
+        g.errors = Hold(bands)(Delay(1)(bank(g.d_hat))) - g.old @ g.rows
+        g.energy = (g.rows * g.rows).sum(axis=0) + Hold(bands)(self.floor(g, self.regularisation / bands)) + TINY
+        g.w = g.old + self.step * (g.rows @ (g.errors / g.energy))
+        return VariableFIR()(x, g.w)
+
+    def caption(self) -> str:
+        return "Subband FxLMS"
