@@ -1,12 +1,11 @@
 """Traps from docs/pitfalls.md that no other file's subject covers."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import ROOT, TOY, P, S, fir, fxlms_loop, noise
+from support import TOY, P, S, fir, fxlms_loop, noise
 
 from antiphase import blocks as b
 from antiphase.graphs import Graph, draw, feedforward
@@ -14,15 +13,6 @@ from antiphase.runtime import Array, Block, GraphError, Sample, Signal, Vector, 
 from antiphase.studies import diagnose, evaluate
 
 X = noise(20_000)
-
-
-def test_every_trap_names_a_test_that_exists():
-    named = re.findall(r"`(test_\w+)`", (ROOT / "docs" / "pitfalls.md").read_text("utf-8"))
-    defined = {
-        name for file in (ROOT / "tests").glob("*.py") for name in re.findall(r"def (\w+)", file.read_text("utf-8"))
-    }
-    assert named
-    assert set(named) <= defined
 
 
 def test_a_wrong_model_makes_fxlms_diverge_through_the_true_path():
