@@ -20,6 +20,7 @@ lint: .venv/.dev
 docs: .venv/.dev
 	$(BIN)/python -m antiphase.studies.reference > docs/blocks.md
 	$(BIN)/python docs/pictures.py
+	$(BIN)/python docs/concept_pictures.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

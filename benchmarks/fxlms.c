@@ -1,17 +1,6 @@
 /* FxLMS as one would write it by hand: direct form, with doubled ring buffers. */
 #include <stdlib.h>
-
-static inline double dot(const double *restrict a, const double *restrict b, long n) {
-    double total = 0;
-    for (long k = 0; k < n; k++) total += a[k] * b[k];
-    return total;
-}
-
-static inline const double *push(double *line, long length, long *position, double value) {
-    *position = (*position ? *position : length) - 1;
-    line[*position] = line[*position + length] = value;
-    return line + *position;
-}
+#include "lines.h"
 
 void fxlms(const double *x, double *e, long samples, const double *p, long p_taps, const double *s, long s_taps,
            long taps, double step) {

@@ -1,12 +1,14 @@
 """The same FxLMS in other tools. Each function takes the problem and gives a function from x to e."""
 
 import ctypes
+import os
 import subprocess
 from pathlib import Path
 
 import numpy as np
 
 GCC = ["gcc", "-O3", "-march=native", "-ffast-math", "-fPIC"]
+GCC += ["-mno-avx512f"] * ("-avx512f" in os.environ.get("NUMBA_CPU_FEATURES", ""))
 
 
 def _library(source, folder):
@@ -24,6 +26,19 @@ def c_loop(p, s, taps, step, folder):
     def run(x):
         e = np.empty_like(x)
         loop(x, e, len(x), p, len(p), s, len(s), taps, step)
+        return e
+
+    return run
+
+
+def c_multichannel(p, s, taps, step, folder):
+    loop = _library(Path(__file__).with_name("multichannel.c"), folder).multichannel
+    array, count = np.ctypeslib.ndpointer(float), ctypes.c_long
+    loop.argtypes = [array, array, count, array, array, count, count, count, ctypes.c_double]
+
+    def run(x):
+        e = np.empty((len(x), len(s)))
+        loop(x, e, len(x), p, s, len(s), s.shape[-1], taps, step)
         return e
 
     return run

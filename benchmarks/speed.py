@@ -123,6 +123,45 @@ def long_paths():
     yield against_c("C", c, X[:40_000], c, 3)
 
 
+def many_channels():
+    """One reference, 8 loudspeakers and 8 microphones, paths of 2,048 taps and 256 control taps."""
+    p, s = (np.array([[path(2048) for _ in range(inputs)] for _ in range(8)]) for inputs in (1, 8))
+    c, x = peers.c_multichannel(p, s, TAPS, STEP / 8, FOLDER), X[:40_000]
+    c.samples, graph = 10_000, system(b.MultichannelFxLMS(s, TAPS, STEP / 8), x, b.Plant(p, s, 4000))
+    yield against_c("Antiphase", lambda x: simulate(graph)["e"], x, c, 5)
+
+
+def streaming():
+    """FxNLMS on the duct, fed in pieces, against one long run."""
+    graph, x = system("fxnlms", b.Input(), "duct"), 0.1 * X[:128_000]
+    simulation = Simulation(graph, record="e")
+    pieces = x.reshape(-1, 64)
+    whole, fed, changed = best_times(
+        lambda: simulation.feed(x=x),
+        lambda: [simulation.feed(x=piece) for piece in pieces],
+        lambda: [simulation.set({"y.regularisation": value}) for value in np.linspace(0.01, 0.02, 10)],
+    )
+    yield {
+        "one run, ns a sample": round(whole / len(x) * 1e9),
+        "µs a call of 64": fed / len(pieces) * 1e6,
+        "against one run": f"{fed / whole:.2f}",
+        "set, ms": changed * 100,
+    }
+
+
+def own_network():
+    """A convolutional torch module on the duct, against its own forward pass plus the plant."""
+    import torch
+
+    torch.set_num_threads(1)
+    layers = torch.nn.ConstantPad1d((255, 0), 0), torch.nn.Conv1d(1, 8, 225), torch.nn.Tanh(), torch.nn.Conv1d(8, 1, 32)
+    net, x = torch.nn.Sequential(*layers), 0.1 * X
+    graph, plant = (system(controller, x, "duct") for controller in (b.Torch(net, 255), b.Gain(0.1)))
+    forward = torch.no_grad()(lambda: net(torch.tensor(x, dtype=torch.float32)[None, None]))
+    ours, *parts = best_times(lambda: simulate(graph), forward, lambda: simulate(plant))
+    yield {"ns a sample": round(ours / len(x) * 1e9), "against the two": f"{ours / sum(parts):.2f}"}
+
+
 def systems():
     """Whole systems with their plants, against the C loop for 256 taps."""
     c, duct, room = c_baseline(path(256), path(128), len(X)), b.named_plant("duct"), b.named_plant("box-wave")
@@ -198,12 +237,11 @@ def in_new_process(code, cache):
 
 
 LOOP_OF_BLOCKS = """
-import time
+import resource, time
 import numpy as np
 from antiphase import blocks as b
 from antiphase.graphs import Graph
 from antiphase.runtime import Simulation
-from antiphase.runtime.compiler.entries import compilations
 g = Graph(4000)
 g.x, signal = b.WhiteNoise(), b.Delay(1)(g.e)
 for k in range({units}):  # five blocks each, all in one feedback loop
@@ -212,21 +250,51 @@ for k in range({units}):  # five blocks each, all in one feedback loop
 g.e = g.x - signal
 began = time.perf_counter()
 Simulation(g).advance(samples=1)
-print(time.perf_counter() - began, compilations())
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+"""
+NAMED_SYSTEM = """
+import time
+from antiphase import blocks as b
+from antiphase.graphs import system
+from antiphase.graphs.systems.recipe import prepare
+from antiphase.runtime import Simulation, Wiring
+
+class Rewired(Wiring):
+    inner: object
+    def wire(self, g, x, e):
+        return self.inner(x=x, e=0.9 * e)
+
+graph = system({name!r}, b.WhiteNoise(0.1), trained={trained!r})
+if {rewired}:
+    graph = system(Rewired(prepare({name!r}, b.named_plant("duct"), trained={trained!r}).controller), b.WhiteNoise(0.1))
+began = time.perf_counter()
+Simulation(graph).advance(samples=1)
+print(time.perf_counter() - began)
 """
 
 
 def compiling():
-    """From a graph to its first sample, in a new process."""
-    cases = [
-        ("40 blocks in one loop, empty cache", 8, 32, 1e-4),
-        ("the same again", 8, 32, 1e-4),
-        ("with another step and tap count", 8, 48, 2e-4),
-        ("200 blocks in one loop, empty cache", 40, 32, 1e-4),
-    ]
-    for title, units, taps, step in cases:
-        seconds, count = in_new_process(LOOP_OF_BLOCKS.format(units=units, taps=taps, step=step), f"cache{units}")
-        yield {"graph": title, "seconds": float(seconds), "loops compiled": int(count)}
+    """From a graph to its first sample, in a new process: seconds."""
+    train("hybrid", b.generated_noises(4000, 4, 2.0), "duct", steps=1).save(FOLDER / "model")
+    for name, trained in (
+        ("fxnlms", None),
+        ("asl-fxlms", None),
+        ("hybrid", str(FOLDER / "model")),
+        ("self-tuning", None),
+    ):
+        cold, again, rewired = (
+            float(in_new_process(NAMED_SYSTEM.format(name=name, trained=trained, rewired=rewired), name)[-1])
+            for rewired in (False, False, True)
+        )
+        row = {"system": name, "empty cache": cold, "the same again": again, "with a gain in its loop": rewired}
+        yield row | {"against empty": f"{rewired / cold:.2f}"}
+
+
+def large_graphs():
+    """Blocks in one feedback loop, to the first sample, in a new process with an empty cache."""
+    for units in (8, 60, 200):
+        seconds, memory = in_new_process(LOOP_OF_BLOCKS.format(units=units, taps=32, step=1e-4), f"cache{units}")
+        yield {"blocks": 5 * units, "seconds": float(seconds), "peak MB": round(float(memory))}
 
 
 RUN_AND_MEASURE = """
@@ -283,8 +351,13 @@ def sweeps():
         }
 
 
+SECTIONS = (
+    fxlms, python_block, long_paths, many_channels, streaming, own_network, systems, kernels, compiling, large_graphs,
+    scaling, sweeps,
+)  # fmt: skip
+
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (fxlms, python_block, long_paths, systems, kernels, compiling, scaling, sweeps)}
+    sections = {f.__name__: f for f in SECTIONS}
     for section in map(sections.get, sys.argv[1:] or sections):
         with threadpool_limits(1):
             print(f"{section.__doc__}\n\n{to_markdown(list(section()))}", flush=True)

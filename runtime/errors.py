@@ -44,8 +44,8 @@ class Location(NamedTuple):
         return f"{Path(self.file).name}:{self.line}"
 
 
-def is_ours(module: str) -> bool:
-    return module.startswith("antiphase.")
+def is_ours(module: str | None) -> bool:
+    return (module or "").startswith("antiphase.")
 
 
 def caller() -> Location | None:

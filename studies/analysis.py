@@ -14,6 +14,7 @@ from ..blocks.design.responses import effective_length, filtered, power_of_two
 from ..graphs import Graph
 from ..graphs.cuts import FED, NEGLIGIBLE, Opened
 from ..runtime import AntiphaseError, Array, require
+from ..runtime.display import Picture
 from ..runtime.language.flatten import flatten
 from ..runtime.language.order import dependencies
 from .plots import add_legend, draw_by_frequency, new_axes
@@ -72,10 +73,11 @@ class Loop(Response):
         if not self.is_stable:
             return ["The feedback loop is UNSTABLE."]
         hz = self.frequencies[np.argmax(abs(self.sensitivity))]
+        sizes = {"{:.1f} dB": self.gain_margin_db, "{:.0f} degrees": abs(self.phase_margin_degrees)}
+        margins = [form.format(size) if np.isfinite(size) else "unlimited" for form, size in sizes.items()]
         return [
             f"The feedback loop is stable. Its sensitivity peaks at {self.peak_db:+.1f} dB, at {hz:.0f} Hz. Its gain "
-            f"margin is {self.gain_margin_db:.1f} dB, and its phase margin "
-            f"{abs(self.phase_margin_degrees):.0f} degrees."
+            f"margin is {margins[0]}, and its phase margin {margins[1]}."
         ]
 
     def __repr__(self) -> str:
@@ -97,7 +99,7 @@ class Loop(Response):
 
 
 def _bode(frequencies: Array, responses: dict[str, Array]) -> Figure:
-    figure = Figure((7.0, 4.6), layout="constrained")
+    figure = Picture((7.0, 4.6), layout="constrained")
     gain, phase = figure.subplots(2, sharex=True)
     rows = {
         f"{name} {index}".removesuffix(" ()"): values[index]

@@ -54,7 +54,8 @@ def diagnose(plant: b.Plant, noise: Array | b.Pair | None = None, taps: int | No
     references, speakers, _ = plant.channels
     longest = LARGEST_MULTICHANNEL // 4 // (speakers * references) if plant.is_multichannel else 2**14
     sizes = sorted({min(max(int((taps or plant.taps) * factor), 1), longest) for factor in FACTORS})
-    if plant.primary is None or plant.reference is not None:
+    is_noisy = plant.reference_noise or plant.sensor_noise or plant.snr_db < np.inf
+    if plant.primary is None or plant.reference is not None or is_noisy:
         return _from_microphones(plant, noise, sizes)
     spectrum = np.ones(2) if noise is None or not np.any(noise) else b.noise_spectrum(np.squeeze(noise))
     designers = (b.Designer(b.Plant(plant.primary, plant.secondary, plant.fs), size, deaf=0) for size in sizes)

@@ -143,6 +143,8 @@ def _models(netlist: Netlist) -> list[b.TrainedModel]:
 
 def _filter_taps(netlist: Netlist) -> int:
     controller = netlist.instance("y")
+    if controller and isinstance(slow := controller.block, b.AtRate) and (taps := controller_taps(slow.block)):
+        return round(taps * netlist.fs / slow.fs)  # as long in time
     if controller and isinstance(controller.block, b.FIR) and controller.block.response.shape[-1] > DEFAULT_TAPS:
         return controller.block.response.shape[-1]
     return next((model.taps for model in _models(netlist)), DEFAULT_TAPS)

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from ..blocks.design.weighting import HALF_BAND
 from ..runtime import Array, require
+from ..runtime.display import Picture, literal
 from .result import Result, sound_runs
 
 FORMATS = ("svg", "pdf", "png")
@@ -32,13 +33,8 @@ SPECTROGRAM_RANGE_DB = 80.0
 UNCONTROLLED = "#888888"
 
 
-def literal(text: object) -> str:
-    """Text that matplotlib will not read as mathematics, nor hide from a legend."""
-    return str(text).replace("$", r"\$").replace("_", "\N{ZERO WIDTH SPACE}_", str(text).startswith("_"))
-
-
 def new_axes(x: str, y: str) -> tuple[Figure, Any]:
-    figure = Figure((7.0, 3.2), layout="constrained")
+    figure = Picture((7.0, 3.2), layout="constrained")
     axes = figure.subplots()
     axes.set(xlabel=literal(x), ylabel=literal(y))
     axes.set_prop_cycle(color=COLOURS * len(LINES), linestyle=[line for line in LINES for _ in COLOURS])
@@ -120,7 +116,7 @@ def plot_spectrogram(signals: Mapping[str, Array], fs: float, segment: int = 256
     )
     powers = (transform.spectrogram(np.reshape(s, (len(s), -1)).T).mean(axis=0) for s in signals.values())
     levels = [10 * np.log10(power + 1e-300) for power in powers]
-    figure, top = Figure((7.0, 0.8 + 1.7 * len(levels)), layout="constrained"), max(level.max() for level in levels)
+    figure, top = Picture((7.0, 0.8 + 1.7 * len(levels)), layout="constrained"), max(level.max() for level in levels)
     panels = figure.subplots(len(levels), sharex=True, squeeze=False)[:, 0]
     for axes, (name, signal), level in zip(panels, signals.items(), levels, strict=True):
         scale = {"vmin": top - SPECTROGRAM_RANGE_DB, "vmax": top, "cmap": "magma"}
@@ -174,7 +170,7 @@ def plot_bands(result: Result, calibration: float | None = None) -> Figure:
 
 def plot_maps(model: Any, before: Array, after: Array) -> Figure:
     """A WaveModel's sound levels without control and with it, with the walls and the transducers."""
-    figure, room = Figure((7.0, 2.7), layout="constrained"), model.room
+    figure, room = Picture((7.0, 2.7), layout="constrained"), model.room
     x, y, _ = model.axes()
     panels = figure.subplots(1, 2, sharey=True)
     for axes, levels, title in zip(panels, (before, after), ("No control", "With control"), strict=True):

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..blocks.design.weighting import a_weighting, band_weights, third_octaves
 from ..runtime import Array
+from .tables import to_html
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 LOUDER_DB = 0.5
 BOOST_DB, MASKED_DB = 6.0, 30.0  # a band's boost is told if it is this large, and not this far below the whole noise
@@ -57,6 +62,18 @@ class Result:
 
     def __str__(self) -> str:
         return "\n".join([self.headline(), *(f"  {line}" for line in self.details())])
+
+    def _repr_html_(self) -> str:
+        notes = [
+            {"Notes": line} for line in ([self.diverged] if self.diverged else [*self.warnings(), *self.remarks()])
+        ]
+        return "".join(to_html(rows) for rows in ([self.titled()] * (not self.diverged), notes) if rows)
+
+    def plot(self) -> Figure:
+        """The reduction over time."""
+        from .plots import plot_anr
+
+        return plot_anr({"with control": self})
 
     def headline(self) -> str:
         figure = self.diverged or f"{self.nmse_db:.1f} dB" + ", LOUDER than no control" * self.is_louder

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import itertools
+import platform
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -152,6 +155,8 @@ def _shown(value: Any) -> Any:
     return getattr(value, "__name__", None) or summary(value)
 
 
+DESERTED_SECONDS, POLL_SECONDS = 60.0, 0.05
+KEPT_MEMORY = {-1: 2**28, -3: 2**25}  # bytes, for glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
 Job = tuple[Graph, int, float | None, int]
 
 
@@ -159,6 +164,14 @@ def _score(key: int, job: Job | bytes) -> tuple[int, dict[str, Any]]:
     graph, taps, seconds, seed = cloudpickle.loads(job) if isinstance(job, bytes) else job
     with threadpool_limits(1):  # the same sums in the same order, wherever it runs
         return key, evaluate(graph, taps, seconds=seconds, seed=seed).row()
+
+
+def _score_on_dask(key: int, job: bytes) -> tuple[int, dict[str, Any]]:
+    """Dask has glibc hand each freed array back to the system, and fetching it again takes as long as a run's sums."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, size in KEPT_MEMORY.items():
+            ctypes.CDLL(None).mallopt(option, size)
+    return _score(key, job)
 
 
 def _loaded(job: Job) -> Job:
@@ -209,11 +222,20 @@ def _on_dask(jobs: dict[int, Job], scheduler: str) -> Iterator[tuple[int, dict[s
 
         def submit(count: int) -> Sequence[Any]:
             return [
-                client.submit(_score, key, _packed(_loaded(job)), pure=False)
+                client.submit(_score_on_dask, key, _packed(_loaded(job)), pure=False)
                 for key, job in itertools.islice(pending, count)
             ]
 
         running = as_completed(submit(ahead), loop=client.loop)
-        for future in running:
-            yield future.result()
-            running.update(submit(1))
+        deserted = time.monotonic() + DESERTED_SECONDS
+        while not running.is_empty():
+            if running.has_ready():
+                yield next(running).result()
+                running.update(submit(1))
+                continue
+            time.sleep(POLL_SECONDS)
+            deserted = time.monotonic() + DESERTED_SECONDS if client.nthreads() else deserted
+            require(
+                time.monotonic() < deserted,
+                f"the cluster at {scheduler} has had no workers for {DESERTED_SECONDS:g} s. Start some, and run again.",
+            )

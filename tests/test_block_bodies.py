@@ -143,3 +143,9 @@ class WritesAConstant(Block):
 def test_common_slips_get_their_own_message(block, reason):
     with pytest.raises(CompileError, match=reason):
         block.process([0.5])
+
+
+def test_a_block_from_code_with_no_module_runs():
+    source = "class Twice(Block):\n def output(self, x: Sample) -> Sample: return 2 * x\nfound = Twice().process([1.0])"
+    exec(source, names := {"Block": Block, "Sample": Sample})
+    assert names["found"][0] == 2

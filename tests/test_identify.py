@@ -118,3 +118,9 @@ def test_a_pairs_diagnosis_shows_the_limit_that_multiple_coherence_sets(referenc
     assert found.lead == (58 if references == 1 else 38)
     low, high = (np.mean(half) for half in np.array_split(found.coherence.coherence, 2))
     assert (low, high) == pytest.approx((0.8, 0.746) if references == 1 else (1, 0.933), abs=0.02)
+
+
+def test_a_path_that_is_a_sample_late_has_no_first_tap_so_that_a_loop_can_close_round_it():
+    x = noise(8000)
+    measured = identify(x, fir([0, 0.8, 0.3], x) + noise(8000, 1, 1e-3), fs=4000).path
+    assert measured[0] == b.Plant(None, [0.5, 0.5], 4000).with_latency(2.5).secondary[0] == 0

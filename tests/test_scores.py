@@ -163,3 +163,12 @@ def test_diagnosis_gives_lead_taps_and_the_band_of_wrong_phase():
     assert found.wiener_db[4] == pytest.approx(evaluate(loop_graph(b.FxLMS(S, 4, 0), X), 4).wiener_db, abs=0.3)
     assert diagnose(TOY).wrong_phase == []
     assert "must predict" in diagnose(TOY.with_latency(5)).lines()[0]
+
+
+def test_the_diagnosis_knows_the_limit_that_reference_noise_sets():
+    assert min(diagnose(TOY.but(reference_noise=0.05)).wiener_db.values()) == pytest.approx(-7, abs=0.5)
+
+
+def test_behind_a_converter_the_wiener_filter_is_as_long_in_time():
+    plant = b.Plant(np.eye(301)[300], np.eye(9)[8], 16000)
+    assert evaluate(system(b.AtRate(b.FxNLMS(S, 100, 0), 4000), noise(8000), plant)).taps == 400

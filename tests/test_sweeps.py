@@ -120,3 +120,12 @@ def test_dask_gives_the_same_table_for_a_users_block_when_a_worker_stops(tmp_pat
         stopper.join()
     assert found == expected
     assert done_then[0] < len(expected)
+
+
+def test_a_cluster_with_no_workers_says_so(monkeypatch):
+    monkeypatch.setattr(sweeping, "DESERTED_SECONDS", 0.3)
+    with (
+        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster,
+        pytest.raises(GraphError, match="has had no workers"),
+    ):
+        sweep("fxnlms", X, STEPS, TOY, scheduler=cluster.scheduler_address)

@@ -10,7 +10,7 @@ import numpy as np
 from ...runtime import Array, require
 from .alignment import aligned, exact_drift, find_lag, rough_drift, shows_drift, undrifted
 from .path_fitting import Fitted, density, fit_paths
-from .responses import check_taps, filtered, onsets
+from .responses import check_taps, filtered, never_instant, onsets
 from .weighting import HALF_BAND
 
 FEWEST_TAPS, ALWAYS_TRIED, MOST_TAPS = 64, 2**12, 2**16
@@ -189,11 +189,13 @@ def identify(played: Array, recorded: Array, fs: float, taps: int | None = None)
     fitted = fit_paths(x, d, taps)
     size = 2 * (fitted.error.shape[-1] - 1)
     frequencies, paths = np.fft.rfftfreq(size, 1 / fs), np.pad(fitted.paths, [(0, 0), (0, 0), (first, 0)])
+    latency = int(onsets(paths).min())
+    paths = never_instant(paths) if latency else paths  # or noise in its first tap would bar it from a feedback loop
     left, whole = (np.einsum("aak->ak", density(signal, size)).real for signal in (fitted.residual, d))
     return Identified(
         fs,
         paths[0, 0] if np.ndim(played) == np.ndim(recorded) == 1 else paths,
-        int(onsets(paths).min()),
+        latency,
         _trusted_band(frequencies, abs(np.fft.rfft(fitted.paths, size)) ** 2, fitted.error),
         frequencies,
         np.clip(1 - left / (whole + 1e-300), 0, 1),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,9 @@ from ..design.responses import as_matrix, check_taps, delayed, effective_length,
 from ..files.plant_files import read_plants
 from ..signal.curves import Curve
 from .measurement import measure
+
+if TYPE_CHECKING:
+    from ...runtime.display import Picture
 
 Size = Annotated[float, Within(0, math.inf, above=True)]  # infinity switches its block off
 Decibels = Annotated[float, Within(-100, math.inf)]
@@ -230,11 +233,26 @@ class Plant(Wiring):
     def caption(self) -> str:
         return self.name
 
+    def plot(self) -> Picture:
+        """Its paths in time and by frequency, with a line for each pair of channels."""
+        from .picture import plot_paths
+
+        paths = {name: getattr(self, name) for name in ("primary", "secondary", "model", "feedback")}
+        paths["model"] = None if np.array_equal(self.model, self.secondary) else self.model
+        return plot_paths({name: path for name, path in paths.items() if path is not None}, self.fs, self.name)
+
+    def _repr_png_(self) -> bytes:
+        return self.plot()._repr_png_()
+
     def with_latency(self, samples: float) -> Plant:
         """Converters that delay the output. The model includes them, as a measured one would."""
         require(samples >= 0, "a latency cannot be negative.")
         paths = {name: getattr(self, name) for name in ("secondary", "model", "feedback")}
         later = {name: delayed(path, samples) for name, path in paths.items() if path is not None}
+        # The ringing of a fractional delay must not make a path that is a whole sample late answer at once.
+        later = {
+            name: never_instant(path) if samples >= 1 and path[..., 0].any() else path for name, path in later.items()
+        }
         return self.but(**later, changes=tuple(Change(at, to.with_latency(samples)) for at, to in self.changes))
 
     def with_model_error(

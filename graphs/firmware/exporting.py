@@ -32,6 +32,7 @@ from .cmsis import cmsis_tables
 from .exported import DESCRIPTION, FORMAT, VERSION, Exported
 
 NAME = "y"  # as in a system, so that probe noise has the same seed
+BURSTY = 10  # the worst sample against the mean
 FEWEST_SAMPLES, MOST_SAMPLES, FRAMES = 2048, 16384, 8
 TEST_LEVEL, TEST_INTEGERS = 0.1, 2000
 MOST_GUESSES = 200
@@ -55,9 +56,11 @@ class Export:
         memory = f"It needs {whole['ram_bytes']} bytes of RAM and {whole['constant_bytes']} of constants"
         if whole["mean_operations"] is None:
             return f"{memory}. Its operations were not counted, because {native.NO_COMPILER}"
-        return (
-            f"{memory}, and {whole['mean_operations']:.0f} operations a sample; {whole['worst_operations']} at worst."
+        mean, worst = whole["mean_operations"], whole["worst_operations"]
+        bursts = " Its work on frames comes in bursts. An LMS filter with a fixed step has none." * (
+            worst > BURSTY * mean
         )
+        return f"{memory}, and {mean:.0f} operations a sample; {worst} at worst.{bursts}"
 
 
 def export(

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..errors import GraphError, suggestion
+from ..errors import GraphError, require, suggestion
 from ..language.netlist import Wire
 from ..language.ports import Array
 from ..limits import MAX_RECORDING_BYTES
 from .buffers import NEVER, Buffers, firings
 
+if TYPE_CHECKING:  # matplotlib is slow to import
+    from ..display import Picture, Player
+
+HEARD = ("d", "e")
 HUGE_PAGE_BYTES = 2**22  # from this size on, NumPy asks the system for huge pages
 PAGE_BYTES = 2**12
 
@@ -58,6 +63,23 @@ class Run(Mapping[str, Array]):
         """The time in seconds of each value of a signal."""
         rows, stride = len(self[name]), self._strides[name]
         return (self.start + -self.start % stride + stride * np.arange(rows)) / self.fs
+
+    def plot(self, *names: str) -> Picture:
+        """These signals against time, or else all of them."""
+        from ..display import plot_signals
+
+        return plot_signals({name: (self.times(name), self[name]) for name in names or self})
+
+    def audio(self, name: str = "e") -> Player:
+        """A player for a signal's first channel. d and e share one gain, so that the reduction can be heard."""
+        from ..display import players
+
+        require(self[name].dtype.kind != "c" and len(self[name]), f"'{name}' is not a sound.")
+        alike = [n for n in HEARD if name in HEARD and n in self and self.rate(n) == self.rate(name)] or [name]
+        return players({n: self[n].reshape(len(self[n]), -1)[:, 0].real for n in alike}, self.rate(name))[name]
+
+    def _repr_png_(self) -> bytes:
+        return self.plot()._repr_png_()
 
 
 class Recorder:

@@ -155,7 +155,7 @@ class Simulation:
         seconds = (self.position + fault.sample) / self.fs
         message = (
             f"the run diverged at {seconds:.4g} s: the signal '{name}', from {type(instance.block).__name__}, "
-            f"is NaN or beyond {self.limit:g}. If a filter adapts, try a smaller step."
+            f"is NaN or beyond {self.limit:g}. If a filter adapts, try a smaller step, and check its model of the path."
         )
         return DivergenceError(located(instance.where, message), name, seconds, run)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -18,10 +19,20 @@ class Names:
     signals: dict[str, Signal] = field(default_factory=dict)
     lines: dict[str, Location | None] = field(default_factory=dict)
     family: object = field(default_factory=object)
+    cells: dict[str, int | None] = field(default_factory=dict)
+
+
+def _present_cell() -> int | None:
+    """In a notebook, how many cells have been run."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return shell and shell.execution_count
 
 
 class Scope:
-    """A set of equations: every public attribute is a signal, and may be used before it is defined."""
+    """A set of equations: every public attribute is a signal, and may be used before it is defined.
+
+    A signal is defined once. In a notebook, a later run of a cell may define it anew.
+    """
 
     _names: Names
     _fs: float
@@ -38,13 +49,14 @@ class Scope:
         if name.startswith("_"):
             object.__setattr__(self, name, value)
             return
-        first = self._names.lines.get(name)
-        require(name not in self._names.signals, f"'{name}' is already defined" + (f" at {first}." if first else "."))
+        first, cell = self._names.lines.get(name), _present_cell()
+        is_free = name not in self._names.signals or cell != self._names.cells.get(name, cell)
+        require(is_free, f"'{name}' is already defined" + (f" at {first}." if first else "."))
         if isinstance(value, tuple):
             outputs = ", ".join(getattr(value, "_fields", ()))
             require(False, f"'{name}' is given several outputs ({outputs}). Unpack them, or pick one.")
         self._names.signals[name] = as_signal(value)
-        self._names.lines[name] = caller()
+        self._names.lines[name], self._names.cells[name] = caller(), cell
 
     def __dir__(self) -> list[str]:
         return list(self._names.signals)
@@ -72,6 +84,8 @@ class Runnable(Scope):
     def _changed(self, changes: dict[str, Any]) -> Self:
         twin = type(self)(self._fs)
         vars(twin).update(vars(self))
-        twin._names = Names(dict(self._names.signals), dict(self._names.lines), self._names.family)
+        twin._names = Names(
+            dict(self._names.signals), dict(self._names.lines), self._names.family, dict(self._names.cells)
+        )
         twin._changes = {**self._changes, **changes}
         return twin
