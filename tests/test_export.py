@@ -7,7 +7,7 @@ import pytest
 import scipy
 from c_tools import STRICT, needs, on_cortex, output_of, self_test, sources
 from numpy.testing import assert_allclose
-from support import BENT, TOY, S, db, generated_ears, noise, trained_toy
+from support import BENT, ROOT, TOY, S, db, generated_ears, noise, trained_toy
 
 from antiphase import blocks as b
 from antiphase.graphs import SYSTEMS, Exported, export, export_system, system
@@ -82,6 +82,16 @@ def test_an_earbud_design_goes_from_its_folder_to_c(tmp_path):
     assert "arm_biquad_cascade_df2T_init_f32" in (tmp_path / "cmsis_tables.h").read_text()
     with pytest.raises(AntiphaseError, match="exported for 16000 Hz"):
         simulate(system(block, X, TOY))
+
+
+@needs("clang")
+def test_the_tutorials_controller_exports_and_runs_clean_under_clang(tmp_path):
+    source = re.search(r"title=mine.py\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text("utf-8"), re.DOTALL)[1]
+    (tmp_path / "mine.py").write_text(source, "utf-8")
+    name = f"{tmp_path}/mine.py:LimitedFxNLMS"
+    block = export_system(name, TOY, tmp_path / "c", "float64").block
+    self_test(tmp_path / "c", "clang")
+    assert_allclose(*(simulate(system(one, X, TOY))["e"] for one in (block, name)), atol=1e-9, rtol=0)
 
 
 class Awkward(Block):

@@ -7,7 +7,7 @@ import pytest
 import safetensors.numpy
 from numpy.testing import assert_allclose, assert_array_equal
 from stored import systems
-from support import ROOT, S, db, loop_graph
+from support import ROOT, TOY, S, db, loop_graph
 
 from antiphase import blocks as b
 from antiphase.graphs import system
@@ -18,10 +18,11 @@ STORED = ROOT / "tests" / "stored"
 X = 0.2 * np.sin(0.0002 * np.arange(3000) ** 2)
 
 
-def test_a_version_1_model_gives_the_output_that_it_gave():
-    model = b.TrainedModel.load(STORED / "model-1")
+@pytest.mark.parametrize("folder", sorted(STORED.glob("model-*")), ids=lambda folder: folder.name)
+def test_a_model_gives_the_output_that_it_gave(folder):
+    model = b.TrainedModel.load(folder)
     y = simulate(system(model.kind, X, model.plant, trained=model))["y"]
-    assert_allclose(y[::10], np.loadtxt(STORED / "model-1" / "every-tenth-output.txt"), atol=1e-9)
+    assert_allclose(y[::10], np.loadtxt(folder / "every-tenth-output.txt"), atol=1e-9)
 
 
 def test_a_version_1_checkpoint_goes_on_with_its_weights():
@@ -38,6 +39,11 @@ def test_a_systems_checkpoint_goes_on_from_what_it_had_learned(folder):
     assert db(then, run["d"][: len(then)]) < -25
     for start in range(0, 3000, len(then)):
         assert db(run["e"][start : start + len(then)], then) < 3
+
+
+def test_a_version_1_design_gives_the_output_that_it_gave():
+    y = simulate(system(STORED / "design-1", X, TOY))["y"]
+    assert_allclose(y[::10], np.loadtxt(STORED / "design-1" / "every-tenth-output.txt"), atol=1e-9)
 
 
 def test_a_version_1_run_opens_and_its_figure_follows_from_its_signals():

@@ -132,8 +132,7 @@ class _RestrainedFilter(LMSFilter):
 def adapt_and_filter(w: Array, leak: float, scale: float, u: Array, x: Array) -> float:
     """w = leak w + scale u, and then w·x, in one pass."""
     total = 0.0
-    for age in range(len(w) - 1, -1, -1):  # oldest first: loading a sample that was just stored stalls
-        k = np.uint64(age)  # spares the test for a negative index
+    for k in range(len(w)):
         weight = leak * w[k] + scale * u[k]
         w[k] = weight
         total += weight * x[k]
