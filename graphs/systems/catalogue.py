@@ -21,6 +21,7 @@ from .system import System
 from .vmd_gbdt import VMDGBDT
 
 DEFAULT_SYSTEM = "self-tuning"
+FILTER_GUARD_SECONDS, FRAME_GUARD_SECONDS = 0.25, 0.04  # a network that predicts frames can go wrong within a few
 RLS_PRODUCTS_PER_SECOND = 4e9  # about real time
 
 
@@ -30,17 +31,18 @@ class Guarded(Wiring):
     adaptation_inputs = ("e",)
     controller: Element
     model: Any
+    memory: float
 
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
         g.unguarded = self.controller(x)
-        return b.Guard(self.model)(g.unguarded, e)
+        return b.Guard(self.model, self.memory)(g.unguarded, e)
 
     def caption(self) -> str:
         return self.controller.caption()
 
 
-def _guarded(kind: Callable[[b.TrainedModel], Element]) -> Callable[..., Element]:
-    return lambda trained, model: Guarded(kind(trained), model)
+def _guarded(kind: Callable[[b.TrainedModel], Element], memory: float) -> Callable[..., Element]:
+    return lambda trained, model: Guarded(kind(trained), model, memory)
 
 
 def _fxlms(plant: b.Plant, taps: int) -> Element:
@@ -122,11 +124,11 @@ _LISTED = (
     System("flann", b.FLANN, "a functional-link network"),
     _learned(
         "gfanc-kalman",
-        _guarded(b.GFANC),
+        _guarded(b.GFANC, FILTER_GUARD_SECONDS),
         "a CNN that switches the bands of a fixed filter",
         "gfanc.training:train_gfanc",
     ),
-    _learned("danc", _guarded(b.DANC), "a small Deep ANC network", "danc.training:train_danc"),
+    _learned("danc", _guarded(b.DANC, FRAME_GUARD_SECONDS), "a small Deep ANC network", "danc.training:train_danc"),
     _rival("random-forest", "a random forest"),
     _rival("svm", "a support-vector machine"),
     _rival("ann", "a perceptron"),

@@ -27,6 +27,7 @@ SECONDS_FOR_200 = {
     "hybrid": 2670,
 }
 SMALLEST_STEP, LARGEST_STEP = 1e-8, 16.0
+SMALL_STEP = 1e-3
 
 
 def _seconds_per_second(graph: Graph, seconds: float) -> float:
@@ -43,11 +44,14 @@ def costs(lab: Lab) -> Findings:
     findings = Findings(
         "Table 3 counts multiplications; its ratios to FxLMS are set against ratios of measured time, less the "
         "plant's, and hold if within a factor of 2. Table 5 is MATLAB on another machine, so only its ratios to FxLMS "
-        "are judged, by the same rule. Its training times cannot be compared."
+        "are judged, by the same rule. Its training times cannot be compared. FxLMS and FxNLMS have a fixed step, as "
+        "in the paper."
     )
     x, seconds, plant = lab.clip("babble", FS, 20, BAND), lab.by_size(10.0, 3.0, 0.2), b.named_plant("duct")
     recipes = {name: recipe(lab, name) for name in MULTIPLICATIONS | SECONDS_FOR_200}
     graphs = {name: made(x) for name, made in recipes.items()} | {"plant": feedforward(x, plant, b.Gain(0.0))}
+    textbook = {"fxlms": b.FxLMS(plant.model, TAPS, SMALL_STEP), "fxnlms": b.FxNLMS(plant.model, TAPS, SMALL_STEP)}
+    graphs |= {name: feedforward(x, plant, controller) for name, controller in textbook.items()}
     cost = {
         name: lab.once(["cost", graph, seconds], functools.partial(_seconds_per_second, graph, seconds))
         for name, graph in graphs.items()
