@@ -243,6 +243,11 @@ def draw(
     opened: Annotated[
         list[str] | None, option("Show what is inside a block, such as y. 'all' opens everything.", None, "--open")
     ] = None,
+    inside: Annotated[str, option("Draw one wiring alone, with its ports, such as y.asl.")] = "",
+    style: Annotated[
+        str, option("screen, or in black and white one-column (88 mm) or two-column (180 mm).")
+    ] = "screen",
+    hidden: Annotated[list[str] | None, option("Leave a wire out, such as y.restart.", None, "--hide")] = None,
     model: Model = None,
     taps: Taps = None,
 ) -> None:
@@ -251,7 +256,9 @@ def draw(
     from ..graphs.systems.recipe import prepare
 
     graph = prepare(name or system, plant.build(), trained=model, taps=taps, other_plant=True).to_draw()
-    graphs.draw(graph, out, opened=True if opened == ["all"] else opened or ())
+    graphs.draw(
+        graph, out, opened=True if opened == ["all"] else opened or (), inside=inside, style=style, hidden=hidden or ()
+    )
     print(f"The diagram is in {out}")
 
 

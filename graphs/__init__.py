@@ -1,6 +1,6 @@
 """The wiring language, diagrams, and the ready-made systems."""
 
-from .diagram import Diagram, draw
+from .drawing.diagram import Diagram, draw
 from .firmware.exported import Exported
 from .firmware.exporting import export
 from .firmware.of_systems import export_system

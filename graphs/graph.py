@@ -9,7 +9,7 @@ from ..runtime import GraphError
 from ..runtime.language.design import Design
 from ..runtime.language.flatten import flatten
 from ..runtime.language.scope import Runnable
-from .diagram import draw
+from .drawing.diagram import draw
 
 
 class Graph(Runnable):

@@ -6,7 +6,7 @@ import base64
 import io
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
@@ -20,6 +20,25 @@ from .plots import rendered
 from .tables import Rows, cell
 
 PLAYER_RATE = 16000  # browsers refuse some low rates
+
+
+class Spot(NamedTuple):
+    """A box in a diagram, in percent of the image. ``opens`` numbers the view of its inside."""
+
+    left: float
+    width: float
+    top: float
+    height: float
+    hint: str
+    opens: int | None
+
+
+class DiagramView(NamedTuple):
+    """``trail`` has the number and the name of each view on the way to this one."""
+
+    image: str
+    trail: list[tuple[int, str]]
+    spots: list[Spot]
 
 
 class Report:
@@ -48,7 +67,23 @@ class Report:
         self.items.append(("plot", (name, _embedded("image/svg+xml", rendered(figure, "svg")))))
 
     def diagram(self, diagram: Diagram) -> None:
-        self.items.append(("diagram", ("block diagram", _embedded("image/svg+xml", diagram.render("svg")))))
+        """A click on a wiring shows its inside in the diagram's place, and resting on a box describes it."""
+        diagrams = diagram.with_insides()
+        numbers = {name: number for number, name in enumerate(diagrams)}
+        views, trails = [], {"": [(0, "The whole graph")]}
+        for name, shown in diagrams.items():
+            picture, spots = shown.picture, []
+            for region in picture.regions:
+                rect, opens = region.rect, numbers.get(region.name)
+                across, down = (
+                    np.array([rect.left, rect.width]) / picture.width,
+                    np.array([rect.top, rect.height]) / picture.height,
+                )
+                spots.append(Spot(*np.round(100 * np.r_[across, down], 2), region.hint, opens))
+                if opens:
+                    trails[region.name] = [*trails[name], (opens, region.name)]
+            views.append(DiagramView(_embedded("image/svg+xml", shown.render("svg")), trails[name], spots))
+        self.items.append(("diagram", views))
 
     def players(self, sounds: Mapping[str, Array], fs: float) -> None:
         """Players at one common gain, so that what is heard is the real difference."""

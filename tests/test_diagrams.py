@@ -1,47 +1,120 @@
-import xml.etree.ElementTree as ET
+import re
+from html.parser import HTMLParser
 
-import pygraphviz
+import numpy as np
 import pytest
-from support import S, loop_graph, noise
+from figures import boxes, faults, marks, outlines, texts, wires
+from support import ROOT, TOY, S, loop_graph, noise, python
 
 from antiphase import blocks as b
-from antiphase.graphs import Graph, draw
-from antiphase.runtime import GraphError
+from antiphase.graphs import Graph, draw, system
+from antiphase.graphs.drawing.marks import Head, Ink, Stroke
+from antiphase.runtime import AntiphaseError, Wiring
+from antiphase.studies.report import Report
 
 GRAPH = loop_graph(b.FxLMS(S, 8, 0.1), noise(9))
+FILTERED, MINUS, HAT = "x\N{PRIME}(n)", "\N{MINUS SIGN}", "\N{MODIFIER LETTER CIRCUMFLEX ACCENT}"
 
 
-def texts(diagram):
-    return [
-        "".join(t.itertext()).strip() for t in ET.fromstring(diagram.svg()).iter("{http://www.w3.org/2000/svg}text")
-    ]
+class FilteredU(Wiring):
+    model: np.ndarray
 
-
-def test_it_reads_like_a_figure_in_a_paper():
-    figure = pygraphviz.AGraph(string=draw(GRAPH).dot)
-    figure.layout("dot")
-    nodes = {node.attr["label"]: node for node in figure}
-    sides = {side.graph_attr["label"]: {n.attr["label"] for n in side} - {""} for side in figure.subgraphs()}
-    assert sides == {
-        "Controller": {"FxLMS"},
-        "Acoustic side": {"NoiseSource", "Primary path P", "Secondary path S", "Σ"},
-    }
-    across = [
-        float(nodes[label].attr["pos"].split(",")[0]) for label in ("NoiseSource", "FxLMS", "Secondary path S", "Σ")
-    ]
-    assert across == sorted(across)
-    assert nodes["Σ"].attr["shape"] == "circle"
-    signs = {edge[0].attr["label"]: edge.attr["headlabel"] for edge in figure.in_edges(nodes["Σ"])}
-    assert signs == {"Primary path P": "+", "Secondary path S": "\N{MINUS SIGN}"}
-    assert [edge[1] for edge in figure.edges() if edge.attr["style"] == "dashed"] == [nodes["FxLMS"]]
-    assert {"x", "d", "y", "e"} <= set(texts(draw(GRAPH)))
+    def wire(self, g, x, e):
+        g.y = b.FxLMS(self.model, 4, 0.1)(x, e) + b.FxLMS(self.model, 4, 0.1)(b.Delay(1)(g.y), e)
+        g.d_hat = e + b.FIR(self.model)(g.y)
+        return g.y
 
 
 def test_nested_wiring_is_closed_or_opened():
-    assert "xf" not in texts(draw(GRAPH))
-    assert {"xf", "LMS filter W"} <= set(texts(draw(GRAPH, opened=["y"]))) & set(texts(draw(GRAPH, opened=True)))
-    with pytest.raises(GraphError, match="no wiring 'q'"):
-        draw(GRAPH, opened=["q"])
+    assert FILTERED not in texts(draw(GRAPH))
+    assert {FILTERED, "LMS", "P(z)", "S(z)"} <= set(texts(draw(GRAPH, opened=["y"]))) & set(
+        texts(draw(GRAPH, opened=True))
+    )
+
+
+def test_notation_tells_filters_apart_and_knows_the_model():
+    diagram = draw(system(FilteredU, noise(9), TOY.but(feedback=[0, 0, 0.1])), opened=["y"])
+    assert {"W1(z)", "W2(z)", "Ŝ(z)", "F(z)", f"z{MINUS}1", f"d(n){HAT}"} <= set(texts(diagram))
+    assert sum(stroke.net is None for stroke in marks(diagram, Stroke)) == 2  # the slanted arrows
+
+
+def test_a_wiring_is_drawn_alone_with_its_ports():
+    for diagram in (draw(GRAPH, inside="y"), draw(b.FxLMS(S, 8, 0.1))):
+        assert sorted(texts(diagram)) == sorted(["x(n)", "e(n)", "y(n)", FILTERED, "W(z)", "Ŝ(z)", "LMS", "filter"])
+        assert len(outlines(diagram, Ink.PLAIN)) == 3
+
+
+def test_vectors_and_frames_look_different_and_show_their_size_and_rate():
+    g = Graph(4000)
+    g.taps = b.TapLine(3)(b.WhiteNoise())
+    g.frames = b.FrameBuffer(64, 32)(g.taps[0])
+    assert {"3", "64, 125 Hz"} <= set(texts(draw(g)))
+    assert {(w.is_thick, w.is_dashed) for w in wires(draw(g))} == {(False, False), (True, False), (True, True)}
+
+
+def test_inputs_are_named_and_those_that_steer_have_hollow_arrows():
+    g = Graph(4000)
+    g.out = b.Guard(S)(b.WhiteNoise(), b.PinkNoise())
+    assert {"y", "e"} <= set(texts(draw(g)))
+    assert [wire.head for wire in wires(draw(g))].count(Head.HOLLOW) == 1
+
+
+def test_a_wire_that_forks_many_ways_becomes_tags():
+    g = Graph(4000)
+    g.level = b.WhiteNoise()
+    g.s0 = b.PinkNoise()
+    for k in range(5):
+        setattr(g, f"s{k + 1}", b.Guard(S)(getattr(g, f"s{k}"), g.level))
+    assert texts(draw(g)).count("level") == len(outlines(draw(g), Ink.TAG)) == 6
+
+
+@pytest.mark.parametrize(
+    ("formula", "written"),
+    [
+        (lambda p, q: p - (q - 2 * p), f"p {MINUS} (q {MINUS} 2·p)"),
+        (lambda p, q: (p + q) * np.tanh(p - q), f"(p + q)·tanh(p {MINUS} q)"),
+        (lambda p, q: p / (q * q + 1), "p / (q·q + 1)"),
+    ],
+)
+def test_a_long_expression_is_one_box_that_keeps_its_brackets(formula, written):
+    g = Graph(4000)
+    g.p, g.q = b.WhiteNoise(), b.PinkNoise()
+    g.r = formula(g.p, g.q)
+    assert written in " ".join(texts(draw(g)))
+    assert set(boxes(draw(g))) == {"p", "q", "r"}
+
+
+def test_any_box_or_wire_takes_a_label():
+    labels = {"box_labels": {"d": "Duct", "e/anti": "G₂(z)", "e": "Microphone"}, "wire_labels": {"y.xf": "r̂(n)"}}
+    diagram = draw(GRAPH, opened=["y"], **labels)
+    assert {"Duct", "G2(z)", "Microphone", f"r(n){HAT}"} <= set(texts(diagram))
+    assert not {"P(z)", "S(z)", FILTERED} & set(texts(diagram))
+    assert not faults(diagram)
+
+
+def test_a_hidden_wire_takes_the_boxes_that_fed_only_it():
+    diagram = draw(GRAPH, opened=["y"], hidden=["y.xf"])
+    assert set(boxes(draw(GRAPH, opened=["y"]))) - set(boxes(diagram)) == {"y.xf"}
+    assert FILTERED not in texts(diagram)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"opened": ["q"]}, "no wiring 'q'"),
+        ({"inside": "x"}, "no wiring 'x'"),
+        ({"opened": 3}, "opened takes the names"),
+        ({"style": "onecolumn"}, "no style 'onecolumn'.*one-column"),
+        ({"hidden": ["q"]}, "no signal 'q'"),
+        ({"hidden": ["y.xf"]}, "'y.xf' is not in the diagram"),
+        ({"box_labels": {"y.xf": "A"}}, "no box 'y.xf'"),
+        ({"wire_labels": {"y": 3}}, "wire_labels takes a text"),
+        ({"path": "a.jpg"}, "saved as svg, png, pdf, dot"),
+    ],
+)
+def test_bad_options_are_explained(options, message):
+    with pytest.raises(AntiphaseError, match=message):
+        draw(GRAPH, **options)
 
 
 @pytest.mark.parametrize(
@@ -53,17 +126,71 @@ def test_each_format_needs_no_system_graphviz(suffix, start, tmp_path, monkeypat
     assert (tmp_path / f"a.{suffix}").read_bytes().startswith(start)
 
 
+def test_the_print_styles_are_black_and_white_with_real_text():
+    diagram = draw(GRAPH, style="one-column")
+    assert set(re.findall(r"#[0-9a-f]{6}\b", diagram.svg())) <= {"#000000", "#ffffff"}
+    assert b"/FontFile2" in diagram.render("pdf")
+
+
+def test_a_figure_that_cannot_be_legible_says_so():
+    with pytest.warns(UserWarning, match="smallest text is"):
+        draw(GRAPH, style="one-column", box_labels={"d": "m" * 80}).svg()
+
+
+def test_the_same_graph_gives_the_same_bytes_in_any_process(monkeypatch):
+    script = """
+import hashlib
+from support import TOY, noise
+from antiphase.graphs import draw, system
+diagram = draw(system("asl-fxlms", noise(9), TOY), opened=["y"])
+print([hashlib.sha256(diagram.render(format)).hexdigest() for format in ("svg", "pdf", "png", "dot")])
+"""
+    said = set()
+    for seed in "12":
+        monkeypatch.setenv("PYTHONHASHSEED", seed)
+        said.add(python("-c", script, cwd=ROOT / "tests"))
+    assert len(said) == 1
+
+
 def test_a_graph_shows_itself_in_jupyter_and_an_unfinished_one_says_what_it_lacks():
     assert "<svg" in GRAPH._repr_svg_()
     g = Graph(100)
+    assert "<svg" in g._repr_svg_()
     g.y = 2 * g.x
     assert g._repr_svg_() is None
     assert "'x' is used but never defined" in repr(g)
 
 
-@pytest.mark.parametrize("name", ['<b>"fan" & \\N', "<i>", "=1+1 &amp;", "ventilé\\"])
+@pytest.mark.parametrize("name", ['<b>"fan"&\\N', "<i>", "=1+1&amp;", "ventilé\\", "$x_1$"])
 def test_names_stay_text(name, tmp_path):
-    (tmp_path / name).write_bytes(b"never read")
+    (tmp_path / name).write_bytes(b"not a sound")
     g = Graph(100)
     g.x = b.NoiseSource(tmp_path / name)
-    assert name in texts(draw(g))
+    assert texts(draw(g, wire_labels={"x": name})).count(name) == 2
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.elements, self.text = [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_opens_wirings_and_describes_blocks_with_no_script():
+    report = Report("A run")
+    for _ in range(2):
+        report.diagram(draw(loop_graph(b.FxLMS(S, 8, 0.1), b.NoiseSource(noise(9), label="<script>x</script>"))))
+    page = Page(report.html())
+    views = {found["id"]: found["aria-label"] for tag, found in page.elements if tag == "input"}
+    assert list(views.values()).count("y") == 2
+    assert {found["for"] for _, found in page.elements if "for" in found} == set(views)
+    assert "y(n) = w(n)·x(n)" in page.text
+    assert "step = 0.1" in page.text
+    assert "<script>x</script>" in page.text
+    assert "script" not in {tag for tag, _ in page.elements}
