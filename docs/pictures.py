@@ -19,6 +19,9 @@ results = {name: evaluate(system(name, noise, warming), 256) for name in ("fxnlm
 plot_anr(results).savefig(IMAGES / "result.png", dpi=120)
 draw(system("fxnlms", noise), IMAGES / "fxnlms.svg")
 draw(system("hybrid", noise), IMAGES / "hybrid.svg", opened=["y"])
+textbook = system(b.FxLMS(duct.model, step=1e-4), b.WhiteNoise(0.1), duct)
+draw(textbook, IMAGES / "fxlms.svg", opened=["y"], style="one-column")
+draw(system("asl-fxlms", noise), IMAGES / "asl-branch.svg", inside="y.asl", style="two-column")
 
 with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
     for example in sorted((IMAGES.parent.parent / "examples").glob("*.py")):

@@ -75,11 +75,9 @@ class Report:
             picture, spots = shown.picture, []
             for region in picture.regions:
                 rect, opens = region.rect, numbers.get(region.name)
-                across, down = (
-                    np.array([rect.left, rect.width]) / picture.width,
-                    np.array([rect.top, rect.height]) / picture.height,
-                )
-                spots.append(Spot(*np.round(100 * np.r_[across, down], 2), region.hint, opens))
+                across, down = 100 / picture.width, 100 / picture.height
+                place = across * rect.left, across * rect.width, down * rect.top, down * rect.height
+                spots.append(Spot(*place, region.hint, opens))
                 if opens:
                     trails[region.name] = [*trails[name], (opens, region.name)]
             views.append(DiagramView(_embedded("image/svg+xml", shown.render("svg")), trails[name], spots))

@@ -15,7 +15,9 @@ TOUCH = 0.3  # points by which two marks may meet
 
 def texts(diagram):
     groups = ET.fromstring(diagram.svg()).iter(f"{SVG}g")
-    return ["".join(text.text for text in g.iter(f"{SVG}text")) for g in groups if g.get("id", "").startswith("label")]
+    return [
+        "".join(text.text or "" for text in g.iter(f"{SVG}text")) for g in groups if g.get("id", "").startswith("label")
+    ]
 
 
 def printed(diagram):

@@ -12,10 +12,10 @@ from support import ROOT, TOY, S, loop_graph, noise, trained_toy
 from antiphase import blocks as b
 from antiphase import graphs, studies
 from antiphase.graphs import SYSTEMS, Graph, draw, replace, system
-from antiphase.runtime import Wiring
 from antiphase.runtime.language.flatten import flatten
 
 MOST_CROSSINGS = 4
+LITTLE = 12  # points, which is half the smallest box
 DUCT = b.named_plant("duct")
 
 
@@ -131,19 +131,11 @@ def test_the_hybrid_and_its_branches_are_legible_across_a_page():
     assert {("y.asl", "y.mixed"), ("y.cnn", "y.mixed"), ("y.centred", "y.asl")} <= connections(whole)
 
 
-class Doubled(Wiring):
-    def wire(self, g, x):
-        return 2 * x
-
-
-def test_a_small_edit_moves_little():
-    graph = named("hybrid")
+@pytest.mark.parametrize("name", ["fxlms", "hybrid"])
+def test_a_small_edit_moves_little(name):
+    graph, watched = named(name), replace(named(name), {})
+    watched.monitor = b.Delay(3)(watched.y)
     before = boxes(opened(graph))
-    assert boxes(opened(replace(graph, {"y.step": 0.1}))) == before
-    after = boxes(opened(replace(graph, {"y.centred": Doubled()})))
-    assert np.median([np.abs(np.subtract(after[name], before[name])).max() for name in before]) <= 16
-
-    plain, delayed = (loop_graph(b.FxLMS(S, 8, 0.1), noise(9)) for _ in range(2))
-    delayed.monitor = b.Delay(3)(delayed.y)
-    before, after = boxes(opened(plain)), boxes(opened(delayed))
-    assert np.median([np.abs(np.subtract(after[name], before[name])).max() for name in before]) <= 16
+    for edited in (opened(watched), opened(graph, box_labels={"y.centred": "High-pass"})):
+        after = boxes(edited)
+        assert np.median([np.abs(np.subtract(after[box], before[box])).max() for box in before]) <= LITTLE

@@ -49,7 +49,7 @@ class Arrangement:
                 graph.add_edge(left, right)
                 self.ordered[link] = left, right
 
-    def order_down(self) -> dict[Node, tuple[int, float, int]]:
+    def order_down(self) -> dict[Node, tuple[int, int, float, int]]:
         import pygraphviz
 
         index = {node: place for place, node in enumerate(self.nodes)}
@@ -65,7 +65,19 @@ class Arrangement:
         for node in self.nodes:
             if self.tiers[node] > Tier.SIGNAL:
                 found[node] = -1 if self.flow.is_bridge(node) else abs(found[node] - signal)
-        return {node: (self.tiers[node], found[node], index[node]) for node in self.nodes}
+        rows = self.rows()
+        return {node: (self.tiers[node], rows.get(node, 0), found[node], index[node]) for node in self.nodes}
+
+    def rows(self) -> dict[Node, int]:
+        """Where tags fold the spine, each part lies beneath the one that feeds it, as lines of text do."""
+        spine = [
+            link for link in self.scheme.links if link in self.flow.spine and self.tiers[link.reader] is Tier.SIGNAL
+        ]
+        rows: dict[Node, int] = {}
+        for node in nx.topological_sort(digraph((), spine)):
+            feeding = (link for link in spine if link.reader is node)
+            rows[node] = max((rows[link.driver] + (link in self.tagged) for link in feeding), default=0)
+        return rows
 
     def sides(self, node: Node) -> dict[Link | Net, Side]:
         back, front = (Side.RIGHT, Side.LEFT) if node in self.flipped else (Side.LEFT, Side.RIGHT)

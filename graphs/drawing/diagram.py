@@ -138,15 +138,18 @@ def _alone(wiring: Wiring) -> Runnable:
 
 def _typed(graph: Runnable) -> tuple[Netlist, dict[Wire, WireType]]:
     """A graph that cannot be set up is drawn all the same, since a picture may show why. Its wires have no sizes."""
+    netlist = flatten(graph)
     try:
         design = Design(graph)
     except (AntiphaseError, OSError):
-        return flatten(graph), {}
-    netlist = design.netlist
-    wires = [
-        wire for block in netlist.primitives.values() for wire in (*block.inputs.values(), *block.outputs.values())
-    ]
-    return netlist, {wire: design.type_of(wire) for wire in (*wires, *netlist.signals.values())}
+        return netlist, {}
+    # To close a loop, a design may put a wiring in a block's place. The diagram shows the block as it was written.
+    built, types = design.netlist.primitives | design.netlist.wirings, dict[Wire, WireType]()
+    for name in netlist.primitives.keys() & built.keys():
+        written, running = netlist.primitives[name], built[name]
+        wires = [*running.inputs.values(), *running.outputs.values()]
+        types |= zip([*written.inputs.values(), *written.outputs.values()], map(design.type_of, wires), strict=False)
+    return netlist, types
 
 
 def _names(given: Any, option: str) -> frozenset[str]:

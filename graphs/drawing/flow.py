@@ -63,6 +63,10 @@ class Flow:
         self.hearing_error = {link.reader for link in scheme.links if link.driver.gives_error}
         self.spine |= {link for link in carrying if link.reader.kind is Kind.OUTPUT and link.driver in self.tiers}
 
+    def only_watches(self, node: Node) -> bool:
+        """Whether nothing that it gives comes back to the spine."""
+        return node not in self.steps_to_spine and node not in self.tiers
+
     def is_bridge(self, node: Node) -> bool:
         """Whether it reads the spine and feeds it, as the model that filters the reference does."""
         return self.steps_from_spine.get(node) == self.steps_to_spine.get(node) == 1

@@ -168,6 +168,7 @@ def _identity(node: Node, block: Element) -> object:
 def hint(instance: Instance) -> str:
     """A block's name, its equation and its parameters, a line each."""
     block = instance.block
-    lines = [f"{type(block).__name__.lstrip('_')} '{instance.name}'", " ".join(entry(type(block)).equation.split())]
+    cls: type = type(block)
+    lines = [f"{cls.__name__.lstrip('_')} '{instance.name}'", " ".join(entry(cls).equation.split())]
     lines += [f"{name} = {summary(value)}" for name, value in block.parameters().items()]
     return "\n".join(filter(None, lines))

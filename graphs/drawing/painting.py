@@ -36,7 +36,7 @@ WIRE_DASHES, FRAME_DASHES = (3.5, 1.8), (1.0, 1.8)
 HEAD_LENGTH, HEAD_WIDTH = 5.0, 1.8
 # In ems:
 BASELINE, LEVELS = 0.3, {-1: -0.2, 0: 0.0, 1: 0.38}
-HAT_RISE, HAT_SLANT = 0.22, 0.08
+HAT_RISE, HAT_SLANT = 0.25, 0.06
 TALL_LETTERS = "bdfhklt"
 
 
@@ -124,11 +124,14 @@ class _Painter(Artist):
         self.renderer.close_group("label")
 
     def letters(self, run: Run, x: float, baseline: float, size: float) -> None:
-        font = FontProperties(["serif", "DejaVu Sans"], "italic" if run.italic else "normal", size=size * self.scale)
+        slant: Any = "italic" if run.italic else "normal"
+        font = FontProperties(family=["serif", "DejaVu Sans"], style=slant, size=size * self.scale)
+        letters = run.letters.lstrip()  # browsers drop a space at the start
+        x += run._replace(letters=run.letters.removesuffix(letters), level=0).width(size)
         x, y = self.to_page.transform_point((x, baseline))
         if self.renderer.flipy():
             y = self.renderer.get_canvas_width_height()[1] - y
         context = self.renderer.new_gc()
         context.set_foreground(BLACK)
-        self.renderer.draw_text(context, x, y, run.letters, font, 0.0)
+        self.renderer.draw_text(context, x, y, letters, font, 0.0)
         context.restore()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import networkx as nx
@@ -53,8 +53,8 @@ class Placement:
         return GRID * max((self.span(item)[END] for item in self.children[""]), default=0)
 
     @property
-    def excess(self) -> float:
-        return max(self.width - self.widest, 0) + GRID * self.tuck
+    def excess(self) -> tuple[float, int]:
+        return max(self.width - self.widest, 0), self.tuck
 
     def edge(self, item: Item, end: int, axis: int) -> tuple[Any, int]:
         """The position that an edge of an item follows, and how far it lies from that."""
@@ -73,9 +73,10 @@ class Placement:
         return Rect(left * GRID, top * GRID, right * GRID, bottom * GRID)
 
     def headings(self) -> list[Label]:
-        rects = {name: self.frame_rect(name) for name in self.frames}
+        """On the right, because the reference comes down on the left."""
         return [
-            Label(self.frames[n], r.left + HEADING_INSET, r.top + HEADING_INSET, WORD_SIZE) for n, r in rects.items()
+            Label(title, rect.right - HEADING_INSET - width_of(title, WORD_SIZE), rect.top + HEADING_INSET, WORD_SIZE)
+            for title, rect in zip(self.frames.values(), map(self.frame_rect, self.frames), strict=True)
         ]
 
     def pins(self, link: Link) -> tuple[Pin, Pin]:
@@ -108,54 +109,59 @@ class Placement:
     def across(self) -> dict[Any, int]:
         spacing, drops = self.framed(0), []
         for link, (left, right) in self.plan.ordered.items():
-            first, second, distance = self.apart(left, right, self.gap_for(link), 0)
-            source, target = self.pins(link)
-            if not target.side.is_upright:  # it may lie partly over or under its reader
-                reach = source.cell(source.reach)[0] - target.x
-                distance = (reach if left is link.driver else -reach) + CLEARANCE
+            rule = left, right, self.distance_for(link)
             if self.is_noise(left) and not self.is_noise(right):
-                drops.append((first, second, distance))
+                drops.append(rule)
+                spacing.prefer(*rule, UNTUCKED)
             else:
-                spacing.require(first, second, distance, link=link)
-            spacing.pull(first, second, distance, SPINE if link in self.plan.flow.spine else OTHER)
+                spacing.require(*rule, link=link)
+            spacing.pull(*rule, SPINE if link in self.plan.flow.spine else OTHER)
         self.chains = spacing.rules.copy()
-        ports = [node for node in self.plan.nodes if node.kind is Kind.OUTPUT and node.title]
-        for node in self.plan.nodes if ports else ():  # the first output stands clear, on the right
-            if node.kind is not Kind.OUTPUT and node not in self.shelf:
-                spacing.require_if_possible(*self.apart(node, ports[0], 0, 0))
-        for link in self.plan.wired:
-            if link in self.plan.ordered:
-                outer = _siblings(*self.plan.ordered[link])
-                if (
-                    any(isinstance(item, str) for item in outer)
-                    and link in self.plan.flow.spine
-                    and not self.is_noise(link.driver)
-                ):
-                    spacing.require_if_possible(*self.apart(*outer, self.gap_for(link), 0))
-            else:
-                source, target = self.pins(link)
-                turn = source.cell(source.reach)[0] - target.cell(target.reach)[0]
-                spacing.pull(link.driver, link.reader, turn, TURN)
+        for pair in self.kept_clear():
+            spacing.require_if_possible(*self.apart(*pair, 0))
+        for link in (link for link in self.plan.wired if link not in self.plan.ordered):
+            source, target = self.pins(link)
+            spacing.pull(link.driver, link.reader, source.cell(source.reach)[0] - target.cell(target.reach)[0], TURN)
         for node in self.plan.nodes:
             if self.plan.tiers[node] <= Tier.SIGNAL and node.kind in (Kind.SOURCE, Kind.INPUT):
                 spacing.pull(ORIGIN, node, -self.shapes[node].left, UNTUCKED)
-        errors = sorted((node for node in self.plan.nodes if node.gives_error), key=self.plan.levels.__getitem__)
-        for upper, lower in itertools.pairwise(errors):  # so that a wire can rise to each
-            spacing.require_if_possible(*self.apart(lower, upper, GAP_ACROSS, 0))
-        for error, node in itertools.product(errors[:1], self.plan.nodes):  # and the error can fall past all
-            if node in self.plan.flipped and node not in self.shelf and node is not error:
-                spacing.require_if_possible(node, error, self.shapes[node].right - self.shapes[error].width)
-        for drop in drops:
-            spacing.prefer(*drop, UNTUCKED)
-        for item in self.children[""]:
+            if self.spots:
+                spacing.pull(ORIGIN, node, self.spots[node][0], TARGET)
+        for item in self.children[""] if drops else ():
             last, end = self.edge(item, END, 0)
-            spacing.prefer(last, ORIGIN, end - int(self.widest / GRID), FITTING * any(drops))
-        for node, (spot, _) in self.spots.items():
-            spacing.pull(ORIGIN, node, spot, TARGET)
+            spacing.prefer(last, ORIGIN, end - int(self.widest / GRID), FITTING)
         x = spacing.solve(ORIGIN)
         self.tuck = max([0, *(x[first] + distance - x[second] for first, second, distance in drops)])
         self.centre_paths(spacing, x)
         return x
+
+    def distance_for(self, link: Link) -> int:
+        """A wire that comes from above or below only has to reach its pin, so its two nodes may partly overlap."""
+        (left, right), (source, target) = self.plan.ordered[link], self.pins(link)
+        if target.side.is_upright:
+            return self.apart(left, right, self.gap_for(link), 0)[2]
+        reach = source.cell(source.reach)[0] - target.x
+        return (reach if left is link.driver else -reach) + CLEARANCE
+
+    def kept_clear(self) -> Iterator[tuple[Item, Item, int]]:
+        """Pairs that read better side by side than one above the other, with the gap between them."""
+        plan = self.plan
+        joined = [node for node in plan.nodes if node not in self.shelf]
+        for link, ends in plan.ordered.items():  # a frame, and what the spine joins to it
+            outer = _siblings(*ends)
+            if outer != ends and link in plan.flow.spine and not self.is_noise(link.driver):
+                yield *outer, self.gap_for(link)
+        for port in [node for node in plan.nodes if node.kind is Kind.OUTPUT and node.title][:1]:
+            yield from ((node, port, 0) for node in joined if node.kind is not Kind.OUTPUT)
+        for end in (link for link in plan.ordered if link.reader.kind is Kind.OUTPUT and not link.reader.title):
+            others = (link for link in plan.ordered if link.driver is end.driver and link.net is not end.net)
+            yield from ((end.reader, link.reader, 1) for link in others if link.reader.kind is not Kind.OUTPUT)
+        errors = sorted((node for node in plan.nodes if node.gives_error), key=plan.levels.__getitem__)
+        for upper, lower in itertools.pairwise(errors):  # so that a wire can rise to each
+            yield lower, upper, GAP_ACROSS
+        for error, node in itertools.product(errors[:1], joined):  # so that the error can fall past all
+            if node in plan.flipped and node is not error:
+                yield node, error, self.shapes[error].left - self.shapes[error].width
 
     def longest_chain(self) -> list[Link]:
         steps = map(self.chains.edges.get, itertools.pairwise(nx.dag_longest_path(self.chains)))
@@ -192,6 +198,9 @@ class Placement:
                 if is_in_column or self.is_noise(upper) > self.is_noise(lower):
                     is_port = any(isinstance(item, Node) and item.kind is Kind.OUTPUT for item in (upper, lower))
                     spacing.require(*self.apart(upper, lower, 0 if is_port and is_in_column else GAP_DOWN, 1))
+        signal = [node for node in self.plan.nodes if self.plan.tiers[node] is Tier.SIGNAL]
+        for first, node in itertools.product(sorted(signal, key=self.level)[:1], self.shelf):
+            spacing.prefer(*self.apart(first, node, GAP_DOWN, 1), TURN)
         for place, link in enumerate(self.plan.wired):
             self.straighten(spacing, link, 1 - place / (2 * len(self.plan.wired)))
         return spacing.solve(ORIGIN)

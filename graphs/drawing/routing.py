@@ -16,7 +16,7 @@ from .scheme import Link, Net
 from .shapes import Pin
 
 # Costs, in cells of length:
-BEND, CROSSING, CROWDING, ASTRAY = 5, 40, 1, 2
+BEND, CROSSING, CROWDING, ASTRAY = 5, 25, 1, 2
 MOST_DETOUR = 90  # a wire that needs more than this over the direct way is given up
 MARGIN, FORK_FROM = 6, 2  # in cells: round the figure, and from a box to the first fork
 BOX_CLEARANCE, TEXT_CLEARANCE = 4.5, 1.5  # points
@@ -53,9 +53,9 @@ class Router:
         crowded = np.zeros((2, rows, self.columns), int)
         for rect in self.frames.values():
             down, across = self.covered(rect)
-            for axis, edges in enumerate(((down.start, down.stop - 1), (across.start, across.stop - 1))):
-                for edge in edges:
-                    (crowded[0, edge, across] if axis == 0 else crowded[1, down, edge])[:] = CROSSING
+            for offset, cost in ((1, CROWDING), (0, CROSSING)):  # beside a frame's line, and along it
+                crowded[0, [down.start + offset, down.stop - 1 - offset], across] = cost
+                crowded[1][down, [across.start + offset, across.stop - 1 - offset]] = cost
         self.tracks: list[list[int]] = [walls.ravel().tolist(), walls.ravel().tolist()]
         self.crowding: list[list[int]] = crowded.reshape(2, -1).tolist()
         self.steps = {(1, 0): 1, (-1, 0): -1, (0, 1): self.columns, (0, -1): -self.columns}

@@ -18,7 +18,7 @@ class Kind(Enum):
     OUTPUT = auto()  # such a port, or the open end of a wire
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Node:
     """``frames`` are the opened wirings around it, outermost first. An adaptive filter has its ``rule`` beneath it."""
 
@@ -34,7 +34,7 @@ class Node:
     hint: str = ""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Net:
     """A wire. If it has a name, ``label`` is x(n) and ``symbol`` is x. ``note`` gives its size and rate."""
 
@@ -48,7 +48,7 @@ class Net:
     is_slow: bool = False
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Link:
     """A net's way to one input. One that ``adapts`` steers its reader, and is not the signal that passes through."""
 

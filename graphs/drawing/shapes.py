@@ -15,7 +15,7 @@ from .text import AT_CAPITALS, AT_SPACES, SMALL, Text, is_symbol, plain, spelled
 SYMBOL_SIZE, WORD_SIZE, WIRE_SIZE, TAG_SIZE, PORT_SIZE = 10.0, 8.0, 9.0, 7.5, 7.0
 WIDEST_TITLE, LINE_HEIGHT, PADDING = 52.0, 1.2, 4.0
 TAG_HEIGHT, TAG_PADDING, PORT_RADIUS = 10.5, 2.5, 1.8
-SLANT, SLANT_REACH = 0.55, 7.0  # the arrow's run over its rise, and how far it stands out of its box
+SLANT, SLANT_REACH = 0.6, 9.0  # the arrow's run over its rise, and how far it stands out of its box
 # In cells of the grid:
 STUB, PITCH, RADIUS, LEAST_WIDTH, LEAST_HEIGHT, RULE_GAP = 2, 3, 2, 6, 6, 4
 
@@ -149,9 +149,9 @@ class Shape:
 
     def draw_boxes(self) -> None:
         node = self.node
-        below = [end for end in self.sides if node.rule and isinstance(end, Link) and end.adapts]
-        parts = [(node.title, [end for end in self.sides if end not in below]), *[(node.rule, below)] * bool(node.rule)]
-        boxes = [_Box(self, title, ends) for title, ends in parts]
+        below: list[Link | Net] = [end for end in self.sides if node.rule and isinstance(end, Link) and end.adapts]
+        boxes = [_Box(self, node.title, [end for end in self.sides if end not in below])]
+        boxes += [_Box(self, node.rule, below)] if node.rule else []
         self.width = max(box.width for box in boxes)
         if node.is_adaptive:
             middle, height = self.width * GRID / 2, boxes[0].height * GRID
@@ -171,12 +171,8 @@ class Shape:
             return ()
         if isinstance(end, Net):
             return () if end.label else symbol(end.port)
-        if (
-            len(self.scheme.inputs(self.node)) == 2
-            and not end.adapts
-            and is_symbol(self.node.title)
-            and any(link.adapts for link in self.scheme.inputs(self.node))
-        ):
+        steering = [link.adapts for link in self.scheme.inputs(self.node)]
+        if sorted(steering) == [False, True] and not end.adapts and is_symbol(self.node.title):
             return ()  # the signal through a filter
         is_beside = end in self.tagged or bool(self.node.rule and end.adapts)
         return plain(end.sign) or (
@@ -263,7 +259,11 @@ class _Box:
         self.height = _even(max(LEAST_HEIGHT, text_height, *spans))
 
     def room_beneath(self, end: Link | Net) -> int:
-        tag = _tag_width(self.shape.tagged[end]) + 3 * PADDING if end in self.shape.tagged else 0
+        tag = (
+            _tag_width(self.shape.tagged[end]) + 3 * PADDING
+            if isinstance(end, Link) and end in self.shape.tagged
+            else 0
+        )
         return max(PITCH, cells(max(width_of(self.names[end], PORT_SIZE), tag) + PADDING))
 
     def stacked(self, ends: list[Link | Net]) -> list[int]:

@@ -23,7 +23,7 @@ MANY_READERS = 4
 MOST_CROSSINGS = 3
 EFFORT = 1200  # trials times nodes, so that a large graph is tried several wires at a time
 # Clutter, of what is drawn and of a pair of tags:
-PER_CELL, PER_BEND, PER_CROSSING = 0.4, 3, 50
+PER_CELL, BENDING, PER_CROSSING = 0.4, 2.5, 50
 NAMED_TAGS, UNNAMED_TAGS, ERROR_TAGS = 36, 55, 115  # the last two add to the first
 SMALL_FIGURE, PER_NODE_SHORT = 18, 9
 
@@ -57,7 +57,7 @@ class Draft:
         trial = Draft(self.flow, self.placement.widest, {*self.tagged} - {*links})
         if trial.placement.excess > self.placement.excess or trial.routed().lost:
             return None
-        saved = {link: _tags_clutter(self.flow.scheme, link) for link in links}
+        saved = {link: _tags_clutter(self.flow, link) for link in links}
         is_local = all(_clutter(trial.routes[link]) <= saved[link] for link in links)
         is_clear = trial.crossings <= (max(MOST_CROSSINGS, self.crossings) if len(links) == 1 else self.crossings)
         return trial if is_local and is_clear and trial.clutter - self.clutter <= sum(saved.values()) else None
@@ -78,7 +78,8 @@ def best_draft(scheme: Scheme, widest: float) -> Draft:
     if not draft.placement.islands:
         return draft
     packed = Draft(flow, widest, draft.tagged, packed_spots(draft.placement, draft.routes)).routed()
-    return draft if packed.lost or packed.crossings > draft.crossings else packed
+    is_worse = packed.crossings > draft.crossings or packed.placement.excess > draft.placement.excess
+    return draft if packed.lost or is_worse else packed
 
 
 def _spine_alone(flow: Flow, widest: float) -> Draft:
@@ -124,6 +125,7 @@ def _may_be_wired(flow: Flow, link: Link) -> bool:
 def _need(flow: Flow, link: Link) -> tuple[object, ...]:
     """First the wires that a reader would miss most: those with no name, the error, and those near the spine."""
     return (
+        flow.only_watches(link.reader),
         bool(link.net.label),
         not link.driver.gives_error,
         not any(map(flow.is_bridge, (link.driver, link.reader))),
@@ -134,12 +136,16 @@ def _need(flow: Flow, link: Link) -> tuple[object, ...]:
 
 
 def _clutter(route: Route) -> float:
-    return PER_CELL * route.length + PER_BEND * (len(route.corners) - 2) + PER_CROSSING * route.crossings
+    bends = len(route.corners) - 2
+    return PER_CELL * route.length + BENDING * bends**2 + PER_CROSSING * route.crossings
 
 
-def _tags_clutter(scheme: Scheme, link: Link) -> float:
+def _tags_clutter(flow: Flow, link: Link) -> float:
     """Tags are more out of place in a small figure, whose wires can all be followed."""
-    named = NAMED_TAGS + PER_NODE_SHORT * max(SMALL_FIGURE - len(scheme.nodes), 0)
+    if flow.only_watches(link.reader) and flow.steps_to_spine and link.net.label:
+        return NAMED_TAGS
+    size = sum(not flow.only_watches(node) for node in flow.scheme.nodes)
+    named = NAMED_TAGS + PER_NODE_SHORT * max(SMALL_FIGURE - size, 0)
     return named + max(ERROR_TAGS * link.driver.gives_error, UNNAMED_TAGS * (not link.net.label))
 
 

@@ -173,7 +173,7 @@ class _Reader:
         self.scheme.links.append(Link(net, node, ""))
 
     def label_wires(self) -> None:
-        """Two wires of one name are told apart by the wirings that they lie in."""
+        """Two wires of one name are told apart by the wirings that they lie in, or else by a number."""
         uses = Counter(spelled(symbol(net.name)) for net in self.scheme.nets)
         for wire, net in self.nets.items():
             net.label, net.symbol = symbol(net.name, "(k)" if net.is_slow else "(n)"), symbol(net.name)
@@ -183,6 +183,11 @@ class _Reader:
                 is_clear = sum(name.rpartition(".")[2] == leaf for name in self.scheme.frames) == 1
                 index = leaf if is_clear and leaf.isalnum() else str([*self.scheme.frames].index(scope) + 1)
                 net.label, net.symbol = subscripted(net.label, index), subscripted(net.symbol, index)
+        seen = Counter[str]()
+        for net in (net for net in self.scheme.nets if net.name):
+            seen[spelled(net.symbol)] += 1
+            if (number := seen[spelled(net.symbol)]) > 1:
+                net.label, net.symbol = subscripted(net.label, str(number)), subscripted(net.symbol, str(number))
         for name, label in self.view.wire_labels.items():
             net = self.net_called(name)
             net.label = net.symbol = typeset(label)
@@ -204,9 +209,9 @@ class _Reader:
         return self.nets[wire]
 
     def hide(self) -> None:
-        """A box goes too, once all that it fed has gone."""
+        """A box goes too, once all that it fed has gone. An error microphone stays."""
         scheme, hidden = self.scheme, {self.net_called(name) for name in sorted(self.view.hidden)}
-        feeding = {link.driver for link in scheme.links}
+        feeding = {link.driver for link in scheme.links if not link.driver.gives_error}
         scheme.nets = [net for net in scheme.nets if net not in hidden]
         scheme.links = [link for link in scheme.links if link.net not in hidden]
         while idle := feeding - {link.driver for link in scheme.links}:
