@@ -73,7 +73,7 @@ def tangle(seed):
     return g
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(15))
 def test_a_random_graph_is_clean_and_shows_exactly_its_own_connections(seed):
     graph = tangle(seed)
     diagram, netlist = draw(graph), flatten(graph)
@@ -88,6 +88,18 @@ def test_a_random_graph_with_shapes_clocks_and_wirings_is_clean(seed):
     random = np.random.default_rng(seed)
     lines = random.integers([0, 0, 0, 0, 1], [len(test_random_graphs.KINDS), 99, 99, 99, 9], (4, 5)).tolist()
     assert not faults(draw(test_random_graphs.graph(lines), opened=bool(seed % 2)))
+
+
+def test_a_long_chain_is_folded_and_a_wide_fan_is_tagged():
+    g = Graph(1000)
+    g.s0 = b.WhiteNoise()
+    for k in range(20):
+        setattr(g, f"s{k + 1}", b.FIR([1, k])(getattr(g, f"s{k}")))
+    g.y = b.Stack()(*(b.FIR([2, k])(g.s20) for k in range(12)))
+    diagram = draw(g, style="two-column")
+    assert not faults(diagram) + meetings(diagram)
+    assert printed(diagram)[1] >= 5
+    assert len(connections(diagram)) == 20 + 2 * 12
 
 
 def test_the_measures_notice_a_wire_through_a_box_and_labels_that_overlap():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from .marks import Ink, Picture
@@ -34,7 +35,7 @@ class Style(NamedTuple):
 
     def widest(self, nodes: int) -> float:
         """The widest picture whose smallest text is legible in print. On screen, a large one may outgrow a page."""
-        width_mm = self.width_mm or PAGE_MM * max(1, nodes / NODES_A_PAGE)
+        width_mm = self.width_mm or PAGE_MM * math.sqrt(max(1, nodes / NODES_A_PAGE))
         return width_mm * POINTS_A_MM * SMALL / LEGIBLE
 
     def scale(self, picture: Picture) -> float:

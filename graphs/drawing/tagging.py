@@ -20,6 +20,7 @@ from .scheme import Kind, Link, Net, Node, Scheme
 from .text import Text, spelled
 
 MANY_READERS = 4
+WIDEST_FAN = 8  # of the spine, out of one wire or into one box
 MOST_CROSSINGS = 3
 EFFORT = 1200  # trials times nodes, so that a large graph is tried several wires at a time
 # Clutter, of what is drawn and of a pair of tags:
@@ -86,14 +87,16 @@ def _spine_alone(flow: Flow, widest: float) -> Draft:
     """Folded until it fits a page, and without any part that finds no way."""
     tagged = {link for link in flow.scheme.links if link not in flow.spine and link.reader.kind is not Kind.OUTPUT}
     tagged |= {link for link in flow.scheme.links if link.driver.kind is Kind.CONSTANT}
+    tagged |= {link for link in flow.spine if _is_in_wide_fan(flow, link)}
     while True:
         draft = Draft(flow, widest, tagged)
         if draft.placement.width > widest and (cut := _fold(draft.placement)):
             tagged.add(cut)
         elif draft.routed().lost:
-            tagged.add(draft.lost[0])
+            tagged.update(draft.lost)
         elif draft.crossings > MOST_CROSSINGS:
-            tagged.add(max(draft.routes, key=lambda link: draft.routes[link].crossings))
+            crossing = [link for link, route in draft.routes.items() if route.crossings]
+            tagged.update(crossing[len(crossing) // 2 :])
         else:
             return draft
 
@@ -109,8 +112,16 @@ def _readers(scheme: Scheme, net: Net) -> list[Link]:
     return [link for link in scheme.readers(net) if link.reader.kind is not Kind.OUTPUT]
 
 
+def _is_in_wide_fan(flow: Flow, link: Link) -> bool:
+    out_of = sum(other.net is link.net for other in flow.spine)
+    into = sum(other.reader is link.reader for other in flow.spine)
+    return max(out_of, into) > WIDEST_FAN
+
+
 def _may_be_wired(flow: Flow, link: Link) -> bool:
     """Not if it forks many ways, unless it is the error's first way back; and a port that steers stands at its box."""
+    if _is_in_wide_fan(flow, link):
+        return False
     readers = _readers(flow.scheme, link.net)
     if link.driver.gives_error:
         return len(readers) < MANY_READERS or link is min(readers, key=lambda link: _need(flow, link))
