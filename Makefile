@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-slow lint docs
 
 demo: .venv/.torch
 	$(BIN)/antiphase demo
 
 test: .venv/.dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadfile
+	$(PYTEST) --dist loadfile -m "not slow"
+
+test-slow: .venv/.dev
+	$(PYTEST) -m slow
 
 # The source folders install as one package, so mypy sees them through a link of that name.
 lint: .venv/.dev

@@ -26,4 +26,6 @@ draw(system("asl-fxlms", noise), IMAGES / "asl-branch.svg", inside="y.asl", styl
 with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
     for example in sorted((IMAGES.parent.parent / "examples").glob("*.py")):
         runpy.run_path(str(example), run_name="__main__")
-    shutil.copytree("out/examples", IMAGES, dirs_exist_ok=True, ignore=shutil.ignore_patterns("own_block.svg"))
+    shutil.copytree(
+        "out/examples", IMAGES, dirs_exist_ok=True, ignore=shutil.ignore_patterns("own_block.svg", "kalman.svg")
+    )

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import base64
-import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
-import numpy as np
-import soundfile
-import soxr
 from matplotlib.figure import Figure
 
 from ..graphs import Diagram
 from ..runtime import Array
+from ..runtime.display import players
 from .plots import rendered
 from .tables import Rows, cell
-
-PLAYER_RATE = 16000  # browsers refuse some low rates
 
 
 class Spot(NamedTuple):
@@ -84,15 +79,8 @@ class Report:
         self.items.append(("diagram", views))
 
     def players(self, sounds: Mapping[str, Array], fs: float) -> None:
-        """Players at one common gain, so that what is heard is the real difference."""
-        sounds = {name: soxr.resample(np.ascontiguousarray(sound), fs, PLAYER_RATE) for name, sound in sounds.items()}
-        gain = 0.9 / max(*(np.abs(sound).max(initial=0) for sound in sounds.values()), 1e-30)
-        players = []
-        for name, sound in sounds.items():
-            buffer = io.BytesIO()
-            soundfile.write(buffer, gain * sound, PLAYER_RATE, "PCM_16", format="WAV")
-            players.append((name, _embedded("audio/wav", buffer.getvalue())))
-        self.items.append(("players", players))
+        made = players(sounds, fs).items()
+        self.items.append(("players", [(name, _embedded("audio/wav", player.wav)) for name, player in made]))
 
     def html(self) -> str:
         template = jinja2.Template(

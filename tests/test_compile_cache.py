@@ -91,6 +91,7 @@ def test_a_cache_that_cannot_be_written_is_no_obstacle(start, tmp_path):
     assert start()[0] == 2
 
 
+@pytest.mark.slow
 def test_racing_processes_and_damaged_entries_do_no_harm(start, tmp_path):
     with ThreadPoolExecutor() as pool:
         assert [value for value, _ in pool.map(start, [1, 2])] == [2, 4]

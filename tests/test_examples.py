@@ -31,6 +31,7 @@ def test_example_cancels_reports_the_wiener_figure_and_draws_itself(script, tmp_
     assert (tmp_path / "out" / "examples" / f"{script.stem}.svg").exists()
 
 
+@pytest.mark.slow
 def test_a_papers_figure_and_table_come_from_a_short_script(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (results,) = runpy.run_path(str(MONTE_CARLO), run_name="__main__")["comparison"].results.values()

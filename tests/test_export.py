@@ -28,6 +28,7 @@ HAS_NETWORK = ("cnn-gru", "hybrid")
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_a_system_in_c_is_clean_and_cancels_as_its_simulation_does(case, tmp_path):
     name, plant = case.partition(",")[0], CASES[case]
     options = {"trained": trained_toy(kind)} if (kind := SYSTEMS[name].training) else {}

@@ -169,6 +169,7 @@ def test_a_model_that_is_only_its_fixed_filter_says_so():
         assert ("fallen back" in str(evaluate(system(name, UNHEARD, plant, trained=model)))) == has_fallen_back
 
 
+@pytest.mark.slow
 def test_among_machines_the_classifier_gains_10_db_without_a_click_and_the_trees_3_db_more():
     room = b.named_plant("machine-room")
     heard, x = b.machine_noises(8000, 8), b.taking_turns(b.machine_noises(8000, 6, seed=5), 8000, 6)

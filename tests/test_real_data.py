@@ -95,6 +95,7 @@ def test_an_earbuds_ratio_survives_resampling(data):
         assert_allclose(*ratios, rtol=0.03)
 
 
+@pytest.mark.slow
 def test_one_feedforward_filter_serves_thirty_ears(data):
     ears = [ear.with_latency(2) for ear in earbuds(data, "ears")]
     design = design_feedforward(ears, biquads=6, band=(50, 2000), max_boost_db=3.5)

@@ -34,6 +34,7 @@ def test_a_verdict_follows_from_the_numbers(paper, ours, rule, slack, holds):
 
 
 @pytest.mark.parametrize("paper", PAPERS)
+@pytest.mark.slow
 def test_every_experiment_runs_and_a_second_call_resumes(paper, data, tmp_path, monkeypatch):
     claims = reproduce(paper, tmp_path, data=data, size="smoke")
     with (tmp_path / "claims.csv").open(encoding="utf-8-sig") as file:

@@ -59,6 +59,7 @@ EDITS = [
 ]
 
 
+@pytest.mark.slow
 def test_a_sweep_resumes_only_while_nothing_that_it_reaches_is_edited(tmp_path):
     for name, text in {"helpers.py": HELPERS, "study.py": SWEEP, "gain.txt": "1.0"}.items():
         (tmp_path / name).write_text(text)

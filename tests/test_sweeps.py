@@ -91,6 +91,7 @@ def test_an_edit_to_a_users_block_is_not_answered_from_the_journal(tmp_path):
     assert figures[0] != figures[1]
 
 
+@pytest.mark.slow
 def test_dask_gives_the_same_table_for_a_users_block_when_a_worker_stops(tmp_path):
     (tmp_path / "mine.py").write_text(OWN_BLOCK)
     soundfile.write(tmp_path / "fan.wav", X, 8000)

@@ -46,6 +46,7 @@ def test_every_system_is_causal_acts_through_the_path_and_resumes_exactly(name, 
 
 
 @pytest.mark.parametrize("name", ["hybrid", "vmd-gbdt"])
+@pytest.mark.slow
 def test_the_papers_systems_run_the_same_unstaged_and_in_python(name):
     graph = ready(name)(X[:1100])
     assert_allclose(simulate(graph, engine="python", staged=False)["e"], simulate(graph)["e"], atol=1e-6)

@@ -257,7 +257,7 @@ class Burst(Block):
         return gain * x
 
     def caption(self) -> str:
-        return f"Burst {self.start:g}-{self.stop:g} s"
+        return f"Burst {self.start:g}-{self.stop:g} s" if self.stop < math.inf else f"on from {self.start:g} s"
 
 
 class Whistle(Wiring):

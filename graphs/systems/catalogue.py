@@ -31,7 +31,7 @@ class Guarded(Wiring):
     adaptation_inputs = ("e",)
     controller: Element
     model: Any
-    memory: float
+    memory: float = FILTER_GUARD_SECONDS
 
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
         g.unguarded = self.controller(x)
@@ -41,8 +41,8 @@ class Guarded(Wiring):
         return self.controller.caption()
 
 
-def _guarded(kind: Callable[[b.TrainedModel], Element], memory: float) -> Callable[..., Element]:
-    return lambda trained, model: Guarded(kind(trained), model, memory)
+def _guarded(kind: Callable[[b.TrainedModel], Element], **options: float) -> Callable[..., Element]:
+    return lambda trained, model: Guarded(kind(trained), model, **options)
 
 
 def _fxlms(plant: b.Plant, taps: int) -> Element:
@@ -124,11 +124,13 @@ _LISTED = (
     System("flann", b.FLANN, "a functional-link network"),
     _learned(
         "gfanc-kalman",
-        _guarded(b.GFANC, FILTER_GUARD_SECONDS),
+        _guarded(b.GFANC),
         "a CNN that switches the bands of a fixed filter",
         "gfanc.training:train_gfanc",
     ),
-    _learned("danc", _guarded(b.DANC, FRAME_GUARD_SECONDS), "a small Deep ANC network", "danc.training:train_danc"),
+    _learned(
+        "danc", _guarded(b.DANC, memory=FRAME_GUARD_SECONDS), "a small Deep ANC network", "danc.training:train_danc"
+    ),
     _rival("random-forest", "a random forest"),
     _rival("svm", "a support-vector machine"),
     _rival("ann", "a perceptron"),

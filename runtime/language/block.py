@@ -41,7 +41,7 @@ class Element(Stateful, Operand):
     """Anything that can be called on signals: a Block, a Source or a Wiring."""
 
     acoustic: ClassVar[bool] = False  # drawn on the acoustic side of a diagram
-    adaptation_inputs: ClassVar[tuple[str, ...]] = ()  # drawn dashed
+    adaptation_inputs: ClassVar[tuple[str, ...]] = ()  # drawn with a hollow arrowhead
     _sealed = False
 
     def __init_subclass__(cls) -> None:
