@@ -53,6 +53,21 @@ def test_a_second_process_and_new_parameters_compile_nothing(start, tmp_path):
     assert start(step=0.5, taps=7) == (7, 0)
 
 
+SYSTEM = """
+from antiphase import blocks as b
+from antiphase.graphs import system
+from antiphase.runtime import simulate
+from antiphase.runtime.compiler.entries import compilations
+print(simulate(system("fxap", b.WhiteNoise(), taps=16), samples=2000)["e"][-1], end=" ")
+print(simulate(system("fxnlms", b.WhiteNoise(), taps=16), samples=2000)["e"][-1], compilations())
+"""
+
+
+def test_blocks_that_call_helpers_transforms_and_solvers_are_kept_too():
+    first, second = (python("-c", SYSTEM).split() for _ in range(2))
+    assert second == [*first[:2], "0"]
+
+
 def test_an_edit_to_a_block_a_helper_or_a_constant_recompiles(start, tmp_path):
     start()
     edit(tmp_path / "script.py", "return self.step", "return 10 * self.step")

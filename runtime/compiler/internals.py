@@ -35,6 +35,7 @@ from ..errors import CompileError, Location, located
 
 WORD, STATUS = llvm_ir.IntType(64), llvm_ir.IntType(32)
 ENTRY = "antiphase_entry"
+ADDRESS = "numba.dynamic.globals"  # starts the name of a variable that holds an address in this process
 LINE_BITS = 10
 USES_ENVIRONMENT = "missing Environment: "  # code that makes a Python object has this message, with the name it needs
 release_memory = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(_nrt_python.c_helpers["MemInfo_release"])
@@ -543,11 +544,13 @@ def machine_code(function: Any, argument: Any) -> MachineCode:
             module.link_in(codegen.JITCodeLibrary._get_module_for_linking(library), preserve=True)
         names = [value.name for value in module.global_variables]
         used = sorted({name.partition(USES_ENVIRONMENT)[2] for name in names}.intersection(names))
-        portable = not any(name.startswith("numba.dynamic.globals") for name in names)
         for value in (*module.functions, *module.global_variables):
-            if not value.is_declaration and value.name not in (ENTRY, *used):
+            # An address keeps its own linkage: it is dropped if unused, and otherwise never folded into the code.
+            if not (value.is_declaration or value.name in (ENTRY, *used) or value.name.startswith(ADDRESS)):
                 value.linkage = "internal"
         _optimise(module, generator._tm)
+        # Each helper that a body calls has such an address, which is of no use once the call is compiled.
+        portable = not any(value.name.startswith(ADDRESS) for value in module.global_variables)
         has_constants = any(getattr(environment.lookup_environment(name), "consts", None) for name in used)
         return MachineCode(generator._tm.emit_object(module), used, portable and not has_constants)
 

@@ -12,7 +12,7 @@ from ..noisex import TEN
 from ..plots import plot_anr, plot_lines, plot_maps
 from ..result import Result
 from .claims import Claim, Findings, figure_claim, lead
-from .lab import Lab
+from .lab import Lab, mean_anr
 
 TITLE = (
     "A Novel Active Noise Control Method Based on Variational Mode Decomposition and Gradient Boosting Decision Tree"
@@ -118,13 +118,9 @@ def learning_curves(lab: Lab) -> Findings:
         findings.claims.append(
             Claim("4.3", "vmd-gbdt's lead over the rest (dB)", 0.0, ahead, None, reading, "above", CLEAR_DB)
         )
-        settling = {
-            method: _mean([run.settling_seconds for run in results[method]]) for method in ("vmd-gbdt", "fxnlms")
-        }
-        sooner = lead(settling["vmd-gbdt"], [settling["fxnlms"]])
-        findings.claims.append(
-            Claim("4.3", "vmd-gbdt settles sooner than LMS (s)", 0.0, sooner, None, reading, "above", 0.0)
-        )
+        early = {method: _mean([mean_anr(run, 0, 1) for run in results[method]]) for method in ("vmd-gbdt", "fxnlms")}
+        sooner, text = lead(early["vmd-gbdt"], [early["fxnlms"]]), "vmd-gbdt's lead over LMS in the first second (dB)"
+        findings.claims.append(Claim("4.3", text, 0.0, sooner, None, reading, "above", CLEAR_DB))
     return findings
 
 
