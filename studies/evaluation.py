@@ -63,11 +63,11 @@ def _reference(netlist: Netlist) -> Place | None:
 
 
 def _is_sensed(netlist: Netlist, controller: Instance) -> bool:
-    """Whether only sources, sums and acoustics come before a block."""
+    """Whether only sources, sums, choices of a channel and acoustics come before a block."""
     outer = {name: instance.lineage() for name, instance in netlist.primitives.items()}
     before = nx.ancestors(dependencies(netlist, direct_only=True), controller.name)
     return all(
-        isinstance(outer[name][-1].block, Source | b.Add | b.Gain | b.Constant)
+        isinstance(outer[name][-1].block, Source | b.Add | b.Gain | b.Constant | b.Select)
         or any(i.block.acoustic for i in outer[name])
         for name in before
     )

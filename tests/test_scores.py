@@ -172,3 +172,9 @@ def test_the_diagnosis_knows_the_limit_that_reference_noise_sets():
 def test_behind_a_converter_the_wiener_filter_is_as_long_in_time():
     plant = b.Plant(np.eye(301)[300], np.eye(9)[8], 16000)
     assert evaluate(system(b.AtRate(b.FxNLMS(S, 100, 0), 4000), noise(8000), plant)).taps == 400
+
+
+def test_a_plain_filters_wiener_figure_hears_the_one_reference_and_not_each_source():
+    plant, x = b.Plant([[P, -P]], S, 4000, reference=np.ones((1, 2, 1))), noise((8000, 2))
+    for controller in (b.FIR([0.0, 0.01]), b.FxNLMS(S, 16)):
+        assert evaluate(system(controller, x, plant), 16).wiener_db == pytest.approx(0, abs=0.1)
