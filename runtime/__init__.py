@@ -8,9 +8,11 @@ from .errors import AntiphaseError, CompileError, DivergenceError, GraphError, r
 from .language.block import Block, Element, PythonBlock, Source, Wiring
 from .language.context import Context
 from .language.kernels import (
+    add_correlation,
     add_scaled,
     copy_into,
     dot,
+    dots_into,
     element,
     flat,
     irfft_into,
@@ -29,7 +31,6 @@ __all__ = [
     "AntiphaseError", "Array", "Block", "CompileError", "Complex", "Context", "Count", "DivergenceError", "Element",
     "Finite", "Fraction", "Frame", "GraphError", "Index", "Integer", "Label", "Matrix", "NonNegative", "Part",
     "Paths", "Positive", "Profile", "PythonBlock", "Real", "Reals", "Rows", "Run", "Sample", "Scope", "Signal",
-    "Simulation", "Source", "Value", "Vector", "Wiring", "Within", "add_scaled", "check_block", "copy_into",
-    "derived", "dot", "element", "flat", "irfft_into", "like", "profile", "require", "rfft_into", "sample_rate",
-    "scratch", "simulate", "squared_norm", "state", "unchecked",
-]  # fmt: skip
+    "Simulation", "Source", "Value", "Vector", "Wiring", "Within", "add_correlation", "add_scaled", "check_block",
+    "copy_into", "derived", "dot", "dots_into", "element", "flat", "irfft_into", "like", "profile", "require",
+    "rfft_into", "sample_rate", "scratch", "simulate", "squared_norm", "state", "unchecked", ]  # fmt: skip

@@ -68,6 +68,42 @@ def test_blocks_that_call_helpers_transforms_and_solvers_are_kept_too():
     assert second == [*first[:2], "0"]
 
 
+SHARED = """
+import numpy as np
+from mine import Twice
+from antiphase import blocks as b
+from antiphase.graphs import Graph
+from antiphase.runtime import simulate
+from antiphase.runtime.compiler.entries import compilations
+from antiphase.runtime.engine import workshop
+
+def finished(entries, start=workshop._started):
+    process = start(entries)
+    assert process.wait() == 0
+    return process
+
+workshop._started, workshop._spare_cores, workshop.ENTRIES_FOR_EACH = finished, lambda: 1, 1
+g = Graph(100)
+g.y = b.Delay(1)(0.5 * Twice()(b.NoiseSource(np.arange(3.0))))
+print(*simulate(g)["y"], compilations())
+"""
+MINE = """
+from antiphase.runtime import Block, Sample
+open("imports", "a").write("once")
+class Twice(Block):
+    def output(self, x: Sample) -> Sample:
+        return 2 * x
+"""
+
+
+def test_a_spare_core_compiles_the_built_in_blocks_and_never_imports_a_users_module(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANTIPHASE_CACHE", str(tmp_path / "cache"))
+    (tmp_path / "mine.py").write_text(MINE)
+    (tmp_path / "script.py").write_text(SHARED)
+    assert python("script.py", cwd=tmp_path).split() == ["0.0", "0.0", "1.0", "2"]  # its own block, and the loop
+    assert (tmp_path / "imports").read_text() == "once"
+
+
 def test_an_edit_to_a_block_a_helper_or_a_constant_recompiles(start, tmp_path):
     start()
     edit(tmp_path / "script.py", "return self.step", "return 10 * self.step")

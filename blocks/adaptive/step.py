@@ -87,8 +87,7 @@ class StableStep(Block):
     To the error, the adapting filter is a feedback loop of gain G(z) = step S(z) Σ r(k) z^-k / var(xf), summed over
     k ≥ 1, with r(k) = E[x(n) xf(n - k)]. The step keeps |1 + G| above ``margin`` at every frequency, for the spectrum
     of the last few frames. It also allows for the path's delay in the weights' own loop. That is the mean
-    behaviour, so only the share ``caution`` of it is used. It falls at once
-    and rises slowly.
+    behaviour, so only the share ``caution`` of it is used. It falls at once and rises slowly.
 
     model: The controller's copy of the secondary path.
     limit: The largest step that it gives.
@@ -106,6 +105,7 @@ class StableStep(Block):
     taps: Count = 256
     window: Array = derived()
     response: Array = derived()
+    gains: Array = derived()
     lag_window: Array = derived()
     delay: float = derived()
     power: Array = state()
@@ -120,34 +120,35 @@ class StableStep(Block):
         self.lag_window = (
             np.fft.ifftshift(np.maximum(1 - np.abs(np.arange(-length, length)) / self.taps, 0)) / self.taps
         )
-        self.power, self.delay = np.zeros(length + 1), mean_delay(self.model)
+        self.gains, self.power, self.delay = np.abs(self.response) ** 2, np.zeros(length + 1), mean_delay(self.model)
         self.step = min(self.limit, 1 / effective_length(self.model, 0.05))  # safe for any tone
 
     def output(self, frame: Frame[Vector]) -> Sample:
         heard = np.abs(np.fft.rfft(self.window * frame, 2 * len(frame))) ** 2
-        gains = np.abs(self.response) ** 2
-        if dot(heard, gains) > TINY:  # loud and quiet frames count alike, as they do in NLMS
-            self.power += NEWEST_SHARE * (heard / dot(heard, gains) - self.power)
-            largest = min(self.largest_for_the_loop(gains), self.largest_for_the_weights(gains))
+        if dot(heard, self.gains) > TINY:  # loud and quiet frames count alike, as they do in NLMS
+            self.power += NEWEST_SHARE * (heard / dot(heard, self.gains) - self.power)
+            largest = min(self.largest_for_the_loop(), self.largest_for_the_weights())
             self.step = min(self.caution * largest, FASTEST_RISE * self.step, self.limit)
         return self.step
 
-    def largest_for_the_loop(self, gains: Array) -> float:
+    def largest_for_the_loop(self) -> float:
         lags = np.fft.irfft(self.power * np.conj(self.response))
         lags[0] = 0.0
         lags[len(self.window) :] = 0.0
-        loop, step = np.fft.rfft(lags) * self.response * (len(self.window) / dot(self.power, gains)), math.inf
+        loop, step = np.fft.rfft(lags) * self.response * (len(self.window) / dot(self.power, self.gains)), math.inf
         for gain in loop:
             reach = gain.real**2 - (1 - self.margin**2) * abs(gain) ** 2
             if gain.real < 0 < reach:  # the smaller root of |1 + step gain| = margin
                 step = min(step, (-gain.real - math.sqrt(reach)) / abs(gain) ** 2)
         return step
 
-    def largest_for_the_weights(self, gains: Array) -> float:
+    def largest_for_the_weights(self) -> float:
         """The strongest mode is an integrator behind the path's delay D, so step share (2 D + 1) must stay below π."""
-        lags = np.fft.irfft(self.power * gains)
-        share = np.fft.rfft(lags * self.lag_window).real.max() / lags[0]
-        return math.pi / (share * (2 * self.delay + 1))
+        lags = np.fft.irfft(self.power * self.gains)
+        strongest = 0.0
+        for mode in np.fft.rfft(lags * self.lag_window):
+            strongest = max(strongest, mode.real)
+        return math.pi / (strongest / lags[0] * (2 * self.delay + 1))
 
 
 def stable_step(model: Array, taps: int, x: Signal) -> Signal:

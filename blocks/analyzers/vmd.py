@@ -113,9 +113,9 @@ class VMD(Block):
         gains, left, power, grid = self.gains[mode], self.left, self.power, self.grid
         centre, alpha, change, energy, moment = self.centres[mode], self.alpha, 0.0, 0.0, 0.0
         for k in range(len(gains)):
-            free, offset = left[k] + gains[k], grid[k] - centre
-            gain = free / (1.0 + alpha * offset * offset)  # with ** 2, the loop would not vectorise
-            change += power[k] * (gain - gains[k]) * (gain - gains[k])
+            free = left[k] + gains[k]
+            gain = free / (1.0 + alpha * (grid[k] - centre) ** 2)
+            change += power[k] * (gain - gains[k]) ** 2
             energy += power[k] * gain * gain
             moment += power[k] * gain * gain * grid[k]
             gains[k], left[k] = gain, free - gain

@@ -23,6 +23,7 @@ from ...runtime import (
     add_scaled,
     derived,
     dot,
+    dots_into,
     flat,
     require,
     scratch,
@@ -42,13 +43,6 @@ Biases = Annotated[np.ndarray, Axes((1,))]
 
 
 @unchecked
-def dot32(a: Array, b: Array) -> float:
-    total = np.float32(0.0)
-    for k in range(len(a)):
-        total += a[k] * b[k]
-    return float(total)
-
-
 def logistic(value: float) -> float:
     return 0.5 + 0.5 * math.tanh(0.5 * value)
 
@@ -69,10 +63,24 @@ class Affine(Part):
 
     def apply(self, v: Array) -> Array:
         self.staged[:] = v
-        for row in range(len(self.result)):
-            self.result[row] = self.activated(dot32(self.weights[row], self.staged) + self.bias[row])
+        dots_into(self.result, self.staged, self.weights)
+        self.activate(self.result)
         return self.result
 
+    def apply_many(self, rows: Array, out: Array) -> None:
+        """The weights are read once for several rows, and that is most of the work."""
+        staged = np.empty((len(rows), len(self.staged)), np.float32)
+        flat(staged)[:] = flat(rows)
+        dots_into(out, staged, self.weights)
+        for row in range(len(out)):
+            self.activate(out[row])
+
+    @unchecked
+    def activate(self, values: Array) -> None:
+        for k in range(len(values)):
+            values[k] = self.activated(values[k] + self.bias[k])
+
+    @unchecked
     def activated(self, value: float) -> float:
         if self.activation == RELU:
             return max(value, 0.0)
@@ -113,6 +121,9 @@ class Dense(Block):
 
     def output(self, v: Real[Value]) -> Vector:
         return self.layer.apply(flat(v))
+
+    def chunk(self, v: Array, out: Array) -> None:
+        self.layer.apply_many(v, out)
 
 
 class Conv(Block):
@@ -156,9 +167,11 @@ class Conv(Block):
         self.patch, self.result = np.zeros(inputs * kernel), np.zeros((outputs, len(places)))
         context.produce(self.result.shape)
 
+    @unchecked
     def output(self, v: Frame[Real[Value]]) -> Matrix:
         for place in range(len(self.sources)):
-            for k, source in enumerate(self.sources[place]):
+            for k in range(len(self.patch)):
+                source = self.sources[place, k]
                 self.patch[k] = flat(v)[source] if source >= 0 else 0.0
             self.result[:, place] = self.layer.apply(self.patch)
         return self.result
@@ -190,6 +203,21 @@ class Recurrent(Block):
         _expect_values(context, "v", len(self.from_input.staged))
         context.produce(len(self.hidden))
 
+    def step(self, a: Array, b: Array) -> None:
+        """``a`` and ``b`` are the gates' sums over the input and over the hidden state."""
+        raise NotImplementedError
+
+    def output(self, v: Frame[Real[Value]]) -> Vector:
+        self.step(self.from_input.apply(flat(v)), self.from_hidden.apply(self.hidden))
+        return self.hidden
+
+    def chunk(self, v: Array, out: Array) -> None:
+        from_inputs = np.empty((len(v), len(self.from_input.result)))
+        self.from_input.apply_many(v, from_inputs)
+        for frame in range(len(v)):
+            self.step(from_inputs[frame], self.from_hidden.apply(self.hidden))
+            out[frame] = self.hidden
+
 
 class GRU(Recurrent):
     """A gated recurrent unit, one step a frame: h = (1 - z) tanh(Wn v + r Un h) + z h, with logistic gates r and z.
@@ -202,12 +230,12 @@ class GRU(Recurrent):
 
     gates: ClassVar[int] = 3
 
-    def output(self, v: Frame[Real[Value]]) -> Vector:
-        a, b, size = self.from_input.apply(flat(v)), self.from_hidden.apply(self.hidden), len(self.hidden)
+    @unchecked
+    def step(self, a: Array, b: Array) -> None:
+        size = len(self.hidden)
         for k in range(size):
             reset, keep = logistic(a[k] + b[k]), logistic(a[size + k] + b[size + k])
             self.hidden[k] = (1 - keep) * math.tanh(a[2 * size + k] + reset * b[2 * size + k]) + keep * self.hidden[k]
-        return self.hidden
 
 
 class LSTM(Recurrent):
@@ -225,13 +253,13 @@ class LSTM(Recurrent):
         super().setup(context)
         self.cell = np.zeros(len(self.hidden))
 
-    def output(self, v: Frame[Real[Value]]) -> Vector:
-        a, b, size = self.from_input.apply(flat(v)), self.from_hidden.apply(self.hidden), len(self.hidden)
+    @unchecked
+    def step(self, a: Array, b: Array) -> None:
+        size = len(self.hidden)
         for k in range(size):
             new = logistic(a[k] + b[k]) * math.tanh(a[2 * size + k] + b[2 * size + k])
             self.cell[k] = logistic(a[size + k] + b[size + k]) * self.cell[k] + new
             self.hidden[k] = logistic(a[3 * size + k] + b[3 * size + k]) * math.tanh(self.cell[k])
-        return self.hidden
 
 
 class CausalAttention(Block):

@@ -2,9 +2,10 @@
 
     y[i, c] = Σ taps[i, j] * x[j, c], summed over j.
 
-The first taps are applied directly. The rest reach only samples that are at least one block old, so their part of the
-next block's output is computed ahead, by uniformly partitioned FFT convolution. Each input is transformed once, and so
-is each output.
+A tap reaches only samples that are at least as old as its lag, so its part of that many outputs can be summed ahead.
+The nearest taps are applied sample by sample. The next are summed a stretch of samples ahead, vectorised over time. The
+rest are summed a block ahead, by uniformly partitioned FFT convolution, where each input is transformed once, and so is
+each output.
 """
 
 from __future__ import annotations
@@ -13,38 +14,64 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime import Array, Index, Part, dot, element, flat, irfft_into, rfft_into, scratch, state, unchecked
+from ...runtime import (
+    Array,
+    Context,
+    Index,
+    Part,
+    add_correlation,
+    dot,
+    element,
+    flat,
+    irfft_into,
+    rfft_into,
+    scratch,
+    state,
+    unchecked,
+)
 from ..design.responses import power_of_two
 
 LONGEST_DIRECT = 512
 SHORTEST_BLOCK = 128
+STRETCH = 32  # samples
 LANES = 8  # what one step of a compiled dot product takes; a remainder costs as much as several steps
 
 
-def convolver(taps: Array, columns: int, number: Any = float, *, tunable: bool = False) -> Direct:
-    """``taps`` is shaped (i, j, tap). ``number`` is the input's type."""
-    dtype = np.result_type(taps, number, float)
+def convolver(context: Context, taps: Array, columns: int, *, tunable: bool = False) -> Direct:
+    """For the input ``x``. ``taps`` is shaped (i, j, tap)."""
+    dtype = np.result_type(taps, context.dtype("x"), float)
+    evenly = context.is_exported or dtype.kind == "c"
     if taps.shape[-1] <= LONGEST_DIRECT // min(len(taps), taps.shape[1], 2) or dtype.kind == "c":
-        return (TunableDirect if tunable else Direct)(taps, columns, dtype, taps.shape[-1])
-    return (TunablePartitioned if tunable else Partitioned)(taps, columns)
+        return (TunableDirect if tunable else Direct)(taps, columns, dtype, taps.shape[-1], evenly)
+    return (TunablePartitioned if tunable else Partitioned)(taps, columns, evenly)
+
+
+def _rounded_up(count: int, multiple: int) -> int:
+    return count + -count % multiple
 
 
 class Direct(Part):
-    """``window`` holds ``reach`` old samples of each input and then the present block, oldest first."""
+    """``window`` holds ``reach`` old samples of each input and then the present block, oldest first.
+
+    Of the ``older`` taps in ``head``, all but the present sample's, the first ``far`` are summed ahead into ``early``.
+    None is if it works ``evenly``.
+    """
 
     window: Array = state()
     position: Index = state(0)
     y: Array = scratch()
-    piece: Array = scratch()
+    early: Array = scratch()
+    is_ahead: bool = scratch(False)
 
-    def __init__(self, taps: Array, columns: int, dtype: np.dtype, direct: int) -> None:
+    def __init__(self, taps: Array, columns: int, dtype: np.dtype, direct: int, evenly: bool) -> None:
         outputs, inputs, self.length = taps.shape
-        self.direct, self.block = direct, max(direct, SHORTEST_BLOCK)
-        self.older = direct - 1 if direct <= LANES else direct - 1 + (1 - direct) % LANES
+        self.direct, self.block = direct, max(_rounded_up(direct, STRETCH), SHORTEST_BLOCK)
+        self.older = direct - 1 if direct <= LANES else _rounded_up(direct - 1, LANES)
+        self.far = 0 if evenly or direct <= 2 * STRETCH else self.older - STRETCH
         self.reach = max(self.older, direct)
         self.head = np.zeros((outputs, inputs, self.older + 1), taps.dtype)  # oldest tap first, after any padding
         self.window = np.zeros((inputs, columns, self.reach + self.block), dtype)
-        self.y, self.piece = np.zeros((outputs, columns), dtype), np.zeros(self.block, dtype)
+        self.y, self.early = np.zeros((outputs, columns), dtype), np.zeros((outputs, columns, self.block), dtype)
         self._load_head(taps.reshape(-1))
 
     def _load_head(self, taps: Array) -> None:
@@ -55,26 +82,24 @@ class Direct(Part):
                 self.head[i, j, padded - self.direct :] = taps[first : first + self.direct][::-1]
 
     @unchecked
-    def _start_of(self, output: int, column: int) -> Any:
-        """The part of the present output that the direct taps do not give."""
+    def _from_tail(self, output: int, column: int, position: int) -> Any:
+        """The part of an output that the direct taps do not give."""
         return 0.0
-
-    def _start_piece(self, output: int, column: int, count: int) -> None:
-        self.piece[:count] = 0.0
 
     @unchecked
     def push(self, x: Any) -> Array:
         """One sample in. Gives the outputs as a vector."""
-        (outputs, columns), inputs, older = self.y.shape, len(self.window), self.older
-        now = self.reach + self.position
+        (outputs, columns), inputs, far, older = self.y.shape, len(self.window), self.far, self.older
+        now, phase = self.reach + self.position, self.position & (STRETCH - 1)
+        if far and (phase == 0 or not self.is_ahead):
+            self._sum_ahead(self.position - phase, STRETCH, far)
+            self.is_ahead = True
         for i in range(outputs):
             for c in range(columns):
-                total = self._start_of(i, c)
+                total = self.early[i, c, phase] if far else self._from_tail(i, c, self.position)
                 for j in range(inputs):
-                    taps = self.head[i, j]
-                    total += dot(taps[:older], self.window[j, c, now - older :]) + taps[older] * element(
-                        x, j * columns + c
-                    )
+                    taps, past = self.head[i, j], self.window[j, c, now - older + far :]
+                    total += dot(taps[far:older], past) + taps[older] * element(x, j * columns + c)
                 self.y[i, c] = total
         for j in range(inputs):  # only now: loading a sample that was just stored stalls
             for c in range(columns):
@@ -96,17 +121,28 @@ class Direct(Part):
                     arrived, column = self.window[j, c, now:], values[(done * inputs + j) * columns + c :]
                     for n in range(count):
                         arrived[n] = column[n * inputs * columns]
+            phase = self.position & (STRETCH - 1)  # whole stretches, so that each sum has one order wherever it falls
+            self._sum_ahead(self.position - phase, _rounded_up(phase + count, STRETCH), self.older + 1)
             for i in range(outputs):
                 for c in range(columns):
-                    self._start_piece(i, c, count)
-                    for j in range(inputs):
-                        _correlate(self.piece[:count], self.head[i, j], self.window[j, c, now - self.older :])
-                    column = results[(done * outputs + i) * columns + c :]
+                    sums, column = self.early[i, c, phase:], results[(done * outputs + i) * columns + c :]
                     for n in range(count):
-                        column[n * outputs * columns] = self.piece[n]
-            self.position, done = self.position + count, done + count
+                        column[n * outputs * columns] = sums[n]
+            self.position, done, self.is_ahead = self.position + count, done + count, False
             if self.position == self.block:
                 self._next_block()
+
+    @unchecked
+    def _sum_ahead(self, first: int, count: int, taps: int) -> None:
+        """``count`` outputs from the position ``first``, as far as the tail and the oldest ``taps`` give them."""
+        outputs, columns = self.y.shape
+        for i in range(outputs):
+            for c in range(columns):
+                sums = self.early[i, c, :count]
+                for n in range(count):
+                    sums[n] = self._from_tail(i, c, first + n)
+                for j in range(len(self.window)):
+                    add_correlation(sums, self.head[i, j, :taps], self.window[j, c, self.reach + first - self.older :])
 
     def _next_block(self) -> None:
         self._slide()
@@ -145,9 +181,9 @@ class Partitioned(Direct):
     total: Array = scratch()
     signal: Array = scratch()
 
-    def __init__(self, taps: Array, columns: int) -> None:
+    def __init__(self, taps: Array, columns: int, evenly: bool) -> None:
         block = max(power_of_two(2 * taps.shape[-1] ** 0.5), SHORTEST_BLOCK)
-        super().__init__(taps, columns, np.dtype(float), block)
+        super().__init__(taps, columns, np.dtype(float), block, evenly)
         (outputs, inputs, length), bins = taps.shape, block + 1
         self.tail = np.zeros((outputs, inputs, (length - 1) // block, 2, bins))
         self.history = np.zeros((inputs, columns, *self.tail.shape[2:]))
@@ -171,11 +207,8 @@ class Partitioned(Direct):
         parts[0], parts[1] = self.spectrum.real, self.spectrum.imag
 
     @unchecked
-    def _start_of(self, output: int, column: int) -> Any:
-        return self.ahead[output, column, self.position]
-
-    def _start_piece(self, output: int, column: int, count: int) -> None:
-        self.piece[:count] = self.ahead[output, column, self.position : self.position + count]
+    def _from_tail(self, output: int, column: int, position: int) -> Any:
+        return self.ahead[output, column, position]
 
     def _next_block(self) -> None:
         self.newest = (self.newest + 1) % self.history.shape[2]
@@ -222,6 +255,7 @@ class TunableDirect(Direct):
 
     def load(self, taps: Array) -> None:
         self._load_head(taps)
+        self.is_ahead = False
 
 
 class TunablePartitioned(Partitioned):
@@ -232,6 +266,7 @@ class TunablePartitioned(Partitioned):
         self._load_head(taps)
         self._load_tail(taps)
         self._look_ahead()
+        self.is_ahead = False
 
 
 @unchecked
@@ -239,19 +274,3 @@ def _add_product(total: Array, one: Array, other: Array) -> None:
     real, imaginary, a, b, c, d = total[0], total[1], one[0], one[1], other[0], other[1]
     for k in range(len(real)):
         real[k], imaginary[k] = real[k] + a[k] * c[k] - b[k] * d[k], imaginary[k] + a[k] * d[k] + b[k] * c[k]
-
-
-@unchecked
-def _correlate(out: Array, taps: Array, x: Array) -> None:
-    """out[i] += Σ taps[k] x[i + k]: vectorised over time, eight taps a pass so that ``out`` is seldom stored."""
-    whole = len(taps) - len(taps) % 8
-    for k in range(0, whole, 8):
-        h, v = taps[k:], x[k:]
-        h0, h1, h2, h3, h4, h5, h6, h7 = h[0], h[1], h[2], h[3], h[4], h[5], h[6], h[7]
-        for i in range(len(out)):
-            first = h0 * v[i] + h1 * v[i + 1] + h2 * v[i + 2] + h3 * v[i + 3]
-            out[i] += first + h4 * v[i + 4] + h5 * v[i + 5] + h6 * v[i + 6] + h7 * v[i + 7]
-    for k in range(whole, len(taps)):
-        tap, v = taps[k], x[k:]
-        for i in range(len(out)):
-            out[i] += tap * v[i]

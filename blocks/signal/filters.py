@@ -57,7 +57,7 @@ class FIR(Block):
     def _prepare(self, context: Context, taps: Array, shape: tuple[int, ...]) -> None:
         context.afford(context.length("x"), 4 * taps.shape[-1])
         context.produce(shape, dtype=np.result_type(taps, context.dtype("x")))
-        self.convolver = convolver(taps, context.length("x") // taps.shape[1], context.dtype("x"))
+        self.convolver = convolver(context, taps, context.length("x") // taps.shape[1])
         self.example = np.zeros(shape)[()]
 
     def output(self, x: Value) -> Value:
@@ -127,7 +127,7 @@ class VariableFIR(Block):
         columns = context.shape("x") if len(taps.shape) == 1 else columns_for(context, taps.shape[1])
         self.loaded = np.zeros(taps.size, np.result_type(taps.number, float))
         matrix = self.loaded.reshape((1, 1, *taps.shape)[-3:])
-        self.convolver = convolver(matrix, int(np.prod(columns)), context.dtype("x"), tunable=True)
+        self.convolver = convolver(context, matrix, int(np.prod(columns)), tunable=True)
         self.hop, self.example = taps.hop or 2**62, np.zeros((*taps.shape[:-2], *columns))[()]
         context.produce(np.shape(self.example), dtype=self.convolver.y.dtype)
 

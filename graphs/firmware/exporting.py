@@ -145,7 +145,7 @@ def _wired(controller: Element, fs: float, given: dict[str, Array]) -> tuple[Gra
         for port, signal in zip(interface.outputs, [getattr(graph, NAME), *results[1:]], strict=True):
             setattr(graph, f"out_{port}", signal)
         try:
-            return graph, Design(graph)
+            return graph, Design(graph, is_exported=True)
         except GraphError as error:
             errors.append(error)
     advice = " If an input is not a plain sample, give export some samples of it, in inputs." * (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -14,10 +14,20 @@ import rocket_fft
 from ..storage.cache import Cache
 from ..storage.fingerprint import fingerprint
 from ..storage.folders import Stored
-from . import internals
-from .forms import OPTIONS
+from . import internals, wires
+from .forms import OPTIONS, swap_float_mode
 from .functions import UNIQUE, key_of
 from .image import Image
+
+TOPIC = "compiled"
+NAMESPACE: dict[str, Any] = {
+    "np": np,
+    "put": wires.put,
+    "first_beyond": wires.first_beyond,
+    "flat": wires.flat,
+    "whole": np.int64,
+    "swap_float_mode": swap_float_mode,
+}
 
 _loaded: dict[tuple[str, str], tuple[int, Any]] = {}
 _compilations = 0
@@ -35,31 +45,53 @@ def _environment() -> str | None:
     return fingerprint(own, numba, np, rocket_fft, sys.version, internals.processor())
 
 
-def entry_address(source: str, image: Image, namespace: dict[str, Any]) -> int:
+class Entry(NamedTuple):
     """``source`` defines ``entry(s)``, where ``s`` is the image's owner, and returns an integer."""
-    if (source, image.key) not in _loaded:
+
+    source: str
+    image: Image
+
+    @property
+    def name(self) -> tuple[str, str]:
+        return self.source, self.image.key
+
+    def key(self) -> str | None:
+        """Its place in the cache, if it can have one."""
+        key = key_of(*self.name, _environment())
+        return None if key.startswith(UNIQUE) else key
+
+    def is_missing(self) -> bool:
+        return self.name not in _loaded and not Cache.named(TOPIC).has(self.key())
+
+    def make_unless_taken(self) -> None:
+        """Compile it now, unless another process is doing so."""
+        if not Cache.named(TOPIC).is_being_made(self.key()):
+            self.address()
+
+    def address(self) -> int:
+        if self.name not in _loaded:
+            _loaded[self.name] = internals.load(self._machine_code())
+        return _loaded[self.name][0]
+
+    def _machine_code(self) -> internals.MachineCode:
         made: list[internals.MachineCode] = []
 
         def build() -> Stored:
-            made.append(_compiled(source, image, namespace))
+            made.append(_compiled(self.source, self.image))
             content = {"object": np.frombuffer(made[0].content, np.uint8)}
             return Stored({"environments": made[0].environments}, content if made[0].portable else {})
 
-        key = key_of(source, image.key, _environment())
-        found = Cache.named("compiled").fetch(None if key.startswith(UNIQUE) else key, build)
+        found = Cache.named(TOPIC).fetch(self.key(), build)
         if not (made or found.arrays):  # another process found that it cannot be stored
             build()
-        if not made:
-            made.append(
-                internals.MachineCode(found.arrays["object"].tobytes(), found.description["environments"], True)
-            )
-        _loaded[source, image.key] = internals.load(made[0])
-    return _loaded[source, image.key][0]
+        if made:
+            return made[0]
+        return internals.MachineCode(found.arrays["object"].tobytes(), found.description["environments"], True)
 
 
-def _compiled(source: str, image: Image, namespace: dict[str, Any]) -> internals.MachineCode:
+def _compiled(source: str, image: Image) -> internals.MachineCode:
     global _compilations
     _compilations += 1
-    scope = namespace | {"__name__": __name__}
+    scope = NAMESPACE | {"__name__": __name__}
     exec(compile(source, "<antiphase entry>", "exec"), scope)
     return internals.machine_code(numba.njit(scope["entry"], boundscheck=False, **OPTIONS), image.struct)

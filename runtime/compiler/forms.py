@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 import platform
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +16,7 @@ from numba.extending import overload
 from rocket_fft import c2r, r2c
 
 from ..language import kernels
+from . import lanes
 from .internals import Chooser, Refusal, array_at, borrowed, intrinsic, may_overlap, members, stack_slot
 
 # Not nnan or ninf: they would let LLVM remove the divergence check.
@@ -69,6 +72,13 @@ def _dot(a: Any, b: Any) -> Any:
 
 
 @inlined
+def _dot_in_lanes(a: Any, b: Any) -> Any:
+    if len(b) < len(a):
+        raise ValueError("dot: the second vector is too short")
+    return lanes.dot(a, b)
+
+
+@inlined
 def _add_scaled_apart(target: Any, scale: Any, source: Any) -> None:
     if len(source) < len(target):
         raise ValueError("add_scaled: the source is too short")
@@ -100,7 +110,72 @@ def add_scaled(target: Any, scale: Any, source: Any) -> Any:
 @Chooser
 def dot(a: Any, b: Any) -> Any:
     _require_vectors("dot", a, b)
-    return _dot
+    return _dot_in_lanes if _fit_lanes(a, b) and a.dtype == types.float64 else _dot
+
+
+@inlined
+def _correlate_rest(done: int, out: Any, taps: Any, x: Any) -> None:
+    for i in range(done, len(out)):
+        out[i] += dot(taps, x[i:])
+
+
+@inlined
+def _correlate_in_lanes(out: Any, taps: Any, x: Any) -> None:
+    if len(x) < len(out) + len(taps) - 1:
+        raise ValueError("add_correlation: x is too short")
+    _correlate_rest(lanes.add_correlation(out, taps, x), out, taps, x)
+
+
+@Chooser
+def add_correlation(out: Any, taps: Any, x: Any) -> Any:
+    _require_vectors("add_correlation", out, taps, x)
+    for value in (taps, x):
+        require_storable(out, value)
+    if _fit_lanes(out, taps, x) and out.dtype == types.float64:
+        return _correlate_in_lanes
+    return inlined(lambda out, taps, x: _correlate_rest(0, out, taps, x))
+
+
+@inlined
+def _dots_in_lanes(out: Any, vectors: Any, rows: Any) -> None:
+    if vectors.shape[-1] != rows.shape[1] or out.shape != vectors.shape[:-1] + rows.shape[:1]:
+        raise ValueError("dots_into: the sizes do not match")
+    lanes.dots_into(out, vectors, rows)
+
+
+@Chooser
+def dots_into(out: Any, vectors: Any, rows: Any) -> Any:
+    if not (is_array(vectors, 1, 2) and is_array(rows, 2) and is_array(out, vectors.ndim)):
+        raise Refusal("gives dots_into something other than a vector or a matrix, a matrix, and room for their product")
+    for value in (vectors, rows):
+        require_storable(out, value)
+    if _fit_lanes(vectors, rows) and _fit_lanes(out):
+        return _dots_in_lanes
+    return inlined(lambda out, vectors, rows: fill(out, matmul(vectors, rows.T)))
+
+
+def _fit_lanes(*arrays: Any) -> bool:
+    return all(a.layout == "C" and a.dtype == arrays[0].dtype and isinstance(a.dtype, types.Float) for a in arrays)
+
+
+@Chooser
+def tanh(value: Any) -> Any:
+    return inlined((lambda x: lanes.tanh(x)) if value == types.float64 else lambda x: math.tanh(x))
+
+
+@functools.cache
+def power_of(exponent: int) -> Any:
+    @intrinsic
+    def power(typing_context: Any, base: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            operands = values[0], ir.IntType(32)(exponent)
+            kinds = [operand.type for operand in operands]
+            powi = builder.module.declare_intrinsic("llvm.powi", kinds, ir.FunctionType(kinds[0], kinds))
+            return builder.call(powi, operands)
+
+        return base(base), generate
+
+    return power
 
 
 def _require_vectors(name: str, *operands: Any) -> None:
@@ -340,8 +415,13 @@ def _sum_of_squares(values: Any) -> float:
 def squared_norm(value: Any) -> Any:
     if is_array(value):
         return _sum_of_squares
-    is_complex = isinstance(value, types.Complex)
-    return inlined((lambda z: z.real * z.real + z.imag * z.imag) if is_complex else lambda x: 1.0 * x * x)
+    return squared_size if isinstance(value, types.Complex) else inlined(lambda x: 1.0 * x * x)
+
+
+@inlined
+def squared_size(z: Any) -> Any:
+    real, imaginary = z.real, z.imag
+    return real * real + imaginary * imaginary
 
 
 @Chooser
@@ -386,6 +466,8 @@ def call_c(typing_context: Any, address: Any, first: Any, second: Any, third: An
 KERNELS: dict[Callable[..., Any], Any] = {
     kernels.dot: dot,
     kernels.add_scaled: add_scaled,
+    kernels.add_correlation: add_correlation,
+    kernels.dots_into: dots_into,
     kernels.copy_into: fill,
     kernels.rfft_into: rfft_into,
     kernels.irfft_into: irfft_into,

@@ -15,6 +15,7 @@ from numba import from_dtype, types
 
 from ..errors import is_ours
 from ..language.block import Block
+from ..language.memory import aligned
 from ..language.state import Part, Stateful
 from ..storage.code import assigned_in, names_in
 from .functions import Compilable, Functions, key_of
@@ -43,42 +44,48 @@ class Image:
         self.parts: list[Image] = []
         methods, names, assigned = _reachable(type(owner), functions)
         slots: list[int] = []
+        extents: list[int] = []  # after all the slots, because a sample's work seldom reads them
         fields: dict[str, Field] = {}
         keys: list[Any] = []
         self._numbers: dict[str, tuple[int, Any]] = {}
-        for name in sorted(names.union(owner._initial_state, () if isinstance(owner, Block) else vars(owner))):
+        held = {name for name in names if name not in methods and hasattr(owner, name)}
+        for name in sorted(held.union(owner._initial_state, () if isinstance(owner, Block) else vars(owner))):
             value, offset, is_state = _plain_attribute(owner, name), len(slots), name in owner._initial_state
-            if isinstance(value, Part | Block):
+            if type(value) in NUMBERS:
+                slots += [0, 0] if isinstance(value, complex) else [0]
+                self._numbers[name] = (offset, NUMBERS[type(value)])
+                fields[name] = Field(offset, _number_type(type(value)), is_state)  # type: ignore[arg-type]
+                keys += name, type(value).__name__, is_state
+            elif isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+                ones = tuple(axis for axis, extent in enumerate(value.shape) if extent == 1) if value.ndim > 1 else ()
+                array = _array_type(value.dtype, value.ndim, value.flags.writeable)
+                fields[name] = Field(offset, array, is_state, is_state and name in assigned, ones, len(extents))
+                slots.append(value.__array_interface__["data"][0])
+                extents += [*value.shape, 0] if fields[name].rebound else value.shape
+                keys += name, array.name, is_state, ones
+            elif isinstance(value, Part | Block):
                 if id(value) not in images:
                     images[id(value)] = Image(value, functions, images)
                 self.parts.append(part := images[id(value)])
                 slots.append(part.address)
                 fields[name] = Field(offset, part.struct)
                 keys += name, part.key
-            elif isinstance(value, np.ndarray) and value.ndim and value.dtype.kind in "biufc":
-                slots += [value.ctypes.data, *value.shape, 0]
-                ones = tuple(axis for axis, extent in enumerate(value.shape) if extent == 1 and value.ndim > 1)
-                array = _array_type(value.dtype, value.ndim, value.flags.writeable)
-                fields[name] = Field(offset, array, is_state, is_state and name in assigned, ones)
-                keys += name, f"{array} {is_state} {ones}"
-            elif type(value) in NUMBERS:
-                slots += [0, 0] if isinstance(value, complex) else [0]
-                self._numbers[name] = (offset, NUMBERS[type(value)])
-                fields[name] = Field(offset, _number_type(type(value)), is_state)  # type: ignore[arg-type]
-                keys += name, f"{type(value).__name__} {is_state}"
             elif name not in methods and (constant := _constant(owner, name, value, functions)):
                 fields[name] = Field(offset, constant[0], constant=constant[1].value)
                 keys += name, str(constant[0]) if value is None else constant[1].key
         keys += [part for name, method in methods.items() for part in (name, method.key)]
         if (known := (type(owner).__name__, *keys, *(m.value for m in methods.values()))) not in _structs:
             key, compiled = key_of(*keys), {name: method.value for name, method in methods.items()}
-            _structs[known] = key, Struct(type(owner).__name__, f"{key}_{len(_structs)}", fields, compiled)
+            laid_out = {name: f._replace(shape_offset=len(slots) + f.shape_offset) for name, f in fields.items()}
+            _structs[known] = key, Struct(type(owner).__name__, f"{key}_{len(_structs)}", laid_out, compiled)
         self.key, self.struct = _structs[known]
-        self.table = np.array([*slots, 0], np.int64)
-        self.address: int = self.table.ctypes.data
-        self._rebound = {name: field.offset for name, field in fields.items() if field.rebound}
-        for name, offset in self._rebound.items():
-            weakref.finalize(self, _free, self.table, offset + 1 + fields[name].type.ndim).atexit = False
+        self.table = aligned((len(slots) + len(extents) + 1,), np.int64)
+        self.table[:-1] = slots + extents
+        self.address: int = self.table.__array_interface__["data"][0]
+        rebound = {name: field for name, field in self.struct.fields.items() if field.rebound}
+        self._rebound = {name: field.offset for name, field in rebound.items()}
+        for field in rebound.values():
+            weakref.finalize(self, _free, self.table, field.owner_offset).atexit = False
         for name in self._numbers:
             self._cell(name)[0] = _plain_attribute(owner, name)
 
@@ -138,7 +145,7 @@ def _constant(owner: Stateful, name: str, value: Any, functions: Functions) -> t
 
 def _plain_attribute(owner: Stateful, name: str) -> Any:
     value = vars(owner)[name] if name in vars(owner) else getattr(type(owner), name, None)
-    return value.item() if isinstance(value, np.generic | np.ndarray) and not value.ndim else value
+    return value.item() if isinstance(value, (np.generic, np.ndarray)) and not value.ndim else value
 
 
 def _reachable(cls: type, functions: Functions) -> tuple[dict[str, Compilable], frozenset[str], frozenset[str]]:

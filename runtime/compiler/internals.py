@@ -57,24 +57,30 @@ class Step:
     def __init__(self, state: Any, statement: Any, body: list[Any], function: Any, operands: list[Any]) -> None:
         self.function, self.operands = function, operands
         self.is_checked = bool(state.flags.boundscheck)
+        self.is_built_in = getattr(state.func_id.func, "tag", None) == 0
         self._state, self._statement, self._body = state, statement, body
 
     @property
     def types(self) -> list[Any]:
-        return [self._state.typemap[operand.name] for operand in self.operands]
+        return list(map(self.type_of, self.operands))
 
     @property
     def result_type(self) -> Any:
-        return self._state.typemap[self._statement.target.name]
+        return self.type_of(self._statement.target)
+
+    def type_of(self, value: Any) -> Any:
+        return self._state.typemap[value.name]
 
     def origin(self, operand: Any) -> tuple[Any, list[Any]]:
-        """What made a value, and from which operands: an operator, an attribute, ``list``, ``tuple`` or a constant."""
+        """What made a value, and from what: an operator, a call, an attribute, a constant, ``list`` or ``tuple``."""
         made = ir_utils.guard(ir_utils.get_definition, self._state.func_ir, operand)
         if isinstance(made, ir.Const):
             return made.value, []
         kind = made.op if isinstance(made, ir.Expr) else None
         if kind in ("build_list", "build_tuple"):
             return list if kind == "build_list" else tuple, list(made.items)
+        if kind == "call":
+            return ("call", _named(self._state, made.func)), list(made.args)
         if kind == "getattr":
             return ("attribute", made.attr), [made.value]
         return (made.fn, made.list_vars()) if kind in ("unary", "inplace_binop") else (None, [])
@@ -101,6 +107,15 @@ class Step:
         else:
             self._statement = None
 
+    def unwrap(self, position: int) -> bool:
+        """Drop the call of one argument that has just made an operand, and take that argument instead."""
+        operand = self.operands[position]
+        places = [k for k, line in enumerate(self._body) if getattr(line, "target", None) == operand]
+        if not (operand.is_temp and places and all(_is_constant(line) for line in self._body[places[-1] + 1 :])):
+            return False
+        (self.operands[position],) = self._body.pop(places[-1]).value.args
+        return True
+
     def set_operand(self, position: int, value: Any) -> None:
         holder = self._statement.value if isinstance(self._statement, ir.Assign) else self._statement
         if getattr(holder, "op", None) == "call":
@@ -124,6 +139,10 @@ class Step:
         return variable
 
 
+def _is_constant(statement: Any) -> bool:
+    return isinstance(getattr(statement, "value", None), ir.Const)
+
+
 def _operation(state: Any, statement: Any) -> tuple[Any, list[Any]] | None:
     if isinstance(statement, ir.SetItem | ir.StaticSetItem):
         index = statement.index if isinstance(statement, ir.SetItem) else statement.index_var
@@ -136,6 +155,8 @@ def _operation(state: Any, statement: Any) -> tuple[Any, list[Any]] | None:
         return None
     if kind in ("binop", "inplace_binop", "unary"):
         return value.fn, [value.value] if kind == "unary" else [value.lhs, value.rhs]
+    if kind == "getitem":
+        return operator.getitem, [value.value, value.index]
     if kind == "call" and not (value.kws or value.vararg):
         return _named(state, value.func), list(value.args)
     return None

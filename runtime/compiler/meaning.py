@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from . import forms, integers
+from . import forms, indexing, integers
 from .forms import is_array, is_shared
 from .internals import Refusal, Step, borrowed, pipeline
 from .structs import Struct
@@ -24,12 +24,14 @@ IN_PLACE = tuple(
 DIVISIONS = (operator.floordiv, operator.ifloordiv, operator.mod, operator.imod, divmod)
 INTEGER_OPERATORS = (*ARITHMETIC, *IN_PLACE, *DIVISIONS, operator.rshift, operator.and_, operator.or_, operator.xor)
 ROUNDINGS = (int, round, math.floor, math.ceil, math.trunc)
+LARGEST_PRODUCT = 16  # a power up to this is written out as products
 JOINS = (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack)
 CALLED_INSTEAD: dict[tuple[Any, int], Any] = {  # by the function and its number of arguments
     (operator.matmul, 2): forms.matmul,
     (np.matmul, 2): forms.matmul,
     (np.dot, 2): forms.numpy_dot,
     (np.clip, 3): forms.clip,
+    (math.tanh, 1): forms.tanh,
     **{(np.fft.rfft, count): forms.rfft for count in (1, 2)},
     **{(np.fft.irfft, count): forms.irfft for count in (1, 2)},
 }
@@ -37,6 +39,10 @@ CALLED_INSTEAD: dict[tuple[Any, int], Any] = {  # by the function and its number
 
 def _is(function: Any, *others: Any) -> bool:
     return any(function is other for other in others)
+
+
+def _is_call(made: Any, *functions: Any) -> bool:
+    return isinstance(made, tuple) and made[:1] == ("call",) and _is(made[1], *functions)
 
 
 def before_typing(step: Step) -> None:
@@ -88,14 +94,21 @@ def _accumulated(typing_context: Any, total: Any, term: Any) -> Any:
     return signature, lambda context, builder, _, values: builder.fadd(*values, flags=("reassoc", "contract"))
 
 
+def _number_of(value: Any) -> Any:
+    return getattr(value, "dtype", value)
+
+
 def _is_integer(value: Any) -> bool:
-    return isinstance(getattr(value, "dtype", value), types.Integer | types.Boolean)
+    return isinstance(_number_of(value), types.Integer | types.Boolean)
 
 
 def after_typing(step: Step) -> None:
     function, given = step.function, step.types
     if function is operator.setitem:
         _store(step)
+    elif function is operator.getitem:
+        if _counts_forward(step) and indexing.picked_type(*given) == step.result_type:
+            step.become(step.call(indexing.pick, *step.operands))
     elif isinstance(function, tuple):
         if isinstance(given[0], Struct):
             given[0].require_assignable(function[1], types.unliteral(given[1]))
@@ -112,16 +125,43 @@ def after_typing(step: Step) -> None:
                 step.set_operand(position, step.call(forms.apart, step.operands[-1], step.operands[position]))
     elif _is(function, *ROUNDINGS) and len(given) == 1 and isinstance(given[0], types.Float) and step.is_checked:
         step.set_operand(0, step.call(integers.roundable, step.operands[0]))
+    elif _is(function, operator.pow, operator.ipow) and isinstance(_number_of(given[0]), types.Float):
+        _float_power(step)
     elif function is operator.iadd and given == [types.float64] * 2:
         step.become(step.call(_accumulated, *step.operands))
     elif len(given) == 2 and all(map(_is_integer, given)) and _is(function, *INTEGER_OPERATORS):
         _integer_operator(step)
 
 
+def _float_power(step: Step) -> None:
+    """numba's whole power is a loop, which keeps the loop around it from vectorising. And |z|² needs no root."""
+    (base, exponent), (made, inside) = step.types, step.origin(step.operands[0])
+    whole = exponent.literal_value if isinstance(exponent, types.IntegerLiteral) else 0
+    is_size = _is_call(made, abs, np.abs) and [_number_of(step.type_of(value)) for value in inside] == [
+        types.complex128
+    ]
+    if whole == 2 and is_size and step.unwrap(0):
+        step.become(step.call(forms.squared_size, step.operands[0]))
+    elif whole == 2 and is_array(base) and base.dtype == step.result_type.dtype and step.function is operator.pow:
+        step.become(step.call(np.square, step.operands[0]))
+    elif 0 < whole <= LARGEST_PRODUCT and step.result_type == base and not is_array(base):
+        step.become(step.call(forms.power_of(whole), step.operands[0]))
+
+
 def _is_own(step: Step) -> bool:
     """Whether an assignment only ends ``self.w += ...``, which has changed the array in place already."""
     changed = step.origin(step.operands[1])[1][0]
     return step.origin(changed)[0] == ("attribute", step.function[1]) and step.operands[1].is_temp
+
+
+def _counts_forward(step: Step) -> bool:
+    """A built-in block's unchecked index is negative only where it is written with a minus sign in front."""
+
+    def has_minus(index: Any) -> bool:
+        made, items = step.origin(index)
+        return any(map(has_minus, items)) if made is tuple or _is_call(made, slice) else _looks_negative(step, index)
+
+    return step.is_built_in and not step.is_checked and not has_minus(step.operands[1])
 
 
 def _store(step: Step) -> None:
@@ -131,6 +171,12 @@ def _store(step: Step) -> None:
     is_narrow = isinstance(target.dtype, types.Integer) and target.dtype != types.int64
     if is_narrow and isinstance(value, types.Integer) and step.is_checked:
         step.set_operand(2, step.call(integers.storable(target.dtype), operands[2]))
+    if (
+        isinstance(value, types.Number)
+        and _counts_forward(step)
+        and indexing.picked_type(target, index) == target.dtype
+    ):
+        step.become(step.call(indexing.store, *operands))
     if not is_array(value) or not value.ndim:
         return
     indices = index.types if isinstance(index, types.Tuple | types.UniTuple) else (index,)
@@ -146,7 +192,7 @@ _copied = forms.compiled(lambda value: value.copy())
 
 def _integer_operator(step: Step) -> None:
     function, given, operands = step.function, step.types, step.operands
-    numbers = [getattr(one, "dtype", one) for one in given]
+    numbers = list(map(_number_of, given))
     if _is(function, operator.add, operator.iadd) and all(isinstance(one, types.Boolean) for one in numbers):
         raise Refusal("adds two truth values, which NumPy takes for 'or'. Convert one with int(...), or use |")
     if any(map(is_array, given)):

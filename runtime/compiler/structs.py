@@ -2,7 +2,7 @@
 
 It has no reference count, and its arrays have none either, so a method call costs what it would in C. Python reads and
 writes the same table, so no constructor or getter is ever compiled. A number takes one slot (a complex number two), a
-part takes its address, and an array its address and then its shape.
+part takes its address, and so does an array. The arrays' shapes come last.
 
 An array that a method assigns as a whole is ``rebound``. It does have a reference count, in one more slot, so that the
 old array lives on in any local that holds it. Text, tuples, functions and None take no slot: they are compiled in.
@@ -11,8 +11,7 @@ old array lives on in any local that holds it. Text, tuples, functions and None 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -27,8 +26,7 @@ from .internals import WORD, Refusal, array_at, borrowed, call, declare_attribut
 POINTER = ir.IntType(8).as_pointer()
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(NamedTuple):
     """``ones`` lists the axes of an array that have length 1. That is compiled in, so that loops over them vanish."""
 
     offset: int
@@ -36,7 +34,12 @@ class Field:
     mutable: bool = False
     rebound: bool = False
     ones: tuple[int, ...] = ()
+    shape_offset: int = 0
     constant: Any = None
+
+    @property
+    def owner_offset(self) -> int:
+        return self.shape_offset + self.type.ndim
 
 
 class Struct(types.Type):
@@ -94,11 +97,11 @@ def _unchanging(builder: Any, table: Any, offset: int, value_type: Any) -> Any:
 def _load_array(context: Any, builder: Any, table: Any, field: Field) -> Any:
     shape = []
     for axis in range(field.type.ndim):
-        shape.append(WORD(1) if axis in field.ones else _unchanging(builder, table, field.offset + 1 + axis, WORD))
+        shape.append(WORD(1) if axis in field.ones else _unchanging(builder, table, field.shape_offset + axis, WORD))
         builder.assume(builder.icmp_signed(">=", shape[-1], WORD(0)))
     if not field.rebound:
         return array_at(context, builder, field.type, _unchanging(builder, table, field.offset, POINTER), shape)
-    data, owner = (builder.load(_slot(builder, table, field.offset + k, POINTER)) for k in (0, 1 + len(shape)))
+    data, owner = (builder.load(_slot(builder, table, k, POINTER)) for k in (field.offset, field.owner_offset))
     return array_at(context, builder, field.type, data, shape, owner)
 
 
@@ -147,6 +150,6 @@ def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) 
         is_new = builder.or_(*(builder.icmp_unsigned("!=", *pair) for pair in pairs))
     with builder.if_then(is_new):
         new = members(context, builder, field.type, call(context, builder, _filled_copy, operands, [old, value]))
-        for offset, pointer in ((0, new.data), (1 + field.type.ndim, new.meminfo)):
-            builder.store(pointer, _slot(builder, table, field.offset + offset, pointer.type))
+        for offset, pointer in ((field.offset, new.data), (field.owner_offset, new.meminfo)):
+            builder.store(pointer, _slot(builder, table, offset, pointer.type))
         drop(context, builder, field.type, old)

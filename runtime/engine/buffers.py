@@ -7,11 +7,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..language.design import Design
+from ..language.memory import aligned
 from ..language.netlist import Wire
 from ..language.ports import Array
-from ..language.state import aligned
 
-LONGEST_CHUNK = 4096  # a few such wires fit the L2 cache, and Python's cost per chunk is lost in it
+LONGEST_CHUNK = 16384  # a few such wires fit the L2 cache, and Python's cost per chunk is lost in it
 BUFFER_VALUES = 2**21
 NEVER = 2**62  # the stride of clock 0, whose row is always the first
 
@@ -27,7 +27,7 @@ class Buffers:
         self.types = {wire: design.type_of(wire) for wire in wires}
         self.kept = {wire for wire in kept if self.types[wire].period}
         self.strides = [NEVER, *sorted({*strides, *(found.stride for found in self.types.values())} - {0})]
-        self.rows = np.zeros((len(self.strides), 2), np.uint64)
+        self.rows = aligned((len(self.strides), 2), np.uint64)
         per_sample = sum(self.types[wire].size / self.types[wire].stride for wire in self.kept)
         self.chunk = int(min(max(BUFFER_VALUES / max(per_sample, 1), 1), LONGEST_CHUNK))
         self.arrays: dict[Wire, Array] = {}

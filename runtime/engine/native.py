@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler import forms, internals, wires
-from ..compiler.entries import entry_address
+from ..compiler import forms, internals
+from ..compiler.entries import Entry
 from ..compiler.functions import Functions
 from ..compiler.image import Image
 from ..errors import Location
@@ -21,9 +21,9 @@ from ..language.state import state
 from .buffers import Buffers
 from .calls import Call
 from .program import Program
+from .workshop import shared_out
 
 PYTHONS_TURN = -(2**40)  # what a call to a PythonBlock returns; any other negative result is an exception
-NAMESPACE = {"np": np, "put": wires.put, "first_beyond": wires.first_beyond, "flat": wires.flat, "whole": np.int64}
 # Decaying tails end in numbers below 1e-308, on which x86 is many times slower. These two bits make them zero.
 RUN = """def entry(s):
     old = swap_float_mode(-1, 0x8040)
@@ -58,7 +58,7 @@ class Compiler:
     """Compiles the programs of one machine, and keeps the memory that they use."""
 
     def __init__(self) -> None:
-        self._functions, self._kept = Functions(), list[Image]()
+        self._functions, self._kept = Functions(), list[Entry]()
         self._images: dict[int, Image] = {}
 
     def image_of(self, unit: Unit) -> Image | None:
@@ -66,16 +66,21 @@ class Compiler:
 
     def program(self, stages: list[list[Call]], buffers: Buffers) -> tuple[Program, Any]:
         """The program, and a function that runs it."""
-        program, entries = _Native(stages, buffers), {}
+        program, entries = _Native(stages, buffers), dict[Call, Entry]()
         for call in (call for calls in stages for call in calls):
             if not isinstance(call.unit.running, PythonBlock):
-                self._kept.append(image := Image(call.ends, self._functions, self._images))
-                entries[call] = entry_address(call.source, image, NAMESPACE), image.address
-        program.entries[:] = [entries.get(call, (0, 0)) for call in program.listed]
-        self._kept.append(image := Image(program, self._functions))
-        address = entry_address(RUN, image, {"swap_float_mode": forms.swap_float_mode})
+                entries[call] = Entry(call.source, Image(call.ends, self._functions, self._images))
+        loop = Entry(RUN, Image(program, self._functions))
+        self._kept += [loop, *entries.values()]
+        missing = [entry for entry in {entry.name: entry for entry in entries.values()}.values() if entry.is_missing()]
+        with shared_out(missing):
+            address = loop.address()
+            for entry in missing:
+                entry.make_unless_taken()
+            places = {call: (entry.address(), entry.image.address) for call, entry in entries.items()}
+        program.entries[:] = [places.get(call, (0, 0)) for call in program.listed]
         results = (ctypes.c_int64 * 2)()
-        enter = functools.partial(_ENTRY(address), results, ctypes.byref(results, 8), image.address)
+        enter = functools.partial(_ENTRY(address), results, ctypes.byref(results, 8), loop.image.address)
         return program, lambda: enter() or results[0]
 
     def exception(self, program: Any, result: int) -> tuple[Exception, Location | None]:

@@ -115,6 +115,7 @@ LIBRARY |= {
 }  # fmt: skip
 ROUTINES: dict[Any, Any] = {
     np.linalg.solve: routines.solve, np.linalg.inv: routines.inv,
+    kernels.add_correlation: routines.add_correlation, kernels.dots_into: routines.dots_into,
     cmath.rect: routines.rect, cmath.phase: routines.angle,
     **{getattr(np, name): function for name, function in vars(routines).items() if name in dir(np) and name[0] != "_"},
 }  # fmt: skip

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ..language.kernels import unchecked
+from ..language.kernels import dot, unchecked
 from ..language.ports import Array
 
 
@@ -79,6 +79,16 @@ def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
     if len(a) < len(v):
         return np.conj(convolve(v, np.conj(a[::-1]), mode))[::-1]
     return convolve(a, np.conj(v[::-1]), mode)
+
+
+def add_correlation(out: Array, taps: Array, x: Array) -> None:
+    for i in range(len(out)):
+        out[i] += dot(taps, x[i:])
+
+
+def dots_into(out: Array, vectors: Array, rows: Array) -> None:
+    for row in range(len(rows)):
+        out[..., row] = vectors @ rows[row]
 
 
 def cumsum(a: Array) -> Array:

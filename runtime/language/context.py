@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,17 +14,21 @@ from .ports import SINGLE_OUTPUT, WireType, number_of
 
 if TYPE_CHECKING:
     from ..errors import GraphError
+    from .design import Design
     from .netlist import Instance
 
 Shape = int | tuple[int, ...] | None
 
 
 class Context:
-    """``fs`` is the rate in Hz at which this block runs."""
+    """``fs`` is the rate in Hz at which this block runs.
 
-    def __init__(self, instance: Instance, fs: float, seed: int, input_type: Callable[[str], WireType]) -> None:
-        self.fs = fs / (instance.period or 1)
-        self._instance, self._seed, self._input_type = instance, seed, input_type
+    ``is_exported`` says that it will become firmware, where its slowest sample counts and not its average.
+    """
+
+    def __init__(self, instance: Instance, design: Design) -> None:
+        self.fs, self.is_exported = design.netlist.fs / (instance.period or 1), design.is_exported
+        self._instance, self._seed, self._input_type = instance, design.seed, partial(design._input_type, instance)
         self._asked: dict[str, WireType] = {}
         self._produced: dict[str, tuple[tuple[int, ...], type | None]] = {}
         self._expected: dict[str, tuple[int, ...]] = {}

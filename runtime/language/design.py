@@ -51,9 +51,11 @@ class Design:
     Blocks that are as they were in ``earlier`` are not set up again: they go on running.
     """
 
-    def __init__(self, graph: Runnable, seed: int = 0, earlier: Design | None = None) -> None:
+    def __init__(
+        self, graph: Runnable, seed: int = 0, earlier: Design | None = None, *, is_exported: bool = False
+    ) -> None:
         self.netlist, self.order = ordered(graph)
-        self.seed, self.changes = seed, graph._changes
+        self.seed, self.changes, self.is_exported = seed, graph._changes, is_exported
         self.units: dict[str, Unit] = {}
         self._spare = {name: [unit] for name, unit in earlier.units.items()} if earlier else {}
         self._guesses: dict[Wire, list[WireType]] = {}  # the one in use, and then those still to try
@@ -179,7 +181,7 @@ class Design:
     def _set_up(self, instance: Instance) -> Unit:
         block, interface = instance.block, instance.block.interface()
         assert isinstance(block, Primitive)
-        context = Context(instance, self.netlist.fs, self.seed, lambda port: self._input_type(instance, port))
+        context = Context(instance, self)
         hop = self._hop_of(context, interface.direct)
         try:
             running = block._instantiate(context)
@@ -238,7 +240,7 @@ class Design:
     def _check_inputs(self, unit: Unit) -> None:
         instance, interface = unit.instance, unit.instance.block.interface()
         self._check_shapes(instance, unit.context, tuple(interface.inputs))
-        late = Context(instance, self.netlist.fs, self.seed, lambda port: self._input_type(instance, port))
+        late = Context(instance, self)
         unit.update_hop = self._hop_of(late, interface.delayed) or unit.context._update_hop
         if not interface.delayed:
             unit.update_hop = unit.hop

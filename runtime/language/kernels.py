@@ -30,6 +30,17 @@ def add_scaled(target: Array, scale: Any, source: Array) -> None:
     target += scale * source[: len(target)]
 
 
+def add_correlation(out: Array, taps: Array, x: Array) -> None:
+    """out[i] += Σ taps[k] x[i + k]: a filter over many samples at once, with its oldest tap first."""
+    if len(out) and len(taps):
+        out += np.convolve(x[: len(out) + len(taps) - 1], taps[::-1], "valid")
+
+
+def dots_into(out: Array, vectors: Array, rows: Array) -> None:
+    """out[...] = vectors @ rows.T, for one vector or a matrix of them, summed in their own precision."""
+    out[...] = vectors @ rows.T
+
+
 def copy_into(target: Array, source: Array) -> None:
     """target[:] = source."""
     target[:] = source

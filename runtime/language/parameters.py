@@ -82,8 +82,7 @@ def coerced(value: Any, hint: Any, name: str) -> Any:
     elif hint == Array:
         value = finite_array(value, name)
     elif hint is np.ndarray and marks:
-        finite_array(value, name)
-        value = np.asarray(value)
+        value = _finite(value, name)
     elif hint is bool:
         require(isinstance(value, numbers.Real | np.bool_), f"{name} must be true or false.")
         value = bool(value)
@@ -117,10 +116,15 @@ def _number(value: Any, kind: type, name: str) -> Any:
 
 def finite_array(value: Any, name: str) -> Array:
     """As floats, or as complex numbers if it has any."""
+    array = _finite(value, name)
+    return np.asarray(array, complex if array.dtype.kind == "c" else float)
+
+
+def _finite(value: Any, name: str) -> Array:
     try:
         array = np.asarray(value)
     except (ValueError, TypeError):  # rows of different lengths
         array = np.asarray(None)
     require(array.dtype.kind in "biufc", f"{name} must be an array of numbers.")
     require(np.isfinite(array).all(), f"{name} holds NaN or infinity.")
-    return np.asarray(array, complex if array.dtype.kind == "c" else float)
+    return array

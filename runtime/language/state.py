@@ -5,17 +5,16 @@ from __future__ import annotations
 import copy
 import dataclasses
 import itertools
-import math
 from collections.abc import Iterator
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from ..errors import GraphError, require
+from ..errors import GraphError, is_ours, require
+from .memory import aligned_copy
 from .parameters import own_hints
 from .ports import Array
 
-CACHE_LINE = 64
 SMALL_BYTES = 2**16  # a larger constant is shared, not copied
 UNSET = ...  # keeps its identity when a block class travels to a worker
 
@@ -114,8 +113,8 @@ class Stateful:
         for name in self._initial_state:
             is_set = np.asarray(values.get(name)).dtype.kind in "biufc"
             require(is_set, f"{type(self).__name__}.{name} needs a number or an array as its first value.")
-        for cls in type(self).__mro__:
-            for name, value in vars(cls).items():
+        for cls in type(self).__mro__[:-1]:  # only a user's class holds an array or a part itself
+            for name, value in () if is_ours(cls.__module__) else vars(cls).items():
                 if isinstance(value, np.ndarray | Part) and getattr(self, name) is value:
                     values[name] = value
         for name, value in values.items():
@@ -124,7 +123,7 @@ class Stateful:
                 value = np.asarray(value).item()
             if hint in (float, complex) and isinstance(value, int | float):
                 value = hint(value)
-            values[name] = _aligned(np.asarray(value)) if is_state and np.ndim(value) else _fixed(value, copies)
+            values[name] = aligned_copy(np.asarray(value)) if is_state and np.ndim(value) else _fixed(value, copies)
         values["_running"] = True
         return self
 
@@ -153,21 +152,9 @@ def _fixed(value: Any, copies: dict[int, Any]) -> Any:
         return type(value)(_fixed(item, copies) for item in value)
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         is_shared = value.nbytes > SMALL_BYTES and value.flags.c_contiguous and value.dtype.isnative
-        value = value.view() if is_shared else _aligned(value)
+        value = value.view() if is_shared else aligned_copy(value)
         value.flags.writeable = False
     return value
-
-
-def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Zeros that start on a cache line, so that no vector load or store straddles two."""
-    memory = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.__array_interface__["data"][0] % CACHE_LINE)
-
-
-def _aligned(array: Array) -> Array:
-    result = aligned(array.shape, array.dtype.newbyteorder("="))
-    result[...] = array
-    return result
 
 
 def parts_of(owner: Stateful) -> Iterator[tuple[str, Part]]:

@@ -7,9 +7,10 @@ import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import platformdirs
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from ..errors import AntiphaseError
 from .files import PathLike
@@ -36,20 +37,33 @@ class Cache:
             return None
         return found and Stored(found.description["value"], found.arrays)
 
+    def has(self, key: str | None) -> bool:
+        return bool(self.folder and key and (self.folder / key).is_dir())
+
     def put(self, key: str | None, stored: Stored) -> None:
         if self.folder and key:
             shutil.rmtree(self.folder / key, ignore_errors=True)
             with contextlib.suppress(AntiphaseError, OSError):
                 save_folder(self.folder / key, KIND, VERSION, Stored({"value": stored.description}, stored.arrays))
 
+    def is_being_made(self, key: str | None) -> bool:
+        """By another process, so that ``fetch`` would wait."""
+        try:
+            with self._lock(key, timeout=0):
+                return False
+        except OSError as error:
+            return isinstance(error, Timeout)
+
+    def _lock(self, key: str | None, timeout: float = -1) -> contextlib.AbstractContextManager[Any]:
+        return FileLock(self.folder / f"{key}.lock", timeout) if self.folder and key else contextlib.nullcontext()
+
     def fetch(self, key: str | None, make: Callable[[], Stored]) -> Stored:
         """The entry, made now if there is none. Other processes that want it wait, and do not make it again."""
         if found := self.get(key):
             return found
         with contextlib.ExitStack() as held:
-            if self.folder and key:
-                with contextlib.suppress(OSError):
-                    held.enter_context(FileLock(self.folder / f"{key}.lock"))
+            with contextlib.suppress(OSError):
+                held.enter_context(self._lock(key))
             if not (found := self.get(key)):
                 self.put(key, found := make())
             return found
