@@ -1,7 +1,9 @@
 import re
 from html.parser import HTMLParser
+from xml.etree import ElementTree
 
 import numpy as np
+import pygraphviz
 import pytest
 from figures import boxes, faults, marks, outlines, texts, wires
 from support import ROOT, TOY, S, loop_graph, noise, python
@@ -178,7 +180,18 @@ def test_names_stay_text(name, tmp_path):
     (tmp_path / name).write_bytes(b"not a sound")
     g = Graph(100)
     g.x = b.NoiseSource(tmp_path / name)
-    assert texts(draw(g, wire_labels={"x": name})).count(name) == 2
+    diagram = draw(g, wire_labels={"x": name})
+    assert texts(diagram).count(name) == 2
+    by_graphviz = ElementTree.fromstring(pygraphviz.AGraph(diagram.dot).draw(format="svg", prog="dot"))
+    assert [text.text for text in by_graphviz.iterfind(".//{*}text")] == [name] * 2
+
+
+def test_graphviz_reads_the_boxes_wires_and_frames_of_a_dot_file():
+    read = pygraphviz.AGraph(draw(GRAPH, opened=["y"]).dot)
+    (frame,) = read.subgraphs()
+    assert {node.attr["label"] for node in frame} == {"Ŝ(z)", r"W(z)\nLMS"}
+    (subtracted,) = (edge for edge in read.edges() if edge.attr["headlabel"] == MINUS)
+    assert subtracted[0].attr["label"] == "S(z)"
 
 
 class Page(HTMLParser):

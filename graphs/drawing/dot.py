@@ -2,36 +2,33 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-import graphviz
+from collections.abc import Iterator
 
 from .scheme import Kind, Scheme
 from .text import Text, spelled
 
 SHAPES = {Kind.CIRCLE: "circle", Kind.INPUT: "plain", Kind.OUTPUT: "plain"}
+ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "&": "&amp;"})
 
 
 def dot_source(scheme: Scheme) -> str:
-    dot, names = graphviz.Digraph(graph_attr={"rankdir": "LR"}), {node: f"n{i}" for i, node in enumerate(scheme.nodes)}
+    names = {node: f"n{number}" for number, node in enumerate(scheme.nodes)}
 
-    def fill(canvas: Any, frames: tuple[str, ...]) -> None:
+    def within(frames: tuple[str, ...]) -> Iterator[str]:
         inside = [node for node in scheme.nodes if node.frames[: len(frames)] == frames]
         for node in (node for node in inside if node.frames == frames):
-            label = r"\n".join(_escaped(text) for text in (node.title, node.rule) if text)
-            canvas.node(names[node], graphviz.nohtml(label), shape=SHAPES.get(node.kind, "box"))
+            yield f"{names[node]} [label={_quoted(node.title, node.rule)} shape={SHAPES.get(node.kind, 'box')}]"
         for name in dict.fromkeys(node.frames[len(frames)] for node in inside if node.frames != frames):
-            with canvas.subgraph(name=f"cluster_{list(scheme.frames).index(name)}") as inner:
-                inner.attr(label=_escaped(scheme.frames[name]))
-                fill(inner, (*frames, name))
+            yield f"subgraph cluster_{list(scheme.frames).index(name)} {{"
+            yield from (f"\t{line}" for line in (f"label={_quoted(scheme.frames[name])}", *within((*frames, name))))
+            yield "}"
 
-    fill(dot, ())
+    lines = ["rankdir=LR", *within(())]
     for link in scheme.links:
-        head = "empty" if link.adapts else "normal"
-        dot.edge(names[link.driver], names[link.reader], _escaped(link.net.label), headlabel=link.sign, arrowhead=head)
-    return dot.source
+        head = f'headlabel="{link.sign}" arrowhead={"empty" if link.adapts else "normal"}'
+        lines.append(f"{names[link.driver]} -> {names[link.reader]} [label={_quoted(link.net.label)} {head}]")
+    return "\n\t".join(["digraph {", *lines]) + "\n}\n"
 
 
-def _escaped(text: Text) -> str:
-    """Graphviz reads backslashes, entities and <...> in a label."""
-    return graphviz.escape(spelled(text).replace("&", "&amp;"))
+def _quoted(*lines: Text) -> str:
+    return '"' + r"\n".join(spelled(line).translate(ESCAPES) for line in lines if line) + '"'
