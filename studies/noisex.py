@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import hashlib
+import http.client
+import urllib.request
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import platformdirs
 
-from ..runtime import AntiphaseError
+from ..runtime import AntiphaseError, require
 from ..runtime.errors import suggestion
 from ..runtime.progress import progress_bar
-from ..runtime.storage.files import PathLike, staging
+from ..runtime.storage.files import PathLike, write_whole
 
 TERMS = (
     "NOISEX-92 was recorded by TNO (1990). No open licence is known for it, and its mirror offers it for research and "
@@ -36,6 +38,7 @@ BLOBS = {
     "white": "d63cb0fa6384193d32509c3e546f7e69f3d30878",
 }
 MIRROR = "https://raw.githubusercontent.com/speechdnn/Noises/ea0eae0c5f43435a43ddc5fe72510767e7b04186/NoiseX-92"
+TIMEOUT_SECONDS = 30
 TEN = ("babble", "buccaneer1", "factory1", "factory2", "leopard", "m109", "machinegun", "pink", "volvo", "white")
 
 
@@ -57,8 +60,6 @@ def fetch_noisex(
     announce: Callable[[str], None] = print,
 ) -> Path:
     """Download the set, or some of it, into ``data/noisex``. Each file is verified before it is put in place."""
-    import pooch
-
     folder, names = Path(data or data_folder()) / "noisex", list(names) or list(blobs)
     for name in sorted(set(names) - set(blobs)):
         raise AntiphaseError(f"NOISEX-92 has no noise '{name}'.{suggestion(name, blobs)}")
@@ -73,16 +74,20 @@ def fetch_noisex(
                     + ("." if same else ", but not the published file. It is left as it is.")
                 )
                 continue
-            with staging(folder) as scratch:
-                try:
-                    pooch.HTTPDownloader(timeout=30)(address, str(scratch / path.name), None)
-                except OSError as error:
-                    raise AntiphaseError(
-                        f"{address} could not be downloaded ({type(error).__name__}). Try --mirror, or use your own "
-                        "copy with --data."
-                    ) from None
-                if blob_id((scratch / path.name).read_bytes()) != blobs[name]:
-                    raise AntiphaseError(f"{address} is not the published file: its checksum differs. It was not kept.")
+            write_whole(path, _verified(address, blobs[name]))
             announce(f"{path.name}: downloaded and verified ({done} of {len(names)}).")
             report(done)
     return folder
+
+
+def _verified(address: str, blob: str) -> bytes:
+    try:
+        with urllib.request.urlopen(address, timeout=TIMEOUT_SECONDS) as response:
+            content = response.read()
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise AntiphaseError(
+            f"{address} could not be downloaded ({getattr(error, 'reason', error)}). Try --mirror, or use your own "
+            "copy with --data."
+        ) from None
+    require(blob_id(content) == blob, f"{address} is not the published file: its checksum differs. It was not kept.")
+    return content

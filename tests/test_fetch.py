@@ -44,3 +44,8 @@ def test_a_bad_download_is_not_kept(name, reason, fetch, tmp_path):
     with pytest.raises(AntiphaseError, match=reason):
         fetch([name])
     assert not list(tmp_path.glob("data/**/*.wav"))
+
+
+def test_a_mirror_that_is_no_address_is_explained(fetch):
+    with pytest.raises(AntiphaseError, match="could not be downloaded .*unknown url type"):
+        fetch(["babble"], mirror="recordings")
