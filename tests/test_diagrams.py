@@ -58,6 +58,16 @@ def test_vectors_and_frames_look_different_and_show_their_size_and_rate():
     assert {(w.is_thick, w.is_dashed) for w in wires(draw(g))} == {(False, False), (True, False), (True, True)}
 
 
+def test_the_only_channel_of_a_matrix_of_paths_is_taken_with_no_box():
+    plant = b.Plant(np.ones((1, 2, 4)), S, 4000, reference=np.ones((1, 2, 2)))
+    g = system("fxnlms", b.WhiteNoise(0.1, 2), plant)
+    assert set(boxes(draw(g))) == {"x", "d/v", "y/x/v", "y", "e/anti", "e"}
+    assert {"Room", "R(z)", "d(n)"} <= set(texts(draw(g, box_labels={"d": "Room"})))
+    assert not faults(draw(g))
+    g.first = b.TapLine(2)(g.e)[0]
+    assert "first" in boxes(draw(g))
+
+
 def test_inputs_are_named_and_those_that_steer_have_hollow_arrows():
     g = Graph(4000)
     g.out = b.Guard(S)(b.WhiteNoise(), b.PinkNoise())

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from ...blocks import ErrorMic, Stack
 from ...runtime import GraphError, require
 from ...runtime.errors import suggestion
-from ...runtime.language.arithmetic import Constant, Gain, Product
+from ...runtime.language.arithmetic import Constant, Gain, Product, Select
 from ...runtime.language.netlist import PROBE, Instance, Netlist, Wire
 from ...runtime.language.ports import SINGLE_OUTPUT, WireType
 from .formulas import merge_formulas
@@ -73,6 +73,7 @@ class _Reader:
         for instance, node in self.nodes.items():
             self.add_links(instance, node)
         self.add_outputs()
+        self.drop_unwrapping()
         self.label_wires()
         set_titles(self.scheme, self.netlist)
         labelled = {name: self.node_called(name) for name in self.view.box_labels}
@@ -171,6 +172,21 @@ class _Reader:
             node.title = symbol(name if len(self.around[-1].outputs) > 1 else "y", "(k)" if net.is_slow else "(n)")
         self.scheme.nodes.append(node)
         self.scheme.links.append(Link(net, node, ""))
+
+    def drop_unwrapping(self) -> None:
+        """Taking the only element of a vector with no name needs no box: the box before it gives a sample."""
+        for instance, node in self.nodes.items():
+            if not isinstance(instance.block, Select) or node.gives_error:
+                continue
+            (given,), (taken,) = instance.inputs.values(), instance.outputs.values()
+            shapes = [found.shape for wire in (given, taken) if (found := self.view.types.get(wire))]
+            vector = self.nets[given]
+            is_private = not vector.name and len(self.scheme.readers(vector)) == 1
+            if shapes == [(1,), ()] and is_private and vector.driver.kind is Kind.BOX:
+                sample = self.nets[given] = self.net(taken)
+                sample.driver, sample.port, self.nodes[instance] = vector.driver, vector.port, vector.driver
+                self.scheme.nets.remove(vector)
+                self.scheme.remove(node)
 
     def label_wires(self) -> None:
         """Two wires of one name are told apart by the wirings that they lie in, or else by a number."""
