@@ -9,6 +9,7 @@ from .. import blocks
 from ..runtime import Block, Element
 from ..runtime.language.manual import entry
 from ..runtime.language.ports import SINGLE_OUTPUT, Port
+from .papers import duct, rooms
 
 FAMILIES = {
     "sources": "Sources",
@@ -19,6 +20,7 @@ FAMILIES = {
     "analyzers": "Analyzers",
     "learned": "Learned blocks",
 }
+TITLES = {"the duct paper": duct.TITLE, "the room paper": rooms.TITLE}  # by what the docstrings call them
 INTRODUCTION = """# Block reference
 
 Every block here is in `antiphase.blocks`, which the examples import as `b`. `make docs` builds this page from the
@@ -41,7 +43,21 @@ def catalogue() -> dict[str, list[type[Element]]]:
 
 
 def _markdown(text: str) -> str:
-    return text.replace("``", "`").replace("*", r"\*").replace("<", r"\<")
+    """Within code, a backslash would show."""
+    pieces = text.split("``")
+    pieces[::2] = (re.sub("[*<]", r"\\\g<0>", prose) for prose in pieces[::2])
+    return "`".join(pieces)
+
+
+def _citations(source: str, text: str) -> list[str]:
+    """The source, and the title of any paper that an entry calls by its short name."""
+    found, words = [], " ".join(text.lower().split())
+    for name, title in TITLES.items():
+        if name in source:
+            source = source.replace(name, f'"{title}" ({name})')
+        elif name in words:
+            found.append(f'{name.capitalize()} is "{title}".')
+    return [f"Source: {source}", *found] if source else found
 
 
 def _ports(ports: dict[str, Port], typed: bool) -> str:
@@ -61,7 +77,7 @@ def _entry(cls: type[Element]) -> str:
         items.append(f"- `{shown}`: {_markdown(described.parameters[name])}")
     paragraphs = [f"### {cls.__name__}", *map(_markdown, [described.equation, *described.details]), "\n".join(items)]
     paragraphs.append("\n".join(f"    {line}" for line in described.usage.splitlines()))
-    return "\n\n".join([*paragraphs, *[f"Source: {described.source}"] * bool(described.source)]) + "\n"
+    return "\n\n".join([*paragraphs, *_citations(described.source, " ".join(paragraphs))]) + "\n"
 
 
 def reference() -> str:

@@ -48,6 +48,15 @@ def test_the_block_reference_is_current():
     assert (ROOT / "docs" / "blocks.md").read_text("utf-8") == reference(), "run: make docs"
 
 
+def test_each_entry_of_the_reference_has_the_title_of_any_paper_that_it_names():
+    entries = [" ".join(entry.split()) for entry in reference().split("\n### ")]
+    for paper in ("duct", "room"):
+        title = re.search('"(.*?)"', (ROOT / "docs" / f"{paper}-paper.md").read_text("utf-8"), re.DOTALL)[1]
+        naming = [entry for entry in entries if f"{paper} paper" in entry]
+        assert naming and all(" ".join(title.split()) in entry for entry in naming)
+    assert "`gain * x`" in reference()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.DOTALL)
