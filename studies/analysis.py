@@ -14,7 +14,7 @@ from ..blocks.design.responses import effective_length, filtered, power_of_two
 from ..graphs import Graph
 from ..graphs.cuts import FED, NEGLIGIBLE, Opened
 from ..runtime import AntiphaseError, Array, require
-from ..runtime.display import Picture
+from ..runtime.display import WIDTH_INCHES, Picture
 from ..runtime.language.flatten import flatten
 from ..runtime.language.order import dependencies
 from .plots import add_legend, draw_by_frequency, new_axes
@@ -99,7 +99,7 @@ class Loop(Response):
 
 
 def _bode(frequencies: Array, responses: dict[str, Array]) -> Figure:
-    figure = Picture((7.0, 4.6), layout="constrained")
+    figure = Picture((WIDTH_INCHES, 4.6), layout="constrained")
     gain, phase = figure.subplots(2, sharex=True)
     rows = {
         f"{name} {index}".removesuffix(" ()"): values[index]

@@ -13,28 +13,22 @@ from matplotlib.figure import Figure
 
 from ..blocks.design.weighting import HALF_BAND
 from ..runtime import Array, require
-from ..runtime.display import Picture, literal
+from ..runtime.display import WIDTH_INCHES, Picture, literal
 from .result import Result, sound_runs
 
 FORMATS = ("svg", "pdf", "png")
-COLOURS = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#6a3d9a",
-)  # apart for colour-blind readers too
+# Colour-blind readers can tell these apart too.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a")
 LINES = ("-", "--", ":")
 BAND_PERCENTILES = (10, 90)
 LOWEST_HZ = 10.0
-SPECTROGRAM_RANGE_DB = 80.0
+SPECTRUM_RANGE_DB, SPECTROGRAM_RANGE_DB = 130.0, 80.0
+HEADROOM_DB, LOUDEST_ANR_DB = 3.0, 25.0
 UNCONTROLLED = "#888888"
 
 
 def new_axes(x: str, y: str) -> tuple[Figure, Any]:
-    figure = Picture((7.0, 3.2), layout="constrained")
+    figure = Picture((WIDTH_INCHES, 3.2), layout="constrained")
     axes = figure.subplots()
     axes.set(xlabel=literal(x), ylabel=literal(y))
     axes.set_prop_cycle(color=COLOURS * len(LINES), linestyle=[line for line in LINES for _ in COLOURS])
@@ -48,23 +42,32 @@ def add_legend(figure: Figure) -> Figure:
     return figure
 
 
+def _cut_off_nulls(axes: Any) -> None:
+    bottom, top = axes.get_ylim()
+    axes.set_ylim(bottom=max(bottom, top - SPECTRUM_RANGE_DB))
+
+
 def _grouped(results: Mapping[str, Result | list[Result]]) -> dict[str, list[Result]]:
     """Each system's runs under its label, which counts those that failed. They are left out, unless all did."""
     groups = {}
     for name, given in results.items():
         runs = given if isinstance(given, list) else [given]
         sound = sound_runs(runs)
-        failed = f" ({len(runs) - len(sound)} of {len(runs)} failed)" * (len(sound) < len(runs))
+        failed = f"\n({len(runs) - len(sound)} of {len(runs)} failed)" * (len(sound) < len(runs))
         label = literal(name) + (failed if len(runs) > 1 else " (diverged)" * bool(runs[0].diverged))
         groups[label] = sound or [run for run in runs if not run.diverged] or runs[:1]
     return groups
 
 
-def draw_mean(axes: Any, across: Array, curves: Any, label: str | None) -> None:
-    (line,) = axes.plot(across, np.mean(curves, axis=0), label=label, linewidth=1.1)
-    if len(curves) > 1:
-        band = np.percentile(curves, BAND_PERCENTILES, axis=0)
-        axes.fill_between(across, *band, color=line.get_color(), alpha=0.2, linewidth=0)
+def _draw_mean(axes: Any, across: Array, curves: Any, label: str | None) -> Array:
+    """Returns the upper edge of what it draws."""
+    mean = np.mean(curves, axis=0)
+    (line,) = axes.plot(across, mean, label=label, linewidth=1.1)
+    if len(curves) == 1:
+        return mean
+    low, high = np.percentile(curves, BAND_PERCENTILES, axis=0)
+    axes.fill_between(across, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    return np.maximum(mean, high)
 
 
 def _say_how_averaged(axes: Any, groups: Mapping[str, list[Result]]) -> None:
@@ -76,19 +79,20 @@ def _say_how_averaged(axes: Any, groups: Mapping[str, list[Result]]) -> None:
 def plot_anr(results: Mapping[str, Result | list[Result]]) -> Figure:
     """Noise reduction over time, with a Wiener figure for each filter length. A list gives a mean and a band."""
     figure, axes = new_axes("Time (s)", "ANR (dB)")
-    groups, bounds = _grouped(results), {}
+    groups, bounds, loudest = _grouped(results), {}, 0.0
     for label, runs in groups.items():
-        draw_mean(axes, runs[0].times, [run.anr_db for run in runs], label)
+        edge = _draw_mean(axes, runs[0].times, [run.anr_db for run in runs], label)
+        # The first samples of d are nearly silent, so a curve may start with a spike that means nothing.
+        loudest = edge[len(edge) // 200 :].max(initial=loudest)
         if figures := [run.wiener_db for run in runs if run.wiener_db is not None]:
             bounds[runs[0].taps] = np.mean(figures)
     for index, (taps, bound) in enumerate(sorted(bounds.items())):
         axes.axhline(
             bound, color="black", linestyle=(0, (6, 2, *[1, 2] * index)), linewidth=0.9, label=f"Wiener, {taps} taps"
         )
-    # The first samples of d are nearly silent, so a curve may start with a spike that means nothing.
-    loudest = max(run.anr_db[len(run.anr_db) // 200 :].max(initial=0) for runs in groups.values() for run in runs)
-    axes.set_ylim(top=min(loudest + 3, 25))
+    axes.set_ylim(top=min(loudest + HEADROOM_DB, LOUDEST_ANR_DB))
     axes.margins(x=0)
+    axes.set_xlim(left=0)
     _say_how_averaged(axes, groups)
     return add_legend(figure)
 
@@ -101,8 +105,8 @@ def plot_spectra(results: Mapping[str, Result | list[Result]]) -> Figure:
         before = np.mean([run.before_db for run in runs], axis=0)
         axes.plot(runs[0].frequencies, before, color=UNCONTROLLED, linestyle="-", label="no control", linewidth=1.1)
     for label, runs in groups.items():  # one that diverged draws nothing, and keeps its colour
-        draw_mean(axes, runs[0].frequencies, [run.after_db for run in runs], None if runs[0].diverged else label)
-    axes.set_ylim(bottom=max(axes.get_ylim()[0], axes.get_ylim()[1] - 130))
+        _draw_mean(axes, runs[0].frequencies, [run.after_db for run in runs], None if runs[0].diverged else label)
+    _cut_off_nulls(axes)
     axes.margins(x=0)
     _say_how_averaged(axes, groups)
     return add_legend(figure)
@@ -116,7 +120,10 @@ def plot_spectrogram(signals: Mapping[str, Array], fs: float, segment: int = 256
     )
     powers = (transform.spectrogram(np.reshape(s, (len(s), -1)).T).mean(axis=0) for s in signals.values())
     levels = [10 * np.log10(power + 1e-300) for power in powers]
-    figure, top = Picture((7.0, 0.8 + 1.7 * len(levels)), layout="constrained"), max(level.max() for level in levels)
+    figure, top = (
+        Picture((WIDTH_INCHES, 0.8 + 1.7 * len(levels)), layout="constrained"),
+        max(level.max() for level in levels),
+    )
     panels = figure.subplots(len(levels), sharex=True, squeeze=False)[:, 0]
     for axes, (name, signal), level in zip(panels, signals.items(), levels, strict=True):
         scale = {"vmin": top - SPECTROGRAM_RANGE_DB, "vmax": top, "cmap": "magma"}
@@ -152,7 +159,7 @@ def draw_by_frequency(axes: Any, frequencies: Array, groups: Mapping[str, Any]) 
         (line,) = axes.semilogx(frequencies[shown], curves.mean(axis=0), label=label or None, linewidth=1.4)
         if len(curves) > 1:
             axes.plot(frequencies[shown], curves.T, color=line.get_color(), linestyle="-", linewidth=0.4, alpha=0.4)
-    axes.set_ylim(bottom=max(axes.get_ylim()[0], axes.get_ylim()[1] - 130))
+    _cut_off_nulls(axes)
     axes.margins(x=0)
 
 
@@ -164,13 +171,13 @@ def plot_bands(result: Result, calibration: float | None = None) -> Figure:
     for levels, label, colour in ((before, "no control", UNCONTROLLED), (after, "with control", COLOURS[0])):
         axes.stairs(levels + (calibration or 0), edges, baseline=None, label=label, color=colour, linewidth=1.4)
     axes.set_xscale("log")
-    axes.set_ylim(bottom=max(axes.get_ylim()[0], axes.get_ylim()[1] - 130))
+    _cut_off_nulls(axes)
     return add_legend(figure)
 
 
 def plot_maps(model: Any, before: Array, after: Array) -> Figure:
     """A WaveModel's sound levels without control and with it, with the walls and the transducers."""
-    figure, room = Picture((7.0, 2.7), layout="constrained"), model.room
+    figure, room = Picture((WIDTH_INCHES, 2.7), layout="constrained"), model.room
     x, y, _ = model.axes()
     panels = figure.subplots(1, 2, sharey=True)
     for axes, levels, title in zip(panels, (before, after), ("No control", "With control"), strict=True):

@@ -9,7 +9,7 @@ from support import TOY, P, S, db, fir, loop_graph, noise, rows_of_taps
 from antiphase import blocks as b
 from antiphase.graphs import Graph, feedforward, system
 from antiphase.runtime import Array, Wiring, simulate
-from antiphase.studies import anr_db, compare, diagnose, evaluate, nmse_db, spectrum_db
+from antiphase.studies import Result, anr_db, compare, diagnose, evaluate, nmse_db, plot_anr, spectrum_db
 from antiphase.studies.scores import settling_time
 
 X = noise(120_000)
@@ -142,7 +142,13 @@ def test_a_comparison_keeps_a_classs_own_taps_averages_all_seeds_and_counts_fail
     assert lucky["worst_db"] == pytest.approx(db(8, 1), abs=0.1)
     line = found.plot().axes[0].lines[1]
     assert_allclose(line.get_ydata(), np.mean([run.anr_db for run in sound], axis=0))
-    assert line.get_label() == f"lucky ({20 - len(sound)} of 20 failed)"
+    assert line.get_label() == f"lucky\n({20 - len(sound)} of 20 failed)"
+
+
+def test_one_run_outside_the_band_does_not_stretch_the_plot():
+    times = np.arange(1, 11)
+    runs = [Result(1, 10, 1, -9.0, times=times, anr_db=np.full(10, level)) for level in [-9.0] * 19 + [20.0]]
+    assert plot_anr({"steady": runs}).axes[0].get_ylim()[1] == 3
 
 
 def test_a_slow_runaway_counts_as_divergence():
