@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -16,10 +17,11 @@ from numpy.typing import NDArray
 PLAYER_RATE = 16000  # browsers refuse some low rates
 PLAYER_PEAK = 0.9
 WIDTH_INCHES, PANEL_INCHES = 7.0, 1.4
+ON_ONE_SCALE = ("d", "e")  # on a scale of its own, a quiet error would look as loud as the noise
 
 
 class Picture(Figure):
-    """A matplotlib figure."""
+    """A matplotlib figure that a notebook shows, though pyplot does not know of it."""
 
     def _repr_png_(self) -> bytes:
         buffer = io.BytesIO()
@@ -41,7 +43,11 @@ def plot_signals(signals: Mapping[str, tuple[NDArray, NDArray]]) -> Picture:
         axes.plot(times, abs(columns) if is_complex else columns, linewidth=0.7)
         axes.set_ylabel(literal(f"|{name}|" if is_complex else name))
         axes.margins(x=0)
+    for first, second in itertools.pairwise(a for a, name in zip(panels, signals, strict=True) if name in ON_ONE_SCALE):
+        second.sharey(first)
+        first.autoscale(axis="y")
     panels[-1].set_xlabel("Time (s)")
+    figure.align_ylabels()
     return figure
 
 

@@ -35,7 +35,7 @@ def test_results_show_a_table_or_a_plot(shell):
     np.testing.assert_array_equal(run.plot("e").axes[0].lines[0].get_ydata(), run["e"])
 
 
-def test_d_and_e_play_at_one_gain():
+def test_d_and_e_play_at_one_gain_and_are_plotted_on_one_scale():
     g = Graph(4000)
     g.d = b.Tone(200)
     g.e = 0.1 * g.d
@@ -43,6 +43,15 @@ def test_d_and_e_play_at_one_gain():
     (d, rate), (e, _) = (soundfile.read(io.BytesIO(run.audio(name).wav)) for name in "de")
     assert (len(d) / rate, db(e, d)) == pytest.approx((1, -20), abs=0.01)
     assert run.audio()._repr_html_().startswith("<audio")
+    for names in ("de", "ed"):
+        first, second = (axes.get_ylim() for axes in run.plot(*names).axes)
+        assert first == second and first[1] > run["d"].max()
+
+
+def test_each_path_of_a_plant_has_its_own_panel_and_its_gain():
+    *in_time, by_frequency = b.Plant([0, 0, 0.1], [0, 10.0], 4000).plot().axes
+    assert [axes.lines[0].get_ydata().tolist() for axes in in_time] == [[0, 0, 0.1], [0, 10]]
+    assert [line.get_ydata().mean() for line in by_frequency.lines] == pytest.approx([-20, 20])
 
 
 def test_a_later_cell_may_define_a_signal_anew_but_one_cell_may_not_do_so_twice(shell):
