@@ -22,6 +22,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6
 LINES = ("-", "--", ":")
 BAND_PERCENTILES = (10, 90)
 LOWEST_HZ = 10.0
+LOGARITHMIC_SPAN = 16  # points that span this factor get a logarithmic axis
 SPECTRUM_RANGE_DB, SPECTROGRAM_RANGE_DB = 130.0, 80.0
 HEADROOM_DB, LOUDEST_ANR_DB = 3.0, 25.0
 UNCONTROLLED = "#888888"
@@ -136,11 +137,12 @@ def plot_spectrogram(signals: Mapping[str, Array], fs: float, segment: int = 256
 
 def plot_lines(lines: Mapping[str, tuple[Any, Any]], x: str, y: str, *, marker: str = "o") -> Figure:
     figure, axes = new_axes(x, y)
-    for name, (across, up) in lines.items():
-        across = [literal(value) if isinstance(value, str) else value for value in across]
-        axes.plot(across, np.array(up, float), label=literal(name), marker=marker, markersize=4, linewidth=1.1)
     places = np.concatenate([np.asarray(across) for across, _ in lines.values()])
-    if places.dtype.kind in "if" and places.min() > 0 and places.max() >= 16 * places.min() and marker:
+    are_numbers = places.dtype.kind in "iuf"
+    for name, (across, up) in lines.items():
+        across = across if are_numbers else list(map(literal, across))
+        axes.plot(across, np.array(up, float), label=literal(name), marker=marker, markersize=4, linewidth=1.1)
+    if marker and are_numbers and 0 < LOGARITHMIC_SPAN * places.min() <= places.max():
         axes.set_xscale("log")
     return add_legend(figure)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import html
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,15 +31,16 @@ SHOWN_ROWS = 60
 class Tabular:
     """Shows its rows, as text or in a notebook."""
 
-    def _shown(self) -> Rows:
-        rows = self.rows  # type: ignore[attr-defined]
-        return (rows() if callable(rows) else rows)[:SHOWN_ROWS]
+    def _shown(self, written: Callable[[Rows], str]) -> str:
+        rows = self.rows() if callable(self.rows) else self.rows  # type: ignore[attr-defined]
+        rest = f"These are the first {SHOWN_ROWS} of {len(rows)} rows." if len(rows) > SHOWN_ROWS else ""
+        return written(rows[:SHOWN_ROWS]) + rest
 
     def __repr__(self) -> str:
-        return to_text(self._shown())
+        return self._shown(to_text)
 
     def _repr_html_(self) -> str:
-        return to_html(self._shown())
+        return self._shown(to_html)
 
 
 def write_csv(path: Path, rows: Rows) -> None:
@@ -62,8 +63,8 @@ def cell(value: Any) -> str:
 
 def _lines(rows: Rows, columns: Sequence[str] | None) -> list[list[Any]]:
     """The titles, and then the values. Chosen columns get the titles that a paper would give them."""
-    for name in set(columns or ()) - rows[0].keys():
-        require(False, f"the table has no column '{name}'. It has: {', '.join(rows[0])}.")
+    for name in columns or ():
+        require(name in rows[0], f"the table has no column '{name}'. It has: {', '.join(rows[0])}.")
     titles = [TITLES.get(name, name) for name in columns] if columns else list(rows[0])
     return [titles, *([row[name] for name in columns or row] for row in rows)]
 

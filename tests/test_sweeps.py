@@ -10,7 +10,7 @@ from support import TOY, S, loop_graph, noise
 from antiphase import blocks as b
 from antiphase.graphs import feedforward
 from antiphase.runtime import GraphError
-from antiphase.studies import evaluate, sweep, sweeping
+from antiphase.studies import Sweep, evaluate, sweep, sweeping
 
 X = noise(3000)
 STEPS = {"step": [0.01, 0.1, 50.0]}
@@ -130,3 +130,15 @@ def test_a_cluster_with_no_workers_says_so(monkeypatch):
         pytest.raises(GraphError, match="has had no workers"),
     ):
         sweep("fxnlms", X, STEPS, TOY, scheduler=cluster.scheduler_address)
+
+
+def test_a_value_that_is_no_number_keeps_its_point_in_the_plot():
+    table = sweep("fxnlms", X, {"step": [None, 0.1]}, TOY, workers=1)
+    axes = table.plot().axes[0]
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["None", "0.1"]
+    assert axes.lines[0].get_xydata().tolist() == [[place, row["nmse_db"]] for place, row in enumerate(table.rows)]
+
+
+def test_a_table_that_is_shown_in_part_says_so():
+    table = Sweep([], [{"seed": seed} for seed in range(70)])
+    assert all(shown.endswith("the first 60 of 70 rows.") for shown in (repr(table), table._repr_html_()))
