@@ -6,7 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from .options import InterferenceOptions, NoiseOptions, PlantOptions, option, settings, with_groups
+from .options import InterferenceOptions, NoiseOptions, PlantOptions, one_each, option, settings, with_groups
+
+SHOWN_RUNS = 40
 
 app = typer.Typer(
     help="Simulate active noise control as block diagrams.",
@@ -73,17 +75,10 @@ def run(
     from .. import studies
     from ..runtime import require
 
-    options: dict[str, Any] = {
-        "trained": model,
-        "other_plant": other_plant,
-        "taps": taps,
-        "seconds": seconds,
-        "seed": seed,
-        "calibration": calibration,
-    }
     require(not Path(noise).is_dir(), f"{noise} is a folder. To run on many recordings, use compare or sweep.")
     (source,), built = recording.sources([noise]), plant.build(recording)
-    result = studies.run(source, out, system, built, **options, **heard.sounds(recording))
+    options = {"trained": model, "other_plant": other_plant, "taps": taps, **heard.sounds(recording)}
+    result = studies.run(source, out, system, built, seconds=seconds, seed=seed, calibration=calibration, **options)
     require(not result.diverged, f"{result.diverged} What came before is in {out}.")
     print(f"{system}: {result}", f"Open {out / 'report.html'}", sep="\n")
 
@@ -111,9 +106,7 @@ def train(
     from ..studies.single_run import describe_noise
 
     require(not out.is_file(), f"{out} is a file, and a folder is needed.")
-    options: dict[str, Any] = {name: values[-1] for name, values in settings(chosen).items()} | (
-        {"device": device} if device else {}
-    )
+    options = one_each(chosen) | ({"device": device} if device else {})
     sources, built = recording.sources(noises), plant.build(recording)
     for note in [*built.notes, *(note for source in sources for note in describe_noise(source, [], built))]:
         print(note)
@@ -148,16 +141,9 @@ def compare(
         for entry in system
         for name in ([entry] if Path(entry.rpartition(":")[0]).is_file() else entry.split(","))
     ]
-    options: dict[str, Any] = {
-        "models": model or (),
-        "other_plant": other_plant,
-        "taps": taps,
-        "seconds": seconds,
-        "seeds": range(seeds),
-    }
-    comparison = studies.compare(
-        names, recording.sources(noises), plant.build_set(recording), **options, **heard.sounds(recording)
-    )
+    sources, plants = recording.sources(noises), plant.build_set(recording)
+    options = {"models": model or (), "other_plant": other_plant, "taps": taps, **heard.sounds(recording)}
+    comparison = studies.compare(names, sources, plants, seconds=seconds, seeds=range(seeds), **options)
     comparison.save(out, figures and figures.value)
     _show(comparison.rows())
     print(f"Open {out / 'report.html'}")
@@ -188,24 +174,11 @@ def sweep(
     """Run one system over parameters, noises and seeds. Run it again to resume."""
     from .. import studies
 
-    options: dict[str, Any] = {
-        "trained": model,
-        "other_plant": other_plant,
-        "taps": taps,
-        "seconds": seconds,
-        "seeds": range(seeds),
-    }
-    where: dict[str, Any] = {"out": out, "figures": figures.value, "workers": workers, "scheduler": scheduler}
-    table = studies.sweep(
-        system,
-        recording.sources(noises),
-        settings(vary),
-        plant.build(recording),
-        **options,
-        **heard.sounds(recording),
-        **where,
-    )
-    _show([row | {"diverged": "yes" * bool(row["diverged"])} for row in table.rows[:40]])
+    sources, grid, built = recording.sources(noises), settings(vary), plant.build(recording)
+    options = {"trained": model, "other_plant": other_plant, "taps": taps, **heard.sounds(recording)}
+    options |= {"out": out, "figures": figures.value, "workers": workers, "scheduler": scheduler}
+    table = studies.sweep(system, sources, grid, built, seconds=seconds, seeds=range(seeds), **options)
+    _show([row | {"diverged": "yes" * bool(row["diverged"])} for row in table.rows[:SHOWN_RUNS]])
     print(f"{len(table.rows)} runs are in {out / 'sweep.csv'}")
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from .commands import Model, OtherPlant, Out, Taps, app
-from .options import PlantOptions, option, settings, with_groups
+from .options import PlantOptions, one_each, option, with_groups
 
 
 class Topology(StrEnum):
@@ -99,7 +99,7 @@ def export(
     from ..runtime import require
 
     require(not (name and plant.plant), "name the plant once.")
-    plant.plant, changes = name or plant.plant, {key: values[-1] for key, values in settings(chosen).items()}
+    plant.plant, changes = name or plant.plant, one_each(chosen)
     if is_design(system) and plant == PlantOptions():
         controller, fs = load_design(system)
         found = graphs.export(controller.but(**changes), out, fs, precision.value, prefix=prefix)

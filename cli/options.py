@@ -69,10 +69,8 @@ class PlantOptions:
         from ..graphs.systems.inputs import as_plant
         from ..runtime import require
 
-        is_paired, files = (
-            recording and recording.disturbance,
-            {"model": self.secondary_model, "feedback": self.feedback},
-        )
+        is_paired = recording and recording.disturbance
+        files = {"model": self.secondary_model, "feedback": self.feedback}
         require(not (is_paired and self.primary), "give --primary or --disturbance, not both.")
         if not (self.primary or self.secondary):
             plant = as_plant(self.plant or "duct")
@@ -164,6 +162,15 @@ def settings(pairs: list[str] | None) -> dict[str, list[Any]]:
             raise typer.BadParameter(f"expected each name once, as NAME=VALUE, not {pair!r}.")
         found[name] = [_value(text.strip()) for text in values.split(",")]
     return found
+
+
+def one_each(pairs: list[str] | None) -> dict[str, Any]:
+    from ..runtime import require
+
+    found = settings(pairs)
+    for name, values in found.items():
+        require(len(values) == 1, f"--set takes one value for {name}. Write a decimal with a point, as 0.5.")
+    return {name: value for name, (value,) in found.items()}
 
 
 def _value(text: str) -> Any:

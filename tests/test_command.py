@@ -184,6 +184,7 @@ def test_sweep_draw_and_list(antiphase, tmp_path):
         ("train fan.wav --system cnn-gru --set stpes=3", "Did you mean 'steps'"),
         ("train fan.wav --system cnn-gru --set steps=many", "steps"),
         ("train fan.wav --system cnn-gru --device abacus", "abacus"),
+        ("export fxnlms --set step=0,01", "one value for step"),
         ("sweep fan.wav --system fxnlms --vary stpe=1", "Did you mean 'step'"),
         ("reproduce duct --data .", "fetch noisex"),
     ],
