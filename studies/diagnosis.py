@@ -13,7 +13,7 @@ from ..blocks.design.wiener import WienerFit, filtered_references
 from ..runtime import Array, require
 from .coherence import CoherenceLimit, coherence_limit
 
-SAMPLES_A_WEIGHT = 8
+SAMPLES_A_WEIGHT, MOST_TAPS, LISTED_BANDS = 8, 2**14, 6
 FACTORS = (1 / 8, 1 / 4, 1 / 2, 1, 2, 4)
 AUDIBLE = 1e-4  # of the secondary path's peak power; a phase error below it does no harm
 
@@ -38,8 +38,8 @@ class Diagnosis:
         figures = ", ".join(f"{taps}: {figure:.1f} dB" for taps, figure in self.wiener_db.items())
         phase = "The model's phase is within 90 degrees of the secondary path's wherever that carries sound."
         if self.wrong_phase:
-            bands = ", ".join(f"{low:.0f}-{high:.0f} Hz" for low, high in self.wrong_phase[:6])
-            more = f" and {len(self.wrong_phase) - 6} more bands" if len(self.wrong_phase) > 6 else ""
+            bands = ", ".join(f"{low:.0f}-{high:.0f} Hz" for low, high in self.wrong_phase[:LISTED_BANDS])
+            more = f" and {rest} more bands" if (rest := len(self.wrong_phase) - LISTED_BANDS) > 0 else ""
             phase = f"The model's phase is off by more than 90 degrees at {bands}{more}. FxLMS diverges on noise there."
         if not self.coherence:
             return [lead, f"Wiener figure by taps, from the noise's spectrum: {figures}.", phase]
@@ -52,7 +52,7 @@ def diagnose(plant: b.Plant, noise: Array | b.Pair | None = None, taps: int | No
         source, plant = noise.on(plant)
         noise = source.load(plant.fs)
     references, speakers, _ = plant.channels
-    longest = LARGEST_MULTICHANNEL // 4 // (speakers * references) if plant.is_multichannel else 2**14
+    longest = LARGEST_MULTICHANNEL // 4 // (speakers * references) if plant.is_multichannel else MOST_TAPS
     sizes = sorted({min(max(int((taps or plant.taps) * factor), 1), longest) for factor in FACTORS})
     is_noisy = plant.reference_noise or plant.sensor_noise or plant.snr_db < np.inf
     if plant.primary is None or plant.reference is not None or is_noisy:
@@ -71,10 +71,8 @@ def _from_microphones(plant: b.Plant, noise: Array | None, sizes: list[int]) -> 
     x, d = (signal.reshape(len(noise), -1) for signal in (heard.x, heard.e))
     limit, filtered, figures = coherence_limit(x, d, plant.fs, sizes[-1]), filtered_references(plant.secondary, x), {}
     for size in (size for size in sizes if size == sizes[0] or SAMPLES_A_WEIGHT * size * filtered.shape[1] <= d.size):
-        start, fit = (
-            min(size + plant.secondary.shape[-1], len(d) // 2),
-            WienerFit(len(filtered), filtered.shape[1], size),
-        )
+        start = min(size + plant.secondary.shape[-1], len(d) // 2)
+        fit = WienerFit(len(filtered), filtered.shape[1], size)
         fit.skip(filtered[..., :start])
         fit.add(filtered[..., start:], d.T[:, start:])
         by_chance = min(fit.cross.size / d[start:].size, 0.99)

@@ -90,16 +90,12 @@ def export(
     whole = Controller(design, ports, outputs, NAME, prefix)
     title, layout = f"{controller.caption()} at {fs:g} Hz, in {precision}.", Layout(whole.module)
     files, counting = (Files(whole, layout, precision, title, counting=flag) for flag in (False, True))
-    samples = min(map(len, given.values()), default=max(FRAMES * max(whole.clocks, default=0), FEWEST_SAMPLES))
-    played = _test_inputs(
-        {port: design.type_of(wire) for port, wire in ports.items()}, given, min(samples, MOST_SAMPLES)
-    )
+    by_default = max(FRAMES * max(whole.clocks, default=0), FEWEST_SAMPLES)
+    samples = min(min(map(len, given.values()), default=by_default), MOST_SAMPLES)
+    played = _test_inputs({port: design.type_of(wire) for port, wire in ports.items()}, given, samples)
     has_singles = any(v.type.kind is Kind.SINGLE for f in layout.functions.values() for v in f.variables.values())
-    found = vectors(
-        lambda fed: _run(graph, fed, list(outputs), min(samples, MOST_SAMPLES)),
-        played,
-        "float32" if has_singles else precision,
-    )
+    coarsest = "float32" if has_singles else precision
+    found = vectors(lambda fed: _run(graph, fed, list(outputs), samples), played, coarsest)
     description = {"format": FORMAT, "version": VERSION, "prefix": prefix, "fs": fs, "precision": precision}
     description |= {"sources": list(files.all())}
     for side, wires, fields in (("inputs", ports, whole.inputs), ("outputs", outputs, whole.outputs)):
@@ -108,13 +104,13 @@ def export(
             | ({"direct": port in whole.direct} if side == "inputs" else {})
             for port, field in fields.items()
         }
-    rows = costs(files, counting, description, played, min(samples, MOST_SAMPLES))
+    rows = costs(files, counting, description, played, samples)
     texts = files.all() | self_test(files, found) | cmsis_tables(whole)
     template = jinja2.Template(
         (Path(__file__).parent / "README.jinja").read_text("utf-8"), trim_blocks=True, keep_trailing_newline=True
     )
     texts["README.md"] = template.render(
-        **description, title=title, files=texts, rows=rows, samples=min(samples, MOST_SAMPLES), plain=markdown_text
+        **description, title=title, files=texts, rows=rows, samples=samples, plain=markdown_text
     )
     texts[DESCRIPTION] = json.dumps(description, indent=2) + "\n"
     with results_folder(folder, stale=[f"{prefix}_tables.c", "cmsis_tables.h"]) as scratch:
@@ -133,7 +129,7 @@ def _wired(controller: Element, fs: float, given: dict[str, Array]) -> tuple[Gra
             f"the input '{port}' takes an array with a row for each sample.",
         )
     errors = []
-    for shapes in itertools.islice(_guesses(controller, given), MOST_GUESSES):
+    for shapes in _guesses(controller, given):
         graph = Graph(fs)
         for (port, wanted), shape in zip(interface.inputs.items(), shapes, strict=True):
             kind = given[port].dtype.kind if port in given else np.dtype(wanted.number or float).kind
@@ -154,16 +150,15 @@ def _wired(controller: Element, fs: float, given: dict[str, Array]) -> tuple[Gra
     raise GraphError(f"{errors[0]}{advice}")
 
 
-def _guesses(controller: Element, given: dict[str, Array]) -> Iterator[tuple[tuple[int, ...], ...]]:
+def _guesses(controller: Element, given: dict[str, Array]) -> list[tuple[tuple[int, ...], ...]]:
     """A shape for each input: samples first, and then vectors as long as an axis of channels in some parameter."""
     sizes = sorted({size for array in _arrays_in(controller) for size in array.shape[:-1]})
     options = [
         [given[port].shape[1:]] if port in given else [(), *((size,) for size in sizes)]
         for port in controller.interface().inputs
     ]
-    return iter(
-        sorted(itertools.islice(itertools.product(*options), MOST_GUESSES), key=lambda shapes: sum(map(len, shapes)))
-    )
+    guesses = itertools.islice(itertools.product(*options), MOST_GUESSES)
+    return sorted(guesses, key=lambda shapes: sum(map(len, shapes)))
 
 
 def _arrays_in(block: Element) -> Iterator[Array]:

@@ -31,9 +31,8 @@ def recipe(lab: Lab, system: str, **options: Any) -> Recipe:
     if system not in STEPS:
         return lab.recipe(system, b.named_plant("duct"), [])
     clips = [lab.clip(name, FS, 20, BAND) for name in TRAINING]
-    hiss = np.random.default_rng(1).normal(
-        0, LEVEL * 10 ** (-15 / 20), 20000
-    )  # the paper trains with Gaussian noise too
+    # The paper trains with Gaussian noise too.
+    hiss = np.random.default_rng(1).normal(0, LEVEL * 10 ** (-15 / 20), 20000)
     clips += [b.Harmonics(f0, 12, (3,), LEVEL, drift=0.02).process(samples=len(hiss)) + hiss for f0 in (61.0, 131.0)]
     return lab.recipe(system, b.named_plant("duct"), clips, steps=lab.by_size(*STEPS[system]), **options)
 
@@ -87,9 +86,8 @@ def three_snrs(lab: Lab) -> Findings:
 def _engine_and_babble(lab: Lab) -> tuple[Array, str]:
     engine = "destroyerengine" if lab.find("destroyerengine") else "leopard"
     lab.need(engine, "babble")
-    return np.sum(
-        [np.resize(lab.clip(name, FS, 12, BAND), round(12 * FS)) for name in (engine, "babble")], 0
-    ), f"{engine} plus babble"
+    hum, babble = (np.resize(lab.clip(name, FS, 12, BAND), round(12 * FS)) for name in (engine, "babble"))
+    return hum + babble, f"{engine} plus babble"
 
 
 def _with_burst(x: Array, place: str | None) -> tuple[Array, dict[str, Any]]:

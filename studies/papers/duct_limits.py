@@ -57,9 +57,9 @@ def costs(lab: Lab) -> Findings:
         for name, graph in graphs.items()
     }
     for name, count in list(MULTIPLICATIONS.items())[1:]:
-        ratio = (cost[name] - cost["plant"]) / (cost["fxlms"] - cost["plant"])
+        ratios = count / MULTIPLICATIONS["fxlms"], (cost[name] - cost["plant"]) / (cost["fxlms"] - cost["plant"])
         findings.claims.append(
-            Claim("Table 3", f"{name}, cost against fxlms", count / 641, ratio, None, "time per sample", "near", 2.0)
+            Claim("Table 3", f"{name}, cost against fxlms", *ratios, None, "time per sample", "near", 2.0)
         )
     for name, paper in list(SECONDS_FOR_200.items())[1:]:
         ratios = paper / SECONDS_FOR_200["fxlms"], cost[name] / cost["fxlms"]
