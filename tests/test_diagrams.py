@@ -50,6 +50,13 @@ def test_a_wiring_is_drawn_alone_with_its_ports():
         assert len(outlines(diagram, Ink.PLAIN)) == 3
 
 
+def test_the_inside_of_a_path_is_not_taken_for_acoustic_feedback():
+    g = system("fxnlms", noise(9), TOY.but(feedback=[0, 0, 0.1]))
+    insides = {name: set(texts(diagram)) for name, diagram in draw(g).with_insides().items()}
+    for path, title in {"d": "P(z)", "e/anti": "S(z)", "x_heard/feedback": "H(z)"}.items():
+        assert title in insides[path]
+
+
 def test_vectors_and_frames_look_different_and_show_their_size_and_rate():
     g = Graph(4000)
     g.taps = b.TapLine(3)(b.WhiteNoise())

@@ -118,7 +118,14 @@ def _is_same(one: Any, other: Any) -> bool:
 
 
 def _path_title(scheme: Scheme, node: Node) -> str:
-    """By whether the sound comes from the controller, and whether it goes to an error microphone."""
+    """By the path that it lies in, or else by whether its sound is the controller's and meets an error microphone."""
+    assert node.instance
+    for outer in node.instance.lineage()[:-1]:
+        title = notation_of(outer.block).title
+        if title in (PRIMARY, SECONDARY):
+            return title
+        if title == REFERENCE and outer.name not in node.frames:  # drawn alone, with nothing to tell its part by
+            return FILTER
     upstream, passed = node, set()
     while upstream.is_acoustic and upstream not in passed and (links := scheme.inputs(upstream)):
         passed.add(upstream)
