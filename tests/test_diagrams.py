@@ -1,7 +1,9 @@
 import re
 from html.parser import HTMLParser
+from xml.etree import ElementTree
 
 import numpy as np
+import pygraphviz
 import pytest
 from figures import boxes, faults, marks, outlines, texts, wires
 from support import ROOT, TOY, S, loop_graph, noise, python
@@ -48,12 +50,29 @@ def test_a_wiring_is_drawn_alone_with_its_ports():
         assert len(outlines(diagram, Ink.PLAIN)) == 3
 
 
+def test_the_inside_of_a_path_is_not_taken_for_acoustic_feedback():
+    g = system("fxnlms", noise(9), TOY.but(feedback=[0, 0, 0.1]))
+    insides = {name: set(texts(diagram)) for name, diagram in draw(g).with_insides().items()}
+    for path, title in {"d": "P(z)", "e/anti": "S(z)", "x_heard/feedback": "H(z)"}.items():
+        assert title in insides[path]
+
+
 def test_vectors_and_frames_look_different_and_show_their_size_and_rate():
     g = Graph(4000)
     g.taps = b.TapLine(3)(b.WhiteNoise())
     g.frames = b.FrameBuffer(64, 32)(g.taps[0])
     assert {"3", "64, 125 Hz"} <= set(texts(draw(g)))
     assert {(w.is_thick, w.is_dashed) for w in wires(draw(g))} == {(False, False), (True, False), (True, True)}
+
+
+def test_the_only_channel_of_a_matrix_of_paths_is_taken_with_no_box():
+    plant = b.Plant(np.ones((1, 2, 4)), S, 4000, reference=np.ones((1, 2, 2)))
+    g = system("fxnlms", b.WhiteNoise(0.1, 2), plant)
+    assert set(boxes(draw(g))) == {"x", "d/v", "y/x/v", "y", "e/anti", "e"}
+    assert {"Room", "R(z)", "d(n)"} <= set(texts(draw(g, box_labels={"d": "Room"})))
+    assert not faults(draw(g))
+    g.first = b.TapLine(2)(g.e)[0]
+    assert "first" in boxes(draw(g))
 
 
 def test_inputs_are_named_and_those_that_steer_have_hollow_arrows():
@@ -178,7 +197,18 @@ def test_names_stay_text(name, tmp_path):
     (tmp_path / name).write_bytes(b"not a sound")
     g = Graph(100)
     g.x = b.NoiseSource(tmp_path / name)
-    assert texts(draw(g, wire_labels={"x": name})).count(name) == 2
+    diagram = draw(g, wire_labels={"x": name})
+    assert texts(diagram).count(name) == 2
+    by_graphviz = ElementTree.fromstring(pygraphviz.AGraph(diagram.dot).draw(format="svg", prog="dot"))
+    assert [text.text for text in by_graphviz.iterfind(".//{*}text")] == [name] * 2
+
+
+def test_graphviz_reads_the_boxes_wires_and_frames_of_a_dot_file():
+    read = pygraphviz.AGraph(draw(GRAPH, opened=["y"]).dot)
+    (frame,) = read.subgraphs()
+    assert {node.attr["label"] for node in frame} == {"Ŝ(z)", r"W(z)\nLMS"}
+    (subtracted,) = (edge for edge in read.edges() if edge.attr["headlabel"] == MINUS)
+    assert subtracted[0].attr["label"] == "S(z)"
 
 
 class Page(HTMLParser):
