@@ -11,9 +11,13 @@ from ...runtime import Array, require
 from .filter_forms import Cascade, Form, Transversal
 from .fixed_control import Responses, figures, levels
 
+Stages = tuple[tuple[float, int], ...]  # a penalty's weight, and its iterations
+
 POINTS_AN_OCTAVE, POINTS_A_SAMPLE = 48, 3  # the second for each sample by which the paths and the filter delay
-EXPLORING, FINISHING = ((0.003, 150), (0.1, 250)), ((0.3, 600), (3.0, 600))  # a penalty's weight, and its iterations
+EXPLORING, FINISHING = ((0.003, 150), (0.1, 250)), ((0.3, 600), (3.0, 600))
 REFITTING = ((3.0, 200),)
+# Where a filter can cancel almost exactly, the reduction in dB is a well so steep that those weights lose against it.
+TRAPPED_DB, STIFF = 0.4, ((1000.0, 600),)
 KEPT_STARTS = 2
 SPARE_DB, TIGHTENINGS = 0.02, 6
 UNSTABLE, STALLED_DB = 30.0, 1e-4
@@ -50,18 +54,24 @@ class Optimiser:
             else Transversal(taps, angles, matters, scale)
         )
         self.aims = {name: limit - SPARE_DB for name, limit in limits.items()}
-        explored = [self._descend(few, self.aims, start, EXPLORING) for start in self.form.starts()]
-        finished = [self._descend(few, self.aims, x, FINISHING) for _, x in sorted(explored, key=_first)[:KEPT_STARTS]]
-        self.parameters = min(finished, key=_first)[1]
+        explored = self._ranked(few, self.form.starts(), EXPLORING)
+        self.parameters, self.refitting = self._ranked(few, explored[:KEPT_STARTS], FINISHING)[0], REFITTING
+        if max(self._excess(few, self.form.response(self.parameters)[0]).values()) > TRAPPED_DB:
+            self.parameters, self.refitting = self._ranked(few, [*explored, *self.form.starts()], STIFF)[0], STIFF
+
+    def _ranked(self, responses: Responses, starts: list[Array], stages: Stages) -> list[Array]:
+        """Where each start leads, the best first."""
+        ends = [self._descend(responses, self.aims, start, stages) for start in starts]
+        return [parameters for _, parameters in sorted(ends, key=lambda end: end[0])]
 
     def best(self, rows: Array | None = None) -> Array:
         """The coefficients. With ``rows``, the search goes on with only those plants."""
         responses = self.responses if rows is None else self.responses.of_plants(rows)
         few, parameters, aims = responses.thinned(self.bins), self.parameters, dict(self.aims)
         for _ in range(TIGHTENINGS):
-            parameters = self._descend(few, aims, parameters, REFITTING)[1]
+            parameters = self._descend(few, aims, parameters, self.refitting)[1]
             coefficients = self.form.coefficients(parameters)
-            excess = self._excess(responses, coefficients)
+            excess = self._excess(responses, control_response(coefficients, len(responses.frequencies)))
             if max(excess.values()) <= 0:
                 break
             aims = {name: aim - (excess[name] + SPARE_DB) * (excess[name] > 0) for name, aim in aims.items()}
@@ -69,24 +79,23 @@ class Optimiser:
             self.parameters, self.aims = parameters, aims
         return self._within_limits(responses, coefficients)
 
-    def _excess(self, responses: Responses, coefficients: Array) -> dict[str, float]:
-        found = levels(responses, control_response(coefficients, len(responses.frequencies)))
+    def _excess(self, responses: Responses, control: Array) -> dict[str, float]:
+        found = levels(responses, control)
         return {name: float(found[name].max()) - limit for name, limit in self.limits.items()}
 
     def _within_limits(self, responses: Responses, coefficients: Array) -> Array:
         """Whatever the search left, a weaker filter meets every limit."""
-        factor, count = BACKING_OFF, len(responses.frequencies)
-        while not (
-            max(self._excess(responses, coefficients).values()) <= 0
-            and responses.is_stable(control_response(coefficients, count)).all()
-        ):
+        factor = BACKING_OFF
+        while True:
+            control = control_response(coefficients, len(responses.frequencies))
+            if max(self._excess(responses, control).values()) <= 0 and responses.is_stable(control).all():
+                return coefficients
             require(factor > 1e-30, "no filter meets these limits.")
             coefficients[np.s_[0, :3] if coefficients.ndim == 2 else ...] *= factor
             factor **= 1.5
-        return coefficients
 
     def _descend(
-        self, responses: Responses, aims: dict[str, float], start: Array, stages: tuple[tuple[float, int], ...]
+        self, responses: Responses, aims: dict[str, float], start: Array, stages: Stages
     ) -> tuple[float, Array]:
         for weight, iterations in stages:
             cost, reached = self._cost(responses, aims, weight), np.inf
@@ -130,7 +139,3 @@ def needed_gain(responses: Responses) -> float:
     """About the gain with which the anti-noise is as loud as the noise."""
     wanted, given = responses.disturbance, responses.secondary * responses.reference
     return float(np.sqrt(np.sum(abs(wanted) ** 2 @ responses.noise) / np.sum(abs(given) ** 2 @ responses.noise)))
-
-
-def _first(pair: tuple[float, Array]) -> float:
-    return pair[0]
