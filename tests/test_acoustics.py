@@ -23,6 +23,12 @@ def test_duct_arrivals_are_distance_over_sound_speed():
     assert flight < np.abs(secondary).argmax() < flight + 4
 
 
+@pytest.mark.parametrize(("fs", "reason"), [(48_000, "28128 samples to cross"), (0, "rate")])
+def test_a_duct_whose_paths_cannot_be_sampled_is_refused(fs, reason):
+    with pytest.raises(GraphError, match=reason):
+        b.Duct(1, 199, 200, 201).plant(fs)
+
+
 def test_duct_resonates_at_odd_quarter_waves():
     response = np.abs(np.fft.rfft(b.Duct(fan_reflection=0.8).from_fan(0.1), 40_000))
     peaks = scipy.signal.find_peaks(response, prominence=0.5)[0][:6] / 10

@@ -78,8 +78,15 @@ def test_a_rate_from_rounded_times_or_a_title_line(title, time, tmp_path):
     assert b.Plant.from_files(tmp_path / "p.csv", tmp_path / "p.csv").fs == pytest.approx(16000, rel=1e-3)
 
 
+@pytest.mark.parametrize(("stated", "fs"), [("192,000", 192_000), ("8000,000", 8000), ("44,100 kHz", 44_100)])
+def test_a_comma_in_a_rate_marks_thousands_where_it_can(stated, fs, tmp_path):
+    (tmp_path / "p.txt").write_text(f"Sample rate: {stated}\n0.5\n0.25\n0.1\n")
+    assert b.Plant.from_files(tmp_path / "p.txt", tmp_path / "p.txt").fs == fs
+
+
 def test_integer_arrays_and_matlab_rows_are_sound_like_any_other():
     assert_allclose(b.NoiseSource(np.array([[16384, -32768]], np.int16)).load(4000), [0.5, -1])
+    assert_allclose(b.NoiseSource(np.array([49152, 0], np.uint16)).load(4000), [0.5, -1])
 
 
 def save_v73(path, **variables):

@@ -47,6 +47,11 @@ def test_any_number_of_changes_happen_in_the_order_of_their_times():
     assert_allclose(plant.process(X, Y).e, gains * fir(P, X) - signs * fir(S, Y), atol=1e-12)
 
 
+def test_acoustic_feedback_can_begin_with_a_change():
+    heard = TOY.changing(0.25, TOY.but(feedback=F)).process(X, Y)
+    assert_allclose(heard.x, X + fir(F, Y) * (np.arange(3000) >= 1000), atol=1e-12)
+
+
 def test_several_channels_saturate_and_give_their_disturbance():
     x, plant = noise((4000, 2)), WIDE.but(primary_limit=0.2)
     expected = np.transpose([sum(map(fir, row, 0.2 * np.tanh(x.T / 0.2))) for row in WIDE.primary])
@@ -129,6 +134,10 @@ def test_a_recorded_pair_takes_the_place_of_the_primary_path(tmp_path):
     assert evaluate(system("wiener", pair, bare, trained=model)).nmse_db < -60
     with pytest.raises(AntiphaseError, match="recorded together"):
         system("fxnlms", b.Pair(x, x[:9000]), bare)
+    with pytest.raises(AntiphaseError, match="2 channel.*needs 1"):
+        system("fxnlms", b.Pair(x, np.column_stack([x, other])), bare)
+    with pytest.raises(AntiphaseError, match="is silent"):
+        system("fxnlms", b.Pair(b.NoiseSource(0 * x, level=1), x), bare)
     with pytest.raises(AntiphaseError, match="needs a recorded disturbance"):
         system("fxnlms", x, bare)
 

@@ -89,3 +89,5 @@ def test_an_impossible_room_says_why(change, reason):
 def test_a_room_too_large_to_solve_is_refused_before_any_work():
     with pytest.raises(GraphError, match="Widen the spacing"):
         replace(BOX, corners=((0, 0), (90, 0), (90, 90), (0, 90)), height=20).wave()
+    with pytest.raises(GraphError, match="one sample long"):
+        BOX.wave(seconds=1e-5)

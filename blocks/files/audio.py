@@ -15,13 +15,13 @@ import soundfile
 
 from ...runtime import Array
 from .selection import AbsentError, Selection
-from .series import Request, Series, library
+from .series import CUT_OFF, Request, Series, library
 
 PIECE = 2**16
 UNKNOWN_LENGTHS = range(0x7F000000, 2**32)  # programs that write to a pipe put one of these in the header
 UNKNOWN_FRAMES = 2**62
 WHOLE = 0.98  # of the stated length, which compressed formats only estimate
-CUT_OFF = "the file is cut off: it ends before its header says it should."
+CODEC_PADDING = 4096  # samples that an MP4's stated length may count, and its decoder drop
 STATED_SIZE = re.compile(r"^ *(?:data|SSND|Data Size|Riff size|riff) *: (\d+) \(should be (\d+)\)", re.MULTILINE)
 ID3_HEADER = 10
 
@@ -113,7 +113,7 @@ def read_mp4(request: Request) -> Series:
                     yield frame.to_ndarray()[channel - 1]
         except av.FFmpegError as error:
             raise selection.error(f"the file is cut off or damaged: {error.strerror}.") from None
-        if container == "mp4" and samples + 4096 < WHOLE * seconds * rate:
+        if container == "mp4" and samples + CODEC_PADDING < WHOLE * seconds * rate:
             raise selection.error(CUT_OFF)
 
     return Series(pieces(), rate, "its header", channel, count)

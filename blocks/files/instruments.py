@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from .series import FREQUENCY_RESPONSE, Column, Request, Series, chosen_column, library
+from .series import CUT_OFF, FREQUENCY_RESPONSE, Column, Request, Series, chosen_column, library
 from .text import text_of
 from .time_axis import rate_of, rounded_rate, time_step
 
@@ -39,7 +39,7 @@ def read_tdms(request: Request) -> Series:
     selection = request.selection
     file = library("nptdms", selection).TdmsFile.read(selection.path)
     if file.file_status.incomplete_final_segment:
-        raise selection.error("the file is cut off: it ends before its header says it should.")
+        raise selection.error(CUT_OFF)
     channels = [one for group in file.groups() for one in group.channels() if len(one) and one.dtype.kind in "iuf"]
     if any("freq" in one.properties.get("wf_xname", "").lower() for one in channels):
         raise selection.error(FREQUENCY_RESPONSE)

@@ -12,6 +12,7 @@ import numpy as np
 from ...runtime import AntiphaseError, Array
 from .selection import AbsentError, Selection
 
+CUT_OFF = "the file is cut off: it ends before its header says it should."
 FREQUENCY_RESPONSE = "it holds a frequency response. Export the impulse response, or the samples in time."
 
 
@@ -61,9 +62,9 @@ def chosen_column(request: Request, columns: dict[int, Column], origin: str) -> 
 
 def full_scale(array: Array) -> Array:
     """Integer samples as floats, with full scale 1. NumPy's default integers are left as they are."""
-    if array.dtype.name not in ("uint8", "int8", "int16", "int32"):
+    if array.dtype.kind not in "iu" or array.dtype.itemsize > 4:
         return np.asarray(array, float)
-    return (array.astype(float) - 128 * (array.dtype.kind == "u")) / 2 ** (8 * array.dtype.itemsize - 1)
+    return array / 2.0 ** (8 * array.dtype.itemsize - 1) - (array.dtype.kind == "u")
 
 
 def library(name: str, selection: Selection) -> Any:

@@ -12,6 +12,7 @@ from .series import FREQUENCY_RESPONSE, Request
 STATED_RATE = re.compile(
     r"\W*(?:fs|sampl\w*[ _]?(?:rate|freq\w*))\W*(k?hz)?\W+(\d+(?:[.,]\d+)?(?:e\+?\d+)?)\W*(k?hz)?\W*$", re.IGNORECASE
 )
+THOUSANDS = re.compile(r"\d{1,3},\d{3}")
 TIME_UNITS = {"ms": 1e-3, "msec": 1e-3, "us": 1e-6, "\N{MICRO SIGN}s": 1e-6}
 FREQUENCY_TITLE = re.compile(r"\W*(freq|f\W+k?hz|f_k?hz|k?hz\b)", re.IGNORECASE)
 RESPONSE_WORDS = (r"freq", r"\bdB\b|phase|magn|imag")
@@ -23,7 +24,8 @@ FEWEST_FREQUENCIES, LOWEST_TOP_FREQUENCY = 8, 100
 def stated_rate(titles: list[str]) -> float | None:
     """From a line such as ``Sample rate (Hz),8000``. In ``44,100`` the comma marks thousands."""
     for found in filter(None, map(STATED_RATE.match, titles)):
-        number, kilo = float(found[2].replace(",", ".")), (found[1] or found[3] or "").lower() == "khz"
+        kilo = (found[1] or found[3] or "").lower() == "khz"
+        number = float(found[2].replace(",", "" if THOUSANDS.fullmatch(found[2]) and not kilo else "."))
         return 1000 * number if kilo or number < LOWEST_RATE else number
     return None
 

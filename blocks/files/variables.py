@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...runtime import AntiphaseError, Array, require
+from ...runtime import AntiphaseError, Array
 from ..design.responses import impulse_response, sections_response
 from .selection import AbsentError, Selection
 from .series import FREQUENCY_RESPONSE, Request, Series
 from .time_axis import is_frequency_axis, rate_of, time_step
 
 RATE_NAMES = ("fs", "sr", "rate", "samplerate", "sample_rate", "samplingrate", "sampling_rate")
+MOST_LISTED = 24  # variables in a message
 TIME_NAMES = ("t", "time", "times", "timevector", "time_s")
 FREQUENCY_NAMES = ("f", "freq", "freqs", "frequency", "frequencies", "freqvector", "f_hz")
 FRACTION_NAMES = ({"b", "a"}, {"num", "den"}, {"numerator", "denominator"})
@@ -109,7 +110,9 @@ def _only(selection: Selection, signals: dict[str, Variable]) -> str:
     if not longer:
         raise selection.error("it holds no array of numbers.")
     if len(longer) > 1:
-        choices = ", ".join(f"{name} ({sizes[name]} values)" if name in sizes else name for name in longer[:24])
+        choices = ", ".join(
+            f"{name} ({sizes[name]} values)" if name in sizes else name for name in longer[:MOST_LISTED]
+        )
         example = f"{selection.path.name}:{longer[0]}, or a numerator and a denominator, as in :b/a"
         raise selection.error(f"it holds several variables: {choices}. Name one, as in {example}.")
     return longer[0]
@@ -131,7 +134,7 @@ def _named(selection: Selection, name: str, contents: Contents) -> tuple[str, Va
         fits = index and all(0 <= place < size for place, size in zip(index, cells.shape, strict=True))
         value, steps = cells[index] if fits else None, steps[len(index) :]
     if not (isinstance(value, Unreadable | TimeLast) or (_is_numbers(value) and all(map(str.isdecimal, steps)))):
-        known = ", ".join([found for found, _ in _listed(contents, "", ())][:24]) or "no numbers"
+        known = ", ".join([found for found, _ in _listed(contents, "", ())][:MOST_LISTED]) or "no numbers"
         asked = ":".join([name, *map(str, selection.numbers)])
         raise selection.error(f"it has no variable '{asked}'. It has: {known}.", AbsentError)
     if isinstance(value, Unreadable):
@@ -207,7 +210,6 @@ def _is_sections(name: str, array: Array, numbers: tuple[int, ...]) -> bool:
 
 def _of_filter(selection: Selection, response: Callable[..., Array], *coefficients: Array) -> Array:
     try:
-        require(all(np.isfinite(part).all() for part in coefficients), "the IIR filter holds NaN or infinity.")
         return response(*coefficients)
     except AntiphaseError as error:
         raise selection.error(str(error)) from None

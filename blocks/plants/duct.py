@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from ...runtime import Array, require
+from ...runtime.limits import check_rate
 from .plant import Plant
 
 GRID = 2**16
@@ -19,6 +20,9 @@ BEND_INERTANCE = 0.559  # in duct widths
 END_CORRECTION = 0.6133  # in radii, for an unflanged pipe
 END_RESISTANCE = 1.5045
 SPEAKER_RESONANCE = 50.0  # Hz
+CONVERTER_CORNER = 3 / 8  # of the sample rate
+SHORTEST_SECONDS, CROSSINGS = 0.128, 12  # of the primary path; the second counts sound's trips along the duct
+PRIMARY_TAPS = GRID // 4  # at most, so that echoes do not wrap round the transform
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,10 @@ class Duct:
 
     def plant(self, fs: float = 4000.0, name: str = "duct") -> Plant:
         """The paths from the fan and from the loudspeaker to the error microphone."""
-        length = round(max(0.128 * fs, 12 * self.end / self.sound_speed * fs))
+        check_rate(fs)
+        crossing = self.end / self.sound_speed * fs
+        require(2 * crossing < PRIMARY_TAPS, f"sound takes {crossing:.0f} samples to cross this duct. Lower the rate.")
+        length = round(max(SHORTEST_SECONDS * fs, CROSSINGS * crossing))
         return Plant(
             self.from_fan(self.mic, fs)[:length],
             self.from_speaker(self.mic, fs)[: length // 2],
@@ -60,8 +67,8 @@ class Duct:
         frequencies, s = _grid(fs)
         pressure, flow = self._standing_wave(s, 0.0)
         launched = (pressure + self._fan_impedance * flow) / (1 + self._fan_impedance)
-        taper = np.cos(np.pi / 2 * np.clip((frequencies / fs - 3 / 8) * 8, 0, 1)) ** 2
-        return np.fft.irfft(taper * self._standing_wave(s, position)[0] / launched)[: GRID // 4]
+        taper = np.cos(np.pi / 2 * np.clip((frequencies / fs - CONVERTER_CORNER) / (0.5 - CONVERTER_CORNER), 0, 1)) ** 2
+        return np.fft.irfft(taper * self._standing_wave(s, position)[0] / launched)[:PRIMARY_TAPS]
 
     def from_speaker(self, position: float, fs: float = 4000.0) -> Array:
         """The pressure at a position, upstream or downstream, per controller output."""
@@ -73,7 +80,7 @@ class Duct:
         else:
             carried = self._reverse_wave(s, position)[0] / upstream[0]
         high_pass = _response(s, 2, SPEAKER_RESONANCE, "highpass")
-        electronics = high_pass * _response(s, 4, 3 / 8 * fs, "lowpass") ** 2 * np.exp(-s / fs)
+        electronics = high_pass * _response(s, 4, CONVERTER_CORNER * fs, "lowpass") ** 2 * np.exp(-s / fs)
         return np.fft.irfft(at_speaker * carried * electronics)[: GRID // 2 : OVERSAMPLING] * OVERSAMPLING
 
     @property

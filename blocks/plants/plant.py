@@ -7,17 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ...runtime import (
-    Array,
-    Element,
-    NonNegative,
-    Paths,
-    Scope,
-    Signal,
-    Wiring,
-    Within,
-    require,
-)
+from ...runtime import Array, Element, NonNegative, Paths, Scope, Signal, Wiring, Within, require
 from ...runtime.language.parameters import coerced
 from ...runtime.limits import MAX_TAPS, check_rate
 from ...runtime.storage.files import PathLike
@@ -36,6 +26,7 @@ Size = Annotated[float, Within(0, math.inf, above=True)]  # infinity switches it
 Decibels = Annotated[float, Within(-100, math.inf)]
 REALISTIC_SNR_DB, REALISTIC_LATENCY, FULL_SCALE = 40.0, 2, 1.0
 FEWEST_TAPS, MOST_TAPS = 256, 8192
+UNMATCHED_TAIL = 1e-3  # of the primary path's energy, which may lie beyond the default taps
 
 
 class Heard(NamedTuple):
@@ -52,16 +43,17 @@ class Change(NamedTuple):
 class Plant(Wiring):
     """The acoustics around a controller. From the noise and the drive y, it gives what the microphones hear.
 
-    ``x`` is the reference microphone's signal, ``d`` the noise at the error microphone, and e = d - S*y its signal.
+    ``x`` is the reference microphone's signal, d = P*noise the noise at the error microphone, and e = d - S*y its
+    signal.
 
     primary: The impulse response from the noise to the error microphone, or several as (mic, source, tap).
     secondary: The one from the loudspeaker to the error microphone, or several as (mic, speaker, tap).
     fs: Their sample rate in Hz.
     name: What results call it.
     model: The controller's copy of the secondary path. It starts exact.
-    taps: The default length of a control filter. 0 takes it from the primary path.
-    speaker_eta2: Makes the loudspeaker saturate: see Loudspeaker.
-    primary_limit: Makes the primary path saturate: see Saturation.
+    taps: The default length of a control filter, in samples. 0 takes it from the primary path.
+    speaker_eta2: The η² of a Loudspeaker that saturates, in the drive's unit squared.
+    primary_limit: The limit of a Saturation before the primary path, in the noise's unit.
     sensor_noise: The RMS of the error microphone's own noise.
     reference_noise: The RMS of the reference microphone's own noise.
     snr_db: Each microphone also adds noise that is this many dB below what it hears with no control.
@@ -111,7 +103,7 @@ class Plant(Wiring):
         require(self.primary is None or self.recorded is None, "give a primary path or a recording of d, not both.")
         require(self.primary is not None or self.reference is None, "reference paths need a primary path.")
         self._settle_channels()
-        longest = effective_length(self.secondary if self.primary is None else self.primary, 1e-3)
+        longest = effective_length(self.secondary if self.primary is None else self.primary, UNMATCHED_TAIL)
         self.taps = self.taps or min(max(power_of_two(longest), FEWEST_TAPS), MOST_TAPS)
         is_listed = isinstance(self.changes, tuple) and all(isinstance(change, Change) for change in self.changes)
         require(is_listed and isinstance(self.notes, tuple), "changes and notes are tuples. Use changing(at, to).")
@@ -215,17 +207,17 @@ class Plant(Wiring):
         error_mic = ErrorMic(self.sensor_noise, mics if self.is_multichannel else None, self.snr_db)
         g.e = error_mic(g.d, self._along(SecondaryPath, "secondary", played))
         sound = noise if self.reference is None else self._along(AcousticPath, "reference", noise)
-        if self.feedback is None and not self.reference_noise and self.snr_db == math.inf:
+        has_feedback = self.feedback is not None or any(to.feedback is not None for _, to in self.changes)
+        if not (has_feedback or self.reference_noise or self.snr_db < math.inf):
             return Heard(sound, g.d, g.e)
-        returned = 0.0 if self.feedback is None else self._along(AcousticPath, "feedback", played)
-        g.x_heard = ReferenceMic(self.reference_noise, references if references > 1 else None, self.snr_db)(
-            sound, returned
-        )
+        reference_mic = ReferenceMic(self.reference_noise, references if references > 1 else None, self.snr_db)
+        g.x_heard = reference_mic(sound, self._along(AcousticPath, "feedback", played) if has_feedback else 0.0)
         return Heard(g.x_heard, g.d, g.e)
 
     def _along(self, kind: type[AcousticPath], name: str, sound: Signal) -> Signal:
         changes = [(at, getattr(to, name)) for at, to in self.changes if getattr(to, name) is not None]
-        paths = [getattr(self, name), *(path for _, path in changes)]
+        first = getattr(self, name)
+        paths = [0 * changes[0][1] if first is None else first, *(path for _, path in changes)]
         paths = list(map(never_instant, paths)) if name == "feedback" else paths
         arrived = kind(paths[0], paths[1:] or None, [at for at, _ in changes] or None)(sound)
         return arrived[0] if paths[0].ndim == 3 and not self.is_multichannel else arrived
@@ -278,7 +270,10 @@ class Plant(Wiring):
         return self.but(**paths, changes=tuple(Change(at, to.with_one_source(index)) for at, to in self.changes))
 
     def changing(self, at: float, to: Plant) -> Plant:
-        """A plant whose true paths become those of ``to`` after ``at`` seconds. The controller is not told."""
+        """A plant whose true paths become those of ``to`` after ``at`` seconds. The controller is not told.
+
+        A path that ``to`` lacks stays as it was.
+        """
         require(isinstance(to, Plant), "a plant changes into another Plant.")
         at = coerced(at, NonNegative, "the time of a change")
         changes = [*self.changes, Change(at, to.but(changes=())), *(later for later in to.changes if later.at > at)]

@@ -22,6 +22,7 @@ MOST_CELL_STEPS = 5e11
 MOST_CELLS = 2e7
 MOST_MAP_VALUES = 5e8
 FRAMES_PER_CALL = 256
+FADED = 0.1  # the share of a path, at its end, that fades out
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,8 @@ class WaveModel:
 
     def __post_init__(self) -> None:
         require(
-            0 < self.spacing <= 0.5 and self.seconds > 0 and self.fs >= 500,
-            "the spacing is at most 0.5 m, and the rate 500 Hz or more.",
+            0 < self.spacing <= 0.5 and self.fs >= 500 and self.seconds * self.fs >= 1,
+            "the spacing is at most 0.5 m, the rate 500 Hz or more, and the paths at least one sample long.",
         )
         cells = np.prod((self._extent / self.spacing).round())
         work = cells * self.seconds * self.fs * self._substeps
@@ -109,7 +110,7 @@ class WaveModel:
                     fields, weights.reshape(3, -1), air[0].size, air.shape[2], source, pulse[part], cells
                 )
                 report(start)
-        heard *= scipy.signal.windows.tukey(2 * frames, 0.1)[frames:, None].astype(dtype)
+        heard *= scipy.signal.windows.tukey(2 * frames, FADED)[frames:, None].astype(dtype)
         return heard
 
     def level_maps(self, x: Array, y: Array, scored: int) -> tuple[Array, Array]:
@@ -145,11 +146,11 @@ def _advance(fields: Array, weights: Array, slab: int, row: int, source: int, pu
             heard[frame, k] = now[cells[k]]
         for drive in pulse[frame]:
             centre, target = now[slab:], before[slab:-slab]
-            a, b, c, d, e = now[slab - 1 :], now[slab + 1 :], now[slab - row :], now[slab + row :], now[2 * slab :]
+            below, above, south, north = now[slab - 1 :], now[slab + 1 :], now[slab - row :], now[slab + row :]
+            west, east = now, now[2 * slab :]
             for k in range(len(target)):
-                target[k] = (
-                    own[k] * centre[k] + near[k] * (a[k] + b[k] + c[k] + d[k] + e[k] + now[k]) + old[k] * target[k]
-                )
+                around = below[k] + above[k] + south[k] + north[k] + east[k] + west[k]
+                target[k] = own[k] * centre[k] + near[k] * around + old[k] * target[k]
             before[source] += drive
             now, before = before, now
     return heard

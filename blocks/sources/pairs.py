@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,7 +29,8 @@ class Pair:
     def on(self, plant: Plant) -> tuple[NoiseSource, Plant]:
         """The noise, and a plant that plays the disturbance."""
         x, d = (s if isinstance(s, NoiseSource) else NoiseSource(s) for s in (self.reference, self.disturbance))
-        x, d = x.with_channels(None), d.but(band=d.band or x.band, level=None).with_channels(plant.channels[2])
+        _, speakers, mics = plant.channels
+        x, d = x.with_channels(None), d.but(band=d.band or x.band, level=None).with_channels(mics)
         plain, after = x.but(level=None).load(plant.fs), d.load(plant.fs)
         samples = min(len(plain), len(after))
         require(
@@ -36,9 +38,11 @@ class Pair:
             f"{x.name} lasts {len(plain) / plant.fs:.4g} s and {d.name} {len(after) / plant.fs:.4g} s. "
             "A pair must be recorded together.",
         )
+        references, recorded_mics = math.prod(plain.shape[1:]), math.prod(after.shape[1:])
+        require(recorded_mics == mics, f"{d.name} has {recorded_mics} channel(s), and this plant needs {mics}.")
+        require(plain.any() or not x.level, f"{x.name} is silent, so it cannot be brought to a level.")
         gain = x.level / np.sqrt(np.mean(plain**2)) if x.level else 1.0
-        references = plain.size // len(plain)
-        is_multichannel = max(references, *plant.channels[1:]) > 1
+        is_multichannel = max(references, speakers, mics) > 1
         after = after.reshape(len(after), -1) if is_multichannel else after.reshape(-1)
         recorded = NoiseSource(gain * after[:samples], label=d.name)
         paired = plant.but(primary=None, reference=None, recorded=recorded, references=references)
