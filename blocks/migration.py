@@ -27,6 +27,7 @@ from .adaptive.redesign import WienerDesigner
 from .adaptive.step import Normaliser
 from .analyzers.clustering import MajorityVote
 from .analyzers.fourier import CrossSpectrum
+from .learned.regressors.kernel import FilterBank
 from .signal.convolver import Direct
 from .signal.delays import Delay
 from .signal.filters import FadingFIR, VariableFIR
@@ -96,22 +97,21 @@ def _old_name(instance: Instance) -> str:
 
 def _of_unit(unit: Unit, old: dict[str, Values], checkpoint: Checkpoint) -> Values:
     name, running = _old_name(unit.instance), unit.running
+    around = unit.instance.parent and unit.instance.parent.block
     if isinstance(running, Burst):
         return {"now": np.array(min(checkpoint.position, running.last_edge))}
     values = old.get(name, {})
     if checkpoint.blocks.get(name, {}).get("type") == "MultichannelFxLMS":
         return _of_multichannel(running, values, is_main=unit.instance.name.endswith(".xf"))
-    if type(unit.instance.parent and unit.instance.parent.block).__name__ == "FilterBank" and hasattr(
-        running, "convolver"
-    ):
+    if isinstance(around, FilterBank) and hasattr(running, "convolver"):
         values = next((v for other, v in old.items() if other.startswith(name) and "convolver.window" in v), {})
     found = {key: value for key, value in values.items() if key.startswith(">")} | read(running, values)
     if isinstance(running, VariableFIR):
         found["age"] = np.array(checkpoint.position % running.hop)
-    if unit.instance.parent and isinstance(fading := unit.instance.parent.block, FadingFIR):  # it was a plain switch
+    if isinstance(around, FadingFIR):  # it was a plain switch
         if isinstance(running, Delay) and ">out" in values:
             found["line.past"] = values[">out"]
-        found |= {"age": np.array((checkpoint.position - 1) % fading.hop)} if hasattr(running, "values") else {}
+        found |= {"age": np.array((checkpoint.position - 1) % around.hop)} if hasattr(running, "values") else {}
     if isinstance(running, Delay) and unit.hop and "line.samples" in values:
         found["line.past"] = newest_first(inside(values, "line."))[:: unit.hop]
     return found

@@ -13,6 +13,7 @@ from antiphase.blocks.plants import ray_tracing
 from antiphase.runtime import GraphError
 
 BOX = b.ROOMS["box"]
+LATENCY = 40  # samples by which pyroomacoustics delays every path
 PILLAR = b.Obstacle.box((1.0, 1.2), (0.3, 0.7))
 
 
@@ -40,7 +41,7 @@ def test_ray_traced_paths_share_one_latency_and_nothing_comes_early():
     room = b.DAMPED_ROOM
     plant = room.ray_traced()
     for path, origin in ((plant.primary, room.source), (plant.secondary, room.speaker)):
-        arrival = ray_tracing.LATENCY + np.linalg.norm(np.subtract(origin, room.mic)) / 343 * 8000
+        arrival = LATENCY + np.linalg.norm(np.subtract(origin, room.mic)) / 343 * 8000
         assert np.argmax(np.abs(path) > 0.3 * np.abs(path).max()) == pytest.approx(arrival, abs=1.5)
     assert np.abs(plant.primary[:30]).max() < 1e-3 * np.abs(plant.primary).max()
 

@@ -1,4 +1,4 @@
-"""The blocks of the acoustic side. The sign convention is e = d - S*y."""
+"""Acoustic paths, and the curves of loudspeakers and converters. The sign convention is e = d - S*y."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ..sources.generated import Burst
 
 
 class AcousticPath(Wiring):
-    """Any acoustic path, such as that from the loudspeaker back to a reference microphone.
+    """Any acoustic path, such as that from the loudspeaker back to a reference microphone: y = response*x.
 
     response: Its impulse response. For several channels it is shaped (microphones, sources, taps).
     changed: The response that takes its place at ``change_at``, or a list of them.
@@ -53,8 +53,8 @@ class AcousticPath(Wiring):
 
     def wire(self, g: Scope, x: Signal) -> Signal:
         rate = sample_rate(g)
-        if self.fs not in (None, rate):
-            require(False, f"this path was made for {self.fs:g} Hz, and the graph runs at {rate:g} Hz.")
+        made_for = self.fs or rate
+        require(made_for == rate, f"this path was made for {made_for:g} Hz, and the graph runs at {rate:g} Hz.")
         if not self.changed:
             return path_filter(self.response)(x)
         spans = itertools.pairwise([0.0, *self.change_at, math.inf])
@@ -74,7 +74,7 @@ class PrimaryPath(AcousticPath):
 
 
 class SecondaryPath(AcousticPath):
-    """The true path from the controller's output to the error microphone: S*y.
+    """The true path from the controller's output to the error microphone: anti = S*y.
 
     g.y = b.SecondaryPath(model)(g.x)
     """
@@ -86,7 +86,7 @@ class SecondaryPath(AcousticPath):
 class Limit(Curve):
     """A hard limit, as a converter or an amplifier has: y(n) = clip(x(n), -limit, limit).
 
-    limit: The largest size of the output.
+    limit: The largest size of the output, in the unit of x.
 
         g.y = b.Limit(0.2)(g.x)
     """
@@ -101,7 +101,7 @@ class Limit(Curve):
 class Loudspeaker(Curve):
     """A loudspeaker that saturates as the scaled error function does: f(y) = η √(π/2) erf(y / (η √2)).
 
-    eta2: η². A smaller one saturates sooner.
+    eta2: η², in the unit of y squared. A smaller one saturates sooner.
 
         g.y = b.Loudspeaker(0.1)(g.x)
 
@@ -121,7 +121,7 @@ class Loudspeaker(Curve):
 class Saturation(Curve):
     """A soft limit: y(n) = limit tanh(x(n) / limit). Before a primary path, it makes that path nonlinear.
 
-    limit: The size that y never reaches.
+    limit: The size that y never reaches, in the unit of x.
 
         g.y = b.Saturation(0.5)(g.x)
     """

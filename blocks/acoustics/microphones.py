@@ -40,7 +40,7 @@ class _LevelSoFar(Block):
 
 class _Microphone(Wiring):
     """
-    noise: The RMS of its own white noise.
+    noise: The RMS of its own white noise, in the unit of the sound.
     channels: The number of microphones, if there are several, so that each has noise of its own.
     snr_db: It also adds white noise this many dB below the RMS of its first input so far.
     """

@@ -87,12 +87,16 @@ def _first_tap(lag: int, taps: int) -> int:
     return max(lag - int(BEFORE_PEAK * taps), min(lag, 0))
 
 
+def _powers(signals: Array, size: int) -> Array:
+    return np.einsum("aak->ak", density(signals, size)).real
+
+
 def _left(x: Array, d: Array, fitted: Fitted) -> float:
     """The share that is unexplained, as it would be on fresh sound (generalised cross-validation).
 
     It is a mean in dB over the frequencies that were played, so that a rumble in the room does not decide it.
     """
-    played, left, whole = (np.einsum("aak->ak", density(s, JUDGED_SIZE)).real for s in (x, fitted.residual, d))
+    played, left, whole = (_powers(signal, JUDGED_SIZE) for signal in (x, fitted.residual, d))
     shares = ((left + EXACT * whole + 1e-300) / (whole + 1e-300))[:, played.sum(axis=0) > PLAYED * played.mean()]
     return float(np.exp(np.log(shares).mean()) / (1 - fitted.paths[0].size / len(d)) ** 2)
 
@@ -191,7 +195,7 @@ def identify(played: Array, recorded: Array, fs: float, taps: int | None = None)
     frequencies, paths = np.fft.rfftfreq(size, 1 / fs), np.pad(fitted.paths, [(0, 0), (0, 0), (first, 0)])
     latency = int(onsets(paths).min())
     paths = never_instant(paths) if latency else paths  # or noise in its first tap would bar it from a feedback loop
-    left, whole = (np.einsum("aak->ak", density(signal, size)).real for signal in (fitted.residual, d))
+    left, whole = (_powers(signal, size) for signal in (fitted.residual, d))
     return Identified(
         fs,
         paths[0, 0] if np.ndim(played) == np.ndim(recorded) == 1 else paths,

@@ -11,6 +11,7 @@ from ...runtime.limits import MAX_TAPS
 NEGLIGIBLE_TAIL = 1e-20  # of the energy
 DEAF_TO_DC = 0.03  # of a path's mean power
 MOST_POLES = 1024
+SINC_HALF = 16  # taps on each side of a fractional delay
 ONSET = 0.25  # of a path's peak
 
 
@@ -77,9 +78,9 @@ def delayed(taps: Array, samples: float) -> Array:
     require(abs(samples) < MAX_TAPS, f"a delay must be under {MAX_TAPS} samples.")
     whole = int(np.floor(samples))
     if samples != whole:
-        offsets = np.arange(-15, 17) - (samples - whole)
-        kernel = np.sinc(offsets) * np.cos(np.pi * offsets / 32) ** 2
-        taps, whole = np.apply_along_axis(np.convolve, -1, taps, kernel), whole - 15
+        offsets = np.arange(1 - SINC_HALF, SINC_HALF + 1) - (samples - whole)
+        kernel = np.sinc(offsets) * np.cos(np.pi * offsets / (2 * SINC_HALF)) ** 2
+        taps, whole = np.apply_along_axis(np.convolve, -1, taps, kernel), whole + 1 - SINC_HALF
     return np.pad(taps, [(0, 0)] * (taps.ndim - 1) + [(max(whole, 0), 0)])[..., max(-whole, 0) :]
 
 

@@ -20,6 +20,7 @@ HARM_PENALTY = 20.0
 LONGEST_DESIGN = 2**16
 LARGEST_MULTICHANNEL = 8192
 FEWEST_BINS = 2048
+EXPECTED_CLIPS, EXPECTED_SAMPLES = 48, 16384
 
 
 def noise_spectrum(clip: Array, segment: int = 2048) -> Array:
@@ -137,4 +138,4 @@ def _inner(one: Array, other: Array) -> float:
 @functools.cache
 def expected_spectra(fs: float) -> list[Array]:
     """Spectra of varied generated noise: what to design for when the noise is unknown."""
-    return [noise_spectrum(clip) for clip in generated_noises(fs, 48, 16384 / fs)]
+    return [noise_spectrum(clip) for clip in generated_noises(fs, EXPECTED_CLIPS, EXPECTED_SAMPLES / fs)]

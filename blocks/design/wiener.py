@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy
 
 from ...runtime import Array, require
-from .responses import causal_filter, check_taps, power_of_two
+from .responses import as_matrix, causal_filter, check_taps, power_of_two
 
 LARGEST_DENSE = 1024  # unknowns; more are found by conjugate gradients
 ITERATIONS = 400
-LOADING = 1e-12
+LOADING, WHITENING_FLOOR = 1e-12, 1e-9  # of the mean power
 
 
 class WienerFit:
@@ -40,9 +42,8 @@ class WienerFit:
         whole = np.concatenate([self.recent, filtered], axis=-1)
         size = scipy.fft.next_fast_len(whole.shape[-1], real=True)
         past = np.fft.rfft(whole, size).conj()
-        present = np.fft.rfft(
-            np.pad(np.concatenate([d[:, None], filtered], axis=1), [(0, 0), (0, 0), (self.taps, 0)]), size
-        )
+        newest = np.concatenate([d[:, None], filtered], axis=1)
+        present = np.fft.rfft(np.pad(newest, [(0, 0), (0, 0), (self.taps, 0)]), size)
         lags = np.fft.irfft(np.einsum("mak,mbk->abk", present, past), size)[..., : self.taps]
         self.cross += lags[0]
         self.auto += lags[1:]
@@ -74,21 +75,22 @@ class WienerFit:
         if unknowns <= LARGEST_DENSE:
             weights = np.linalg.solve(normal(np.eye(unknowns)), target)
         else:
-            smooth = _spectrum(self.auto * scipy.signal.windows.parzen(2 * taps - 1)[taps - 1 :], size).transpose(
-                2, 0, 1
-            )
-            inverse = np.linalg.inv(smooth + 1e3 * LOADING * power * np.eye(len(self.auto)))
-
-            def whiten(flat: Array) -> Array:
-                spectrum = np.einsum("kab,bk->ak", inverse, np.fft.rfft(flat.reshape(self.cross.shape), size))
-                return np.fft.irfft(spectrum)[:, :taps].ravel()
-
-            system, guess = (
-                scipy.sparse.linalg.LinearOperator((unknowns,) * 2, f, dtype=float) for f in (normal, whiten)
-            )
+            products = normal, self._whitener(size, WHITENING_FLOOR * power)
+            system, guess = (scipy.sparse.linalg.LinearOperator((unknowns,) * 2, f, dtype=float) for f in products)
             weights = scipy.sparse.linalg.cg(system, target, rtol=1e-9, maxiter=ITERATIONS, M=guess)[0]
         left = 1 - weights @ (2 * target - normal(weights)) / self.energy
         return weights.reshape(self.cross.shape), float(np.clip(left, LOADING, 1))
+
+    def _whitener(self, size: int, floor: float) -> Callable[[Array], Array]:
+        """The preconditioner: it divides by the sound's smoothed spectra."""
+        taper = scipy.signal.windows.parzen(2 * self.taps - 1)[self.taps - 1 :]
+        inverse = np.linalg.inv(_spectrum(self.auto * taper, size).transpose(2, 0, 1) + floor * np.eye(len(self.auto)))
+
+        def whiten(flat: Array) -> Array:
+            spectrum = np.einsum("kab,bk->ak", inverse, np.fft.rfft(flat.reshape(self.cross.shape), size))
+            return np.fft.irfft(spectrum)[:, : self.taps].ravel()
+
+        return whiten
 
 
 def _spectrum(lags: Array, size: int) -> Array:
@@ -99,7 +101,7 @@ def _spectrum(lags: Array, size: int) -> Array:
 
 def filtered_references(secondary: Array, x: Array) -> Array:
     """Each reference through each path, shaped (mic, speaker and reference, sample). ``x`` has a row per sample."""
-    paths = secondary if secondary.ndim == 3 else secondary[None, None]
+    paths = as_matrix(secondary)
     filtered = causal_filter(paths[:, :, None], x.reshape(len(x), -1).T[None, None])
     return filtered.reshape(len(paths), -1, len(x))
 

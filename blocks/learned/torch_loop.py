@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ VALIDATION_SEGMENTS = 48
 class Fitted(NamedTuple):
     """``gain_db`` is what training gained on validation sound, and ``note`` says so in words."""
 
-    module: torch.nn.Module
+    module: Any
     gain_db: float
     note: str
 

@@ -15,7 +15,8 @@ from .duct import SHORT_DUCT, Duct
 from .plant import Plant
 from .room import Material, Obstacle, Room
 
-# The room paper gives the box's size and no other measure. The rest is chosen here.
+# "A Novel Active Noise Control Method Based on Variational Mode Decomposition and Gradient Boosting Decision Tree"
+# gives the box's size and no other measure. The rest is chosen here.
 _BOX = Room(((0, 0), (2.2, 0), (2.2, 1.1), (0, 1.1)), 1.2, (0.25, 0.5, 0.55), (1.85, 0.58, 0.62), (1.95, 0.58, 0.62))
 _TRAPEZOID = replace(_BOX, corners=((0, 0), (2.2, 0.25), (2.2, 0.85), (0, 1.1)))
 _BAFFLE = (Obstacle.box((1.0, 1.2), (0.0, 0.7)),)
@@ -49,11 +50,11 @@ PLANTS = {
     "damped-room": NamedPlant("the box with absorbing walls, ray traced, 8 kHz", DAMPED_ROOM.ray_traced, 512),
     "machine-room": NamedPlant("the damped room with four machines and one reference, 8 kHz", machine_room, 512),
     **{
-        f"{name}-wave": NamedPlant("a room paper enclosure, wave model, 8 kHz", room.wave, 8192)
+        f"{name}-wave": NamedPlant("a concrete enclosure, wave model, 8 kHz", room.wave, 8192)
         for name, room in ROOMS.items()
     },
     **{
-        f"{name}-rays": NamedPlant("a room paper enclosure, ray traced, 8 kHz", room.ray_traced, 4096)
+        f"{name}-rays": NamedPlant("a concrete enclosure, ray traced, 8 kHz", room.ray_traced, 4096)
         for name, room in ROOMS.items()
     },
 }

@@ -31,16 +31,14 @@ def measure(plant: Plant) -> Plant:
         _, x, e = _played(bench, "noise", LEVEL)
         found["primary"] = _fit(x, e, plant.primary.shape[-1])
     wants_model = bench.sensor_noise and np.array_equal(plant.model, plant.secondary)
-    wants_feedback = bench.reference_noise and plant.feedback is not None
-    if wants_model or wants_feedback:
+    feedback_taps = plant.feedback.shape[-1] + 1 if bench.reference_noise and plant.feedback is not None else 0
+    if wants_model or feedback_taps:
         loud_enough = bench.sensor_noise * len(as_matrix(plant.secondary)) ** 0.5 / np.linalg.norm(plant.secondary)
         y, x, e = _played(bench, "y", max(LEVEL, float(loud_enough)))
-        found |= {"model": _fit(y, -e, plant.model.shape[-1])} if wants_model else {}
-        found |= (
-            {"feedback": _fit(y, x, plant.feedback.shape[-1] + 1)}
-            if plant.feedback is not None and wants_feedback
-            else {}
-        )
+        if wants_model:
+            found["model"] = _fit(y, -e, plant.model.shape[-1])
+        if feedback_taps:
+            found["feedback"] = _fit(y, x, feedback_taps)
     paths = {name: getattr(plant, name) for name in ("primary", "model", "feedback")}
     paths |= {name: path for name, (path, _) in found.items()}
     return type(plant)(

@@ -17,7 +17,6 @@ from ..design.responses import effective_length
 from .plant import Plant
 from .room import BAND_CENTRES, SOUND_SPEED, Room
 
-LATENCY = 40  # samples by which pyroomacoustics delays every path; they hold its interpolator's first half
 RAYS = 2000
 RECEIVER_RADIUS = 0.1
 LONGEST_SECONDS = 2.0
@@ -25,7 +24,7 @@ MOST_WALLS = 200
 
 
 def ray_traced_plant(room: Room, fs: float, seed: int, name: str) -> Plant:
-    """Both paths keep the library's latency, so the lead of one over the other is the geometry's."""
+    """Both paths keep the library's latency of 40 samples, so the lead of one over the other is the geometry's."""
     require(500 <= fs <= 192000, "ray tracing needs a sample rate from 500 Hz to 192 kHz.")
     key = fingerprint(own_code(), pra, room, fs, seed)
     paths = Cache.named("rooms").fetch(key, lambda: Stored({}, _trace(room, fs, seed))).arrays

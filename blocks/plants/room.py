@@ -27,7 +27,8 @@ class Material(NamedTuple):
     scattering: float | tuple[float, ...] = (0.2, 0.3, 0.4, 0.5, 0.6, 0.6, 0.7)
 
 
-# The room paper's Table 2. It prints 0.004 at 2 kHz, which would ring for 6 s; the material's published value is 0.04.
+# From Table 2 of "A Novel Active Noise Control Method Based on Variational Mode Decomposition and Gradient Boosting
+# Decision Tree". It prints 0.004 at 2 kHz, which would ring for 6 s; the material's published value is 0.04.
 ROUGH_CONCRETE = Material((0.02, 0.03, 0.03, 0.03, 0.04, 0.07, 0.07))
 
 
@@ -109,7 +110,7 @@ class Room:
         return min(getattr(floor, "geoms", [floor]), key=shapely.Point(self.mic[:2]).distance).simplify(1e-9)
 
     def ray_traced(self, fs: float = 8000.0, *, seed: int = 0, name: str = "room") -> Plant:
-        """The plant from pyroomacoustics: image sources to order 3, then ray tracing, as in the room paper."""
+        """The plant from pyroomacoustics: image sources to order 3, then ray tracing."""
         from .ray_tracing import ray_traced_plant
 
         return ray_traced_plant(self, fs, seed, name)

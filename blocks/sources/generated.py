@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import numpy as np
@@ -41,16 +42,22 @@ def _page(seed: int, page: int) -> Array:
     return np.random.default_rng([seed, page]).standard_normal(PAGE)
 
 
-def white_samples(seed: int, start: int, count: int) -> Array:
+def _paged(make: Callable[[int], Array], start: int, count: int) -> Array:
+    """Samples out of whole pages, so that neither they nor their rounding depend on the chunking."""
     pages = range(start // PAGE, (start + count - 1) // PAGE + 1)
-    noise = [_page(seed, page) for page in pages]
-    return np.concatenate([np.zeros(0), *noise])[start % PAGE :][:count]
+    return np.concatenate([np.zeros(0), *map(make, pages)])[start % PAGE :][:count]
+
+
+def white_samples(seed: int, start: int, count: int) -> Array:
+    return _paged(functools.partial(_page, seed), start, count)
 
 
 class WhiteNoise(Source):
-    """Gaussian white noise, seeded by the run's seed and this block's name.
+    """Gaussian white noise: x(n) = level w(n), where w has unit variance.
 
-    level: Its RMS.
+    It is seeded by the run's seed and this block's name.
+
+    level: Its RMS, with a full scale of 1.
     channels: Makes it a vector of this many independent noises.
 
         g.y = b.WhiteNoise(0.1)
@@ -74,7 +81,7 @@ class AlphaStable(Source):
     """White noise with impulses. It is symmetric, and its characteristic function is exp(-|scale t|^alpha).
 
     alpha: The lower it is, the wilder the impulses. 2 gives Gaussian noise, and 1 Cauchy noise.
-    scale: Its size. Below an alpha of 2 it has no RMS.
+    scale: Its size, with a full scale of 1. Below an alpha of 2 it has no RMS.
 
         g.y = b.AlphaStable(1.6, scale=0.02)
 
@@ -97,9 +104,11 @@ class AlphaStable(Source):
 
 
 class PseudoNoise(Block):
-    """Uniform white noise from a 32-bit xorshift generator, so that exported code makes the very same samples.
+    """Uniform white noise: x(n) = level √12 (word(n) / (2³² - 1) - 1/2).
 
-    level: Its RMS.
+    The words come from a 32-bit xorshift generator, so that exported code makes the very same samples.
+
+    level: Its RMS, with a full scale of 1.
     channels: Makes it a vector of this many independent noises.
 
         g.y = b.PseudoNoise(0.1)
@@ -114,11 +123,8 @@ class PseudoNoise(Block):
     y: Array = scratch()
 
     def setup(self, context: Context) -> None:
-        self.word, self.y, self.example = (
-            context.seed % WORD + 1,
-            np.zeros(self.channels or 1),
-            np.zeros(self.channels or ())[()],
-        )
+        self.word = context.seed % WORD + 1  # a word of 0 would stay 0
+        self.y, self.example = np.zeros(self.channels or 1), np.zeros(self.channels or ())[()]
         context.produce(self.channels)
 
     def output(self) -> Value:
@@ -131,9 +137,9 @@ class PseudoNoise(Block):
 
 
 class PinkNoise(Source):
-    """Gaussian noise whose power falls as 1/f.
+    """Gaussian noise whose power density is in proportion to 1 / max(f, corner).
 
-    level: Its RMS.
+    level: Its RMS, with a full scale of 1.
     corner: The frequency in Hz below which its power is flat.
 
         g.y = b.PinkNoise(0.1)
@@ -151,16 +157,17 @@ class PinkNoise(Source):
         self.shape = self.level * shape / np.linalg.norm(shape)
 
     def read(self, start: int, count: int) -> Array:
-        pages = range(start // PAGE, (start + count) // PAGE + 1)  # whole pages, so that rounding ignores the chunking
-        noise = [white_samples(self.seed, page * PAGE, 2 * PAGE - 1) for page in pages]
-        return np.concatenate([scipy.signal.fftconvolve(n, self.shape, "valid") for n in noise])[start % PAGE :][:count]
+        def shaped(page: int) -> Array:
+            return scipy.signal.fftconvolve(white_samples(self.seed, page * PAGE, 2 * PAGE - 1), self.shape, "valid")
+
+        return _paged(shaped, start, count)
 
 
 class Tone(Source):
     """A sine wave: x(n) = amplitude sin(2π frequency n / fs + phase).
 
     frequency: In Hz, below half the sample rate.
-    amplitude: Its peak.
+    amplitude: Its peak, with a full scale of 1.
     phase: In radians.
 
         g.y = b.Tone(120)
@@ -183,15 +190,15 @@ class Tone(Source):
 
 
 class Harmonics(Source):
-    """The partials of a fundamental that may wander. Partial k has the amplitude k^-rolloff, and a seeded phase.
+    """The partials of a fundamental that may wander: x is in proportion to Σ k^-rolloff sin(k θ + φ[k]).
 
-    Partials that would pass half the sample rate are left out.
+    θ is the fundamental's phase, and each φ is seeded. Partials that would pass half the sample rate are left out.
 
     fundamental: In Hz. At time t it is fundamental (1 + drift sin(2π drift_rate t)).
     partials: How many there are.
     missing: The numbers of those to leave out.
-    level: The RMS of their sum.
-    rolloff: How fast their amplitudes fall.
+    level: The RMS of their sum, with a full scale of 1.
+    rolloff: How fast their amplitudes fall: 1 is 6 dB an octave.
     drift: How far the fundamental wanders, as a share of itself.
     drift_rate: How often it wanders, in Hz.
 
@@ -228,7 +235,7 @@ class Harmonics(Source):
 
 
 class Burst(Block):
-    """Lets a signal of any shape through for a while, and gives 0 before and after.
+    """Lets a signal of any shape through for a while: y = x for start ≤ t < stop, and otherwise 0.
 
     start: When it opens, in seconds.
     stop: When it shuts, in seconds.
@@ -261,12 +268,17 @@ class Burst(Block):
 
 
 class Whistle(Wiring):
-    """The duct paper's interference: a warbling whistle, and Gaussian noise of equal power.
+    """Interference: x = whistle + hiss, a warbling tone and Gaussian noise of equal power.
 
-    level: The RMS of the two together.
+    At time t, the tone is at frequency (1 + 0.05 sin(2π 3 t)).
+
+    level: The RMS of the two together, with a full scale of 1.
     frequency: The whistle's mean, in Hz.
 
         g.y = b.Whistle(0.3)
+
+    Source: "A New Hybrid Adaptive Self-Loading Filter and GRU-Net for Active Noise Control in a Right-Angle Bending
+    Pipe of an Air Conditioner".
     """
 
     level: Finite = 1.0
@@ -279,9 +291,11 @@ class Whistle(Wiring):
 
 
 class AirConditioner(Wiring):
-    """An air conditioner: a drifting fan with some partials missing, motor hum, and flow noise.
+    """An air conditioner: x = fan + hum + flow.
 
-    level: About its RMS.
+    The fan has 11 drifting partials, the motor hums at 120 Hz, and the flow is pink noise.
+
+    level: About its RMS, with a full scale of 1.
     fundamental: The fan's, in Hz.
 
         g.y = b.AirConditioner()

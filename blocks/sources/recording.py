@@ -15,13 +15,13 @@ from ..files.sound import Channels, Sound, conditioned, decode, open_sound
 
 
 class NoiseSource(Source):
-    """A recording, from a file or an array. A longer run repeats it.
+    """A recording, from a file or an array. A longer run repeats it: x(n) = sound[n mod length].
 
     It is resampled to its graph's rate and otherwise used as it is, with a full scale of 1.
 
     sound: A file's name, or an array with a row for each sample. Rows may be vectors or matrices, and complex.
     band: The pair (low, high) in Hz, for a causal Butterworth band-pass of order 4.
-    level: Scales the result to this RMS.
+    level: Scales the result to this RMS, with a full scale of 1.
     channel: Which channel, from 1, or a list of them. The default is a file's first, and all of an array's.
     fs: The rate in Hz of an array, or of a file that stores none.
     label: What results call it. The default is the file's name.

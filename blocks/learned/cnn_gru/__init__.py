@@ -1,1 +1,1 @@
-"""The duct paper's CNN-GRU with multi-head attention (its Table 2)."""
+"""A CNN-GRU with multi-head attention, which gives a control filter's taps once a frame."""

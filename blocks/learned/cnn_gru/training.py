@@ -11,10 +11,12 @@ from ..clips import Clips
 from ..differentiable import convolve
 from ..model import FELL_BACK, WORTHWHILE_DB, TrainedModel
 from ..torch_loop import AtAnyLevel, fit, past_frames, torch, unit_level, weights_in
-from .kernel import ATTENTION_FRAMES, FRAME, HEADS, SPECTRUM_FLOOR, STRIDE, WINDOW_ENERGY
+from .kernel import ATTENTION_FRAMES, FRAME, HEADS, LOG_SPREAD, SPECTRUM_FLOOR, STRIDE, WINDOW_ENERGY
 
-KERNEL = 7  # the paper's 3, with a stride of 4, would skip every fourth input
+KERNEL = 7  # the published 3, with a stride of 4, would skip every fourth input
 SHAPED_TAPS = 512
+CORRECTION_GAIN = 0.01  # of the size that a control filter would have
+WHITENING_FLOOR = 0.01  # of the mean power
 SEGMENT_FRAMES, WARM_UP_FRAMES = 12, 3
 
 
@@ -43,7 +45,7 @@ class Network(torch.nn.Module):
         batch, frames = features.shape[:2]
         if not self.waveform:
             spectrum = torch.fft.rfft(features * torch.hann_window(FRAME, device=x.device), 2 * FRAME)[..., :FRAME]
-            features = (torch.log(spectrum.abs().square() / WINDOW_ENERGY + SPECTRUM_FLOOR) + 3) / 3
+            features = (torch.log(spectrum.abs().square() / WINDOW_ENERGY + SPECTRUM_FLOOR) + LOG_SPREAD) / LOG_SPREAD
         encoded = self.conv2(self.conv1(features.reshape(-1, 1, FRAME)).relu()).relu()
         remembered = self.gru(encoded.reshape(batch, frames, FRAME))[0]
         full = self.full(self.conv3(remembered.reshape(batch * frames, 16, -1)).reshape(batch, frames, FRAME))
@@ -57,9 +59,8 @@ class Network(torch.nn.Module):
         result = self.per_frame(x)
         if not self.waveform:
             reach = len(self.start) - 1
-            result = convolve(torch.nn.functional.pad(x, (reach, 0)).unfold(1, reach + FRAME, FRAME), result)[
-                ..., reach:
-            ]
+            frames_with_past = torch.nn.functional.pad(x, (reach, 0)).unfold(1, reach + FRAME, FRAME)
+            result = convolve(frames_with_past, result)[..., reach:]
         return result.flatten(1)
 
     def export(self) -> dict[str, Array]:
@@ -80,30 +81,26 @@ def train_cnn_gru(
     head: str = "taps",
     device: str | None = None,
 ) -> TrainedModel:
-    """``head="waveform"`` is the paper's literal reading, which predicts the next frame of the control signal."""
+    """``head="waveform"`` reads the published network literally, and predicts the next frame of the drive."""
     require(head in ("taps", "waveform"), f"the head is 'taps' or 'waveform', not {head!r}.")
     start, noise = clips.pooled_filter(plant, taps)
-    spectrum = noise.spectrum
     if head == "waveform":
         start, basis = np.zeros(FRAME), np.eye(FRAME) * np.linalg.norm(start)
     else:
-        lags = np.fft.irfft(spectrum * np.abs(np.fft.rfft(plant.model, 2 * len(spectrum) - 2)) ** 2)[
-            : min(taps, SHAPED_TAPS)
-        ]
+        heard = noise.spectrum * np.abs(np.fft.rfft(plant.model, 2 * len(noise.spectrum) - 2)) ** 2
+        lags = np.fft.irfft(heard)[: min(taps, SHAPED_TAPS)]
         values, vectors = np.linalg.eigh(scipy.linalg.toeplitz(lags / lags[0]))
-        scale = 0.01 * clips.gain(plant)
-        basis = np.pad(scale * (vectors * (values + 0.01) ** -0.5) @ vectors.T, [(0, taps - len(lags)), (0, 0)])
-    frames = {"length": SEGMENT_FRAMES * FRAME, "skip": WARM_UP_FRAMES * FRAME}
+        whitening = CORRECTION_GAIN * clips.gain(plant) * (vectors * (values + WHITENING_FLOOR) ** -0.5) @ vectors.T
+        basis = np.pad(whitening, [(0, taps - len(lags)), (0, 0)])
     fitted = fit(
         lambda: AtAnyLevel(Network(start, basis, head == "waveform")),
         clips,
         plant,
-        **frames,
+        length=SEGMENT_FRAMES * FRAME,
+        skip=WARM_UP_FRAMES * FRAME,
         steps=steps,
         seed=seed,
         device=device,
     )
-    network = fitted.module.network
-    assert isinstance(network, Network)
     settings = {"head": head, FELL_BACK: head == "taps" and fitted.gain_db < WORTHWHILE_DB}
-    return TrainedModel("cnn-gru", plant, taps, network.export(), settings, [fitted.note])
+    return TrainedModel("cnn-gru", plant, taps, fitted.module.network.export(), settings, [fitted.note])

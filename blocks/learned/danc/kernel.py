@@ -30,9 +30,12 @@ def transforms(hop: int) -> tuple[Array, Array]:
 
 
 class DANC(Wiring):
-    """Deep ANC: five convolutions, two grouped LSTM layers and five deconvolutions with skip connections.
+    """Deep ANC: five convolutions, two grouped LSTM layers and five deconvolutions with skip connections:
+
+    frame of y = level Hann IFFT(network(FFT(frame of x / level))), where level is the RMS of the past 80 ms.
 
     Every 10 ms it hears the past 20 ms and gives the next, so it is causal: it is trained to predict that far ahead.
+    The frames of y overlap and add.
 
     trained: A model from ``train("danc", ...)``.
 

@@ -12,6 +12,7 @@ from ..torch_loop import AtAnyLevel, fit, past_frames, torch, unit_level, weight
 from .kernel import DEPTH, GROUPS, LEVEL_HOPS, bin_counts, transforms
 
 HOP_SECONDS = 0.01
+OUTPUT_GAIN = 0.3  # of the size that a control filter would have
 SEGMENT_HOPS, WARM_UP_HOPS = 40, 10
 
 
@@ -73,18 +74,17 @@ def train_danc(
     """``width`` is the first layer's channel count; the later ones have 2, 4, 4 and 8 times as many. It has no taps."""
     require(1 <= width <= 256, "the width is from 1 to 256.")
     hop = max(round(HOP_SECONDS * plant.fs), 4)
-    gain = 0.3 * clips.gain(plant)
-    frames = {"length": SEGMENT_HOPS * hop, "skip": WARM_UP_HOPS * hop}
+    gain = OUTPUT_GAIN * clips.gain(plant)
     fitted = fit(
         lambda: AtAnyLevel(Network(hop, width, gain)),
         clips,
         plant,
-        **frames,
+        length=SEGMENT_HOPS * hop,
+        skip=WARM_UP_HOPS * hop,
         steps=steps,
         seed=seed,
         device=device,
         rate=5e-3,
     )
-    network = fitted.module.network
-    assert isinstance(network, Network)
-    return TrainedModel("danc", plant, taps, network.export(), {"hop": hop, "width": width}, [fitted.note])
+    settings = {"hop": hop, "width": width}
+    return TrainedModel("danc", plant, taps, fitted.module.network.export(), settings, [fitted.note])

@@ -14,13 +14,14 @@ STRIDES = (8, 4)
 
 
 class KalmanSelector(Block):
-    """Turns each band's score into on or off, through a Kalman filter that smooths the decisions.
+    """Turns each band's score into on or off, through a Kalman filter that smooths the decisions:
 
-    With z = [score ≥ threshold]: P += drift, K = P / (P + 1), b += K (z - b), and P *= 1 - K. A band is on while
-    b ≥ threshold. The published code rounds b itself, and then a band that turns on never turns off. The first frame is
-    empty, and is skipped.
+    z = [score ≥ threshold];  P += drift;  K = P / (P + 1);  b += K (z - b);  P *= 1 - K.
 
-    threshold: The score from which a band counts as wanted.
+    A band is on while b ≥ threshold. The published code rounds b itself, and then a band that turns on never turns off.
+    The first frame is empty, and is skipped.
+
+    threshold: The score, between 0 and 1, from which a band counts as wanted.
     drift: How fast the belief may change, as a variance for each frame.
 
         g.y = b.KalmanSelector()(g.frame)
@@ -47,7 +48,9 @@ class KalmanSelector(Block):
 
 
 class GFANC(Wiring):
-    """A 1-D CNN scores the past second for each band of a fixed filter. The next second plays those that are on.
+    """A 1-D CNN scores the past second for each band of a fixed filter. The next second plays those that are on:
+
+    y = Σ chosen[k] (band[k] * x), where chosen comes from a KalmanSelector.
 
     The filter fades in over the model's ``fade`` samples. With none, it switches at once, as the published one does.
 

@@ -26,7 +26,7 @@ class Network(torch.nn.Module):
         self.conv1 = torch.nn.Conv1d(1, 16, 33, STRIDES[0], 16)
         self.conv2 = torch.nn.Conv1d(16, 16, 9, STRIDES[1], 4)
         self.head = torch.nn.Linear(16, len(bands))
-        torch.nn.init.constant_(self.head.bias, 2.0)
+        torch.nn.init.constant_(self.head.bias, 2.0)  # so that every band starts on
         self.register_buffer("bands", torch.tensor(bands, dtype=torch.float32))
 
     def scores(self, frames: torch.Tensor) -> torch.Tensor:
@@ -73,8 +73,5 @@ def train_gfanc(
         device=device,
         rate=1e-2,
     )
-    network = fitted.module.network
-    assert isinstance(network, Network)
-    return TrainedModel(
-        "gfanc-kalman", plant, taps, network.export(), {"frame": frame, "fade": frame // 4}, [fitted.note]
-    )
+    settings = {"frame": frame, "fade": frame // 4}
+    return TrainedModel("gfanc-kalman", plant, taps, fitted.module.network.export(), settings, [fitted.note])

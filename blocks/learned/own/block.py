@@ -20,7 +20,7 @@ class Torch(PythonBlock):
     more of the past than ``memory``, is refused.
 
     net: The module.
-    memory: How many earlier inputs an output needs. A recurrent module needs none.
+    memory: How many earlier samples of x an output needs. A recurrent module needs none.
     trained: Weights from ``train``, which take the place of the module's own.
 
         g.y = b.Torch(torch.nn.Conv1d(1, 1, 8), memory=7)(g.x)

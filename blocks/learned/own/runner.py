@@ -42,10 +42,8 @@ class Runner(torch.nn.Module):
         self.net, self.memory, self.padding = copy.deepcopy(net).cpu().eval(), memory, 0
         if trained:
             self.net.load_state_dict({name: torch.tensor(value) for name, value in trained.arrays.items()})
-        names = list(inspect.signature(net.forward).parameters.values())
-        self.is_recurrent = (
-            len(names) > 1 and (names[1].default in (None, names[1].empty)) and names[1].kind.name.startswith("POS")
-        )
+        second = list(inspect.signature(net.forward).parameters.values())[1:2]
+        self.is_recurrent = any(p.default in (None, p.empty) and p.kind.name.startswith("POSITIONAL") for p in second)
         require(not (self.is_recurrent and memory), "a recurrent module keeps its own past, so its memory must be 0.")
         self.dtype = next((p.dtype for p in self.net.parameters() if p.is_floating_point()), torch.float32)
         self.example: Any = None
@@ -60,7 +58,8 @@ class Runner(torch.nn.Module):
             y, state = self.net(x, state) if self.is_recurrent else (self.net(x), None)
         except (RuntimeError, ValueError, TypeError, IndexError) as error:
             given = f"an input shaped {tuple(x.shape)}" + " and a state" * self.is_recurrent
-            raise GraphError(f"{type(self.net).__name__} fails on {given}: {str(error).splitlines()[0]}") from error
+            reason = (str(error) or type(error).__name__).splitlines()[0]
+            raise GraphError(f"{type(self.net).__name__} fails on {given}: {reason}") from error
         require(isinstance(y, torch.Tensor), "a module gives one tensor, or with forward(x, state) that and its state.")
         return y, state
 
@@ -108,9 +107,8 @@ class Runner(torch.nn.Module):
                 f"{name} looks ahead: an output changes with a later input. Pad on the left only, and do not "
                 "normalise, pool or attend over time without a mask.",
             )
-            resumed = self.step(x[..., cut - self.memory :], self.step(x[..., :cut])[1] if self.is_recurrent else None)[
-                0
-            ]
+            state = self.step(x[..., :cut])[1] if self.is_recurrent else None
+            resumed = self.step(x[..., cut - self.memory :], state)[0]
             require(
                 (resumed[..., self.memory :] - y[..., cut:]).abs().max() <= allowed,
                 f"{name} does not carry its whole past in its state."

@@ -28,16 +28,25 @@ def train_own(
     device: str | None = None,
 ) -> TrainedModel:
     """It starts from the block's present weights, and leaves the module as it was."""
-    runner, (references, speakers, _) = (
-        Runner(block.net, block.memory, block.trained),
-        plant.channels,
-    )
+    runner = Runner(block.net, block.memory, block.trained)
+    references, speakers, _ = plant.channels
     given = runner.checked(references)
     require(given == speakers, f"the module gives {given} channel(s), and the plant has {speakers} loudspeaker(s).")
     require(any(p.requires_grad for p in runner.parameters()), "the module has no weights to train.")
     reach = max(effective_length(path, SETTLED) for path in (plant.model, plant.primary) if path is not None)
     skip = max(block.memory, taps * runner.is_recurrent // 2) + reach
-    options = {"steps": steps, "seed": seed, "device": device, "rate": rate, "batch": batch}
-    note = fit(lambda: runner, clips, plant, length=skip + max(SCORED_SAMPLES, skip), skip=skip, **options).note  # type: ignore[arg-type]
+    length = skip + max(SCORED_SAMPLES, skip)
+    note = fit(
+        lambda: runner,
+        clips,
+        plant,
+        length=length,
+        skip=skip,
+        steps=steps,
+        seed=seed,
+        device=device,
+        rate=rate,
+        batch=batch,
+    ).note
     runner.checked(references)
     return TrainedModel(block.kind, plant, taps, {k: v.numpy() for k, v in runner.net.state_dict().items()}, {}, [note])

@@ -1,1 +1,1 @@
-"""The room paper's controllers: boosted trees, and other scikit-learn regressors in their place."""
+"""Controllers made of boosted trees, and other scikit-learn regressors in their place."""

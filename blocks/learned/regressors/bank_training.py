@@ -21,7 +21,7 @@ from .rehearsal import WORTHWHILE, Rehearsal, Stage
 from .trees import Trees
 
 WINDOW = 512
-MOST_WINDOWS = 2000
+MOST_WINDOWS, MOST_WINDOWS_A_CLIP = 2000, 200
 MOST_STRETCHES = 12
 SHARES_OF_THE_REST = (0.1, 1e-3)  # of all the sound, in a cluster's design, against being chosen for the wrong noise
 SETBACK_DB = 0.2
@@ -44,11 +44,11 @@ def train_bank(
 ) -> TrainedModel:
     """Cluster the sound, then give each cluster a filter and up to ``trees`` trees in all.
 
-    With ``literal``, there is no filter: trees alone map raw samples to the control signal, as the paper reads.
+    With ``literal``, there is no filter: trees alone map raw samples to the control signal.
     """
     require(1 <= clusters <= 64, "the bank takes 1 to 64 clusters.")
     boosting, random = Boosting(trees, depth, loss, early_stopping=early_stopping), np.random.default_rng(seed)
-    each = int(np.clip(MOST_WINDOWS // len(clips.training), clusters, 200))
+    each = int(np.clip(MOST_WINDOWS // len(clips.training), clusters, MOST_WINDOWS_A_CLIP))
     windows = np.concatenate(
         [random_windows(np.resize(c, max(len(c), WINDOW)), each, WINDOW, seed) for c, _ in clips.training]
     )

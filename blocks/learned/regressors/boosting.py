@@ -12,8 +12,9 @@ from ....runtime.progress import progress_bar
 from .rehearsal import WORTHWHILE, Stage
 
 LOSSES = ("huber", "squared", "absolute")
+KNEES = {"huber": 0.9, "absolute": 0.05}  # the quantile of the errors above which a loss grows only linearly
 ROWS_PER_TREE = 6000
-PATIENCE = 12
+PATIENCE, PROGRESS = 12, 0.995  # it stops unless that many rounds bring the validation loss down to this share
 
 
 @dataclass
@@ -30,8 +31,10 @@ class Boosting:
 
     def robust_weights(self, size: Array) -> Array:
         """ψ(e)/e, where ψ is the loss's slope and ``size`` is |e| against its clip's."""
-        knee = np.quantile(size[::16], {"huber": 0.9, "absolute": 0.05, "squared": 1.0}[self.loss]) + 1e-300
-        return np.ones_like(size) if self.loss == "squared" else knee / np.maximum(size, knee)
+        if self.loss not in KNEES:
+            return np.ones_like(size)
+        knee = np.quantile(size[::16], KNEES[self.loss]) + 1e-300
+        return knee / np.maximum(size, knee)
 
     def run(self, stage: Stage, mix: Array, random: np.random.Generator) -> tuple[list[list[tuple[Any, float]]], Array]:
         """``mix`` holds each cluster's cross-fade weight at each sample. Returns each cluster's trees, and their sum.
@@ -44,7 +47,8 @@ class Boosting:
         rehearsal, features, labels = stage.rehearsal, stage.features, mix.argmax(axis=1)
         active = [np.flatnonzero(column) for column in mix.T]
         inputs = [np.ascontiguousarray(features[rows]) for rows in active]
-        importance = rehearsal.weights * rehearsal.training * stage.carrier**2
+        trained_on = rehearsal.weights * rehearsal.training
+        importance = trained_on * stage.carrier**2
         odds = [np.cumsum(importance * (1 / importance.sum() + own / (importance @ own + 1e-300))) for own in mix.T]
         groups: list[list[tuple[Any, float]]] = [[] for _ in active]
         prediction, history = np.zeros(len(labels)), []
@@ -54,12 +58,10 @@ class Boosting:
                 error = rehearsal.error(y)
                 history.append(rehearsal.validation_losses(error, labels, len(groups)))
                 totals = np.sum(history, axis=1)
-                stalled = len(totals) > PATIENCE and totals[-PATIENCE:].min() > 0.995 * totals[:-PATIENCE].min()
+                stalled = len(totals) > PATIENCE and totals[-PATIENCE:].min() > PROGRESS * totals[:-PATIENCE].min()
                 if len(history) > self.trees or (stalled and self.early_stopping):
                     break
-                weights = (
-                    rehearsal.weights * rehearsal.training * self.robust_weights(np.abs(error) * rehearsal.weights**0.5)
-                )
+                weights = trained_on * self.robust_weights(np.abs(error) * rehearsal.weights**0.5)
                 gradient, change, fitted = stage.blame(weights * error, y), np.zeros(len(labels)), []
                 for cluster, rows in enumerate(active):
                     drawn = np.searchsorted(odds[cluster], np.sort(random.random(ROWS_PER_TREE)) * odds[cluster][-1])

@@ -34,8 +34,8 @@ class KernelMachine(Block):
 
     supports: A row for each support vector.
     coefficients: A weight for each support vector.
-    gamma: How narrow the kernel is.
-    offset: Added to the sum.
+    gamma: How narrow the kernel is, in 1 over the features' unit squared.
+    offset: Added to the sum, in the unit of y.
 
         g.y = b.KernelMachine(np.eye(3), [1.0, -1.0, 0.5], gamma=0.3)(g.v)
     """
@@ -61,7 +61,9 @@ class KernelMachine(Block):
 
 
 class Perceptron(Wiring):
-    """A multilayer perceptron with one output. ``regressor`` makes one from scikit-learn's MLPRegressor.
+    """A multilayer perceptron with one output. Each layer turns h into activation(weights h + bias).
+
+    ``regressor`` makes one from scikit-learn's MLPRegressor.
 
     layers: The pair (weights, bias) of each layer.
     activation: As for Dense. The last layer has none.
@@ -109,11 +111,9 @@ def export(estimator: Any) -> dict[str, Array]:
         require(
             estimator.n_outputs_ == 1 and estimator.out_activation_ == "identity", "an MLP must have one linear output."
         )
-        layers = enumerate(zip(estimator.coefs_, estimator.intercepts_, strict=True))
-        activation = np.array(ACTIVATIONS.index(estimator.activation))
-        return {f"layer{k}": np.column_stack([weights.T, bias]) for k, (weights, bias) in layers} | {
-            "activation": activation
-        }
+        pairs = enumerate(zip(estimator.coefs_, estimator.intercepts_, strict=True))
+        layers = {f"layer{k}": np.column_stack([weights.T, bias]) for k, (weights, bias) in pairs}
+        return layers | {"activation": np.array(ACTIVATIONS.index(estimator.activation))}
     if isinstance(estimator, ensemble.GradientBoostingRegressor):
         require(estimator.init in (None, "zero"), "a GradientBoostingRegressor must start from a constant.")
         members = [(member, estimator.learning_rate) for member in estimator.estimators_[:, 0]]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import ClassVar
 
 from ....runtime import Rows, Scope, Signal, Wiring
+from ....runtime.language.state import inside
 from ...signal.delays import TapLine
 from ...signal.filters import FIR
 from ...signal.frames import CrossFade
@@ -34,15 +35,19 @@ class FilterBank(Wiring):
 
 
 class GBDTBank(Wiring):
-    """One regressor for each cluster: a Wiener filter, with boosted trees that reshape its input and its output.
+    """One regressor for each cluster: a Wiener filter, with boosted trees that reshape its input and its output:
 
-    A change of ``label`` cross-fades over 512 samples. In a literal model, trees alone map 128 samples of x to y.
+    u = x (1 + before(x));  v = filter*u;  y = v (1 + after(v)).
+
+    The trees see the last 4 samples. A change of ``label`` cross-fades over 512 samples. In a literal model,
+    trees alone map 128 samples of x to y.
 
     trained: A model from ``train("vmd-gbdt", ...)``.
 
         g.y = b.GBDTBank(trained["vmd-gbdt"])(g.x, 0)
 
-    Source: the room paper, section 2.3.
+    Source: "A Novel Active Noise Control Method Based on Variational Mode Decomposition and Gradient Boosting Decision
+    Tree", section 2.3.
     """
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("label",)
@@ -62,11 +67,16 @@ class GBDTBank(Wiring):
 
 
 class RegressorControl(Wiring):
-    """A Wiener filter whose input and output a forest, an SVM or a perceptron reshapes, as the trees do in GBDTBank.
+    """A Wiener filter whose input and output a forest, an SVM or a perceptron reshapes, as the trees do in GBDTBank:
+
+    u = x (1 + before(x));  v = filter*u;  y = v (1 + after(v)).
 
     trained: A model from training "random-forest", "svm" or "ann".
 
         g.y = b.RegressorControl(trained["svm"])(g.x)
+
+    Source: "A Novel Active Noise Control Method Based on Variational Mode Decomposition and Gradient Boosting Decision
+    Tree", which has them as rivals.
     """
 
     trained: TrainedModel
@@ -80,10 +90,8 @@ class RegressorControl(Wiring):
         if stage not in self.trained.settings:
             return signal
         scale, gain = self.trained.settings[stage]
-        own = {
-            name.removeprefix(f"{stage}."): a for name, a in self.trained.arrays.items() if name.startswith(f"{stage}.")
-        }
-        return signal + gain * signal * regressor_from(own)(TapLine(LAGS)(signal / scale))
+        regressor = regressor_from(inside(self.trained.arrays, f"{stage}."))
+        return signal + gain * signal * regressor(TapLine(LAGS)(signal / scale))
 
     def caption(self) -> str:
         return f"Wiener + {self.trained.kind}"

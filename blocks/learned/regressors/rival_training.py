@@ -1,4 +1,4 @@
-"""The room paper's rivals to the GBDT: a random forest, an SVM and a perceptron, on the same features."""
+"""Rivals to the GBDT: a random forest, an SVM and a perceptron, on the same features."""
 
 from __future__ import annotations
 
@@ -17,6 +17,9 @@ from .kernel import LAGS
 from .rehearsal import WORTHWHILE, Rehearsal, Stage
 
 PASSES = 4
+INVERSE_FLOOR = 0.02  # of the path's mean power
+LEAST_SLOPE = 0.3  # of the loudspeaker's curve, so that no target asks for an endless drive
+OUTLIERS = 0.002  # the share of the targets that is clipped at each end
 ROWS = {"random-forest": 20_000, "svm": 3_000, "ann": 20_000}
 
 
@@ -61,14 +64,14 @@ def _fit_stage(stage: Stage, model: TrainedModel, name: str, seed: int) -> Array
     features, prediction = stage.features / scale, np.zeros_like(stage.signal)
     size = scipy.fft.next_fast_len(len(prediction) + len(plant.model) + model.taps, real=True)
     path = np.fft.rfft(plant.model, size) * (1 if stage.then is None else np.fft.rfft(stage.then, size))
-    inverse = path.conj() / (np.abs(path) ** 2 + 0.02 * np.mean(np.abs(path) ** 2))
+    inverse = path.conj() / (np.abs(path) ** 2 + INVERSE_FLOOR * np.mean(np.abs(path) ** 2))
     y = stage.control(prediction)
     loss, candidates = rehearsal.validation_loss(rehearsal.error(y)), _candidates(model.kind, seed)
     for _ in range(PASSES):
         rows = random.choice(len(y), ROWS[model.kind], p=importance / importance.sum())
         missing = np.fft.irfft(np.fft.rfft(rehearsal.error(y), size) * inverse, size)[rows]
-        target = prediction[rows] + missing / (stage.carrier[rows] * np.maximum(rehearsal.slope(y[rows]), 0.3))
-        target = np.clip(target, *np.quantile(target, [0.002, 0.998]))
+        target = prediction[rows] + missing / (stage.carrier[rows] * np.maximum(rehearsal.slope(y[rows]), LEAST_SLOPE))
+        target = np.clip(target, *np.quantile(target, [OUTLIERS, 1 - OUTLIERS]))
         gain, trials = float(target.std()) + 1e-300, []
         for estimator in candidates:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -119,10 +119,12 @@ class Forest(Part):
 
 
 class TreeEnsemble(Block):
-    """The sum of the leaves that ``features`` reaches in several trees. ``regressor`` makes one from scikit-learn's.
+    """The sum of the leaves that ``features`` reaches in several trees: y = offset + Σ tree[k](features).
+
+    ``regressor`` makes one from scikit-learn's.
 
     trees: The trees.
-    offset: Added to the sum.
+    offset: Added to the sum, in the unit of y.
     width: The number of features that they were fitted to.
 
         g.y = b.TreeEnsemble(trees)(g.v)
