@@ -13,6 +13,7 @@ from antiphase.blocks.plants import ray_tracing
 from antiphase.runtime import GraphError
 
 BOX = b.ROOMS["box"]
+LATENCY = 40  # samples by which pyroomacoustics delays every path
 PILLAR = b.Obstacle.box((1.0, 1.2), (0.3, 0.7))
 
 
@@ -40,7 +41,7 @@ def test_ray_traced_paths_share_one_latency_and_nothing_comes_early():
     room = b.DAMPED_ROOM
     plant = room.ray_traced()
     for path, origin in ((plant.primary, room.source), (plant.secondary, room.speaker)):
-        arrival = ray_tracing.LATENCY + np.linalg.norm(np.subtract(origin, room.mic)) / 343 * 8000
+        arrival = LATENCY + np.linalg.norm(np.subtract(origin, room.mic)) / 343 * 8000
         assert np.argmax(np.abs(path) > 0.3 * np.abs(path).max()) == pytest.approx(arrival, abs=1.5)
     assert np.abs(plant.primary[:30]).max() < 1e-3 * np.abs(plant.primary).max()
 
@@ -89,3 +90,5 @@ def test_an_impossible_room_says_why(change, reason):
 def test_a_room_too_large_to_solve_is_refused_before_any_work():
     with pytest.raises(GraphError, match="Widen the spacing"):
         replace(BOX, corners=((0, 0), (90, 0), (90, 90), (0, 90)), height=20).wave()
+    with pytest.raises(GraphError, match="one sample long"):
+        BOX.wave(seconds=1e-5)
