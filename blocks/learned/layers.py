@@ -63,6 +63,9 @@ class Affine(Part):
 
     def apply(self, v: Array) -> Array:
         self.staged[:] = v
+        return self.apply_staged()
+
+    def apply_staged(self) -> Array:
         dots_into(self.result, self.staged, self.weights)
         self.activate(self.result)
         return self.result
@@ -145,7 +148,7 @@ class Conv(Block):
     expand_to: Count | None = None
     layer: Affine = derived()
     sources: Array = derived()
-    patch: Array = scratch()
+    padded: Array = scratch()  # the input, and then a zero
     result: Array = scratch()
 
     def setup(self, context: Context) -> None:
@@ -161,19 +164,19 @@ class Conv(Block):
         else:
             places = np.arange(0, length + 1 - kernel % 2, self.stride)[:, None] + offsets
         inside = ((places >= 0) & (places < length))[:, None]
-        sources = np.where(inside, places[:, None] + length * np.arange(inputs)[:, None], -1)
+        sources = np.where(inside, places[:, None] + length * np.arange(inputs)[:, None], found.size)
         self.sources = sources.reshape(len(places), -1)
         self.layer = Affine(weights.reshape(outputs, -1), self.bias, self.activation)
-        self.patch, self.result = np.zeros(inputs * kernel), np.zeros((outputs, len(places)))
+        self.padded, self.result = np.zeros(found.size + 1, np.float32), np.zeros((outputs, len(places)))
         context.produce(self.result.shape)
 
     @unchecked
     def output(self, v: Frame[Real[Value]]) -> Matrix:
+        self.padded[: v.size] = flat(v)
         for place in range(len(self.sources)):
-            for k in range(len(self.patch)):
-                source = self.sources[place, k]
-                self.patch[k] = flat(v)[source] if source >= 0 else 0.0
-            self.result[:, place] = self.layer.apply(self.patch)
+            for k in range(len(self.layer.staged)):
+                self.layer.staged[k] = self.padded[self.sources[place, k]]
+            self.result[:, place] = self.layer.apply_staged()
         return self.result
 
 

@@ -147,10 +147,14 @@ class Average(Part):
 
     def __init__(self, memory: float) -> None:
         self.memory = max(float(memory), 1.0)
+        self.rate = 1 / self.memory
 
     def push(self, x: float) -> float:
-        self.count = min(self.count + 1.0, self.memory)
-        self.value += (x - self.value) * (1.0 / self.count)  # the division then does not wait for x
+        rate = self.rate
+        if self.count != self.memory:
+            self.count = min(self.count + 1.0, self.memory)
+            rate = 1 / self.count
+        self.value += rate * (x - self.value)
         return self.value
 
 

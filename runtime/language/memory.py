@@ -14,6 +14,7 @@ import numpy as np
 from .ports import Array
 
 CACHE_LINE = 64
+SMALL_BYTES = 2**16  # a larger constant is aligned once, and then shared by every run
 SMALLEST_PLACE = 16  # bytes: a complex number
 SLAB_BYTES = {2**9: 2**14, 2**14: 2**17}  # by the largest array that goes into such a slab
 

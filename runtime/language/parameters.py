@@ -15,6 +15,7 @@ import numpy as np
 
 from ..errors import is_ours, require
 from ..limits import MAX_TAPS, MAX_VALUES
+from .memory import SMALL_BYTES, aligned_copy
 from .ports import Array
 
 LARGEST = 1e30  # far past any real use, and its square still fits
@@ -97,7 +98,7 @@ def coerced(value: Any, hint: Any, name: str) -> Any:
             fits = value.ndim in mark.counts and value.size
             require(fits, f"{name} must be a {axes} array, not one of shape {value.shape}.")
     if isinstance(value, np.ndarray):
-        value = np.array(value, order="C")
+        value = np.array(value, order="C") if value.nbytes <= SMALL_BYTES or value.dtype.hasobject else aligned_copy(value)
         value.flags.writeable = False
     return value
 

@@ -11,11 +11,10 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from ..errors import GraphError, is_ours, require
-from .memory import aligned_copy
+from .memory import SMALL_BYTES, aligned_copy
 from .parameters import own_hints
 from .ports import Array
 
-SMALL_BYTES = 2**16  # a larger constant is shared, not copied
 UNSET = ...  # keeps its identity when a block class travels to a worker
 
 
