@@ -7,6 +7,10 @@ from ..signal.parts import TINY
 
 BURST_RATIO = 4.0
 LONGEST_BURST_SECONDS = 2.3
+WARM_UP_SECONDS, WARM_UP_MEMORY = 0.125, 64
+HIGHEST_HEEDED, LEAST_SHARE = 2.0, 1e-9  # the usual share follows no more than this many times itself, plus the least
+SHUT_BELOW, FORGIVEN = 0.25, 4  # an open sample takes this many off the count of shut ones
+SLOW_SECONDS = 8.0  # for a gate that must not get used to a long burst
 
 
 class BurstGate(Part):
@@ -21,7 +25,8 @@ class BurstGate(Part):
     shut: int = state(0)
 
     def __init__(self, fs: float, seconds: float = 1.0) -> None:
-        self.memory, self.patience, self.warm_up = seconds * fs, int(LONGEST_BURST_SECONDS * fs), int(fs / 8)
+        self.rate = 1 / (seconds * fs)
+        self.patience, self.warm_up = int(LONGEST_BURST_SECONDS * fs), int(WARM_UP_SECONDS * fs)
 
     def restart(self) -> None:
         self.heard, self.usual = 0, 0.0
@@ -32,11 +37,12 @@ class BurstGate(Part):
         share = error_power / reference_power
         self.heard += 1
         if self.heard <= self.warm_up:
-            self.usual += (share - self.usual) / min(self.heard, 64)
+            self.usual += (share - self.usual) / min(self.heard, WARM_UP_MEMORY)
             return 0.0  # the first samples are too few to normalise a step by
-        self.usual += (min(share, 2 * self.usual + 1e-9) - self.usual) / self.memory
-        opening = min(1.0, BURST_RATIO * self.usual / (share + TINY)) ** 2
-        self.shut = self.shut + 1 if opening < 0.25 else max(self.shut - 4, 0)
+        self.usual += self.rate * (min(share, HIGHEST_HEEDED * self.usual + LEAST_SHARE) - self.usual)
+        allowed = BURST_RATIO * self.usual
+        opening = (allowed / share) ** 2 if share > allowed else 1.0
+        self.shut = self.shut + 1 if opening < SHUT_BELOW else max(self.shut - FORGIVEN, 0)
         if self.shut > self.patience:
             self.shut = 0
             self.restart()

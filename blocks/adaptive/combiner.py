@@ -17,6 +17,7 @@ from ...runtime import (
 from ..signal.parts import TINY, Average
 
 CLAMP = 4.0
+OUTLIER = 4.0  # a squared error past this many times its mean counts for less and less
 DIFFERENCE_SAMPLES, ERROR_SAMPLES = 100, 256
 LOWEST = 1 / (1 + math.exp(CLAMP))
 
@@ -54,7 +55,7 @@ class ConvexCombiner(Block):
     def update(self, a_heard: Sample, b_heard: Sample, e: Sample, gate: Sample) -> None:
         difference = a_heard - b_heard
         spread, power = self.difference_power.push(difference**2) + TINY, self.error_power.push(e * e)
-        slope = e * difference / (spread + power) / (1 + e * e / (spread + 4 * power)) ** 2
+        slope = e * difference / (spread + power) / (1 + e * e / (spread + OUTLIER * power)) ** 2
         sigmoid = LOWEST + self.mix * (1 - 2 * LOWEST)
         self.sigma = min(max(self.sigma + self.step * gate * slope * sigmoid * (1 - sigmoid), -CLAMP), CLAMP)
         self.mix = (1 / (1 + math.exp(-self.sigma)) - LOWEST) / (1 - 2 * LOWEST)

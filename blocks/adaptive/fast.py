@@ -49,7 +49,9 @@ Step = Annotated[float, Within(0, 2)]
 POWER_FALL, POWER_REACH = 0.9, 1.0  # for each frame; in bins
 UPDATES_A_FILTER = 8
 CAUTION = 4.0  # so that no error, however large against the reference, moves the weights by more than step / 4
-FEWEST_BANDS, TAPS_A_BAND, PROTOTYPE_TAPS_A_BAND = 8, 16, 6
+FEWEST_BANDS, MOST_BANDS, TAPS_A_BAND = 8, 64, 16
+PROTOTYPE_TAPS_A_BAND, PROTOTYPE_WINDOW = 6, ("kaiser", 6.0)
+PROTOTYPE_CUTOFF = 0.6  # of a band's width: a little over half, so that neighbours cross at half power
 
 
 class Register(Block):
@@ -225,7 +227,7 @@ class FrequencyDomainFxLMS(_Modified):
 def cosine_bank(bands: int) -> Array:
     """Filters for equal bands from 0 to half the rate, shaped (band, tap). Together they pass all the power."""
     times = np.arange(PROTOTYPE_TAPS_A_BAND * bands) - (PROTOTYPE_TAPS_A_BAND * bands - 1) / 2
-    prototype = scipy.signal.firwin(len(times), 0.6 / bands, window=("kaiser", 6.0))
+    prototype = scipy.signal.firwin(len(times), PROTOTYPE_CUTOFF / bands, window=PROTOTYPE_WINDOW)
     band = np.arange(bands)[:, None]
     return 2 * prototype * np.cos(np.pi * (band + 0.5) * times / bands + (-1) ** band * np.pi / 4)
 
@@ -237,7 +239,7 @@ class SubbandFxLMS(_Modified):
     fast as loud ones. The one filter runs on the whole band, so the bank adds no delay. It adapts once for each
     ``bands`` samples.
 
-    bands: How many. The default is one for each 16 taps, and at least 8.
+    bands: How many. The default is one for each 16 taps, from 8 to 64.
 
         g.y = b.SubbandFxLMS(model, taps=32)(x=g.x, e=g.e)
 
@@ -249,7 +251,7 @@ class SubbandFxLMS(_Modified):
     bands: Annotated[int, Within(2, 1024)] | None = None
 
     def controlled(self, g: Scope, x: Signal) -> Signal:
-        bands = self.bands or min(max(self.taps // TAPS_A_BAND, FEWEST_BANDS), 64)
+        bands = self.bands or min(max(self.taps // TAPS_A_BAND, FEWEST_BANDS), MOST_BANDS)
         bank = FIR(cosine_bank(bands))
         g.old = Register((self.taps,), bands)(g.w)
         g.rows = FrameBuffer(self.taps, bands)(bank(g.xf))[::-1]

@@ -9,13 +9,14 @@ import numpy as np
 from ...runtime import Array, Block, Context, Frame, Positive, Reals, Sample, Vector, derived, state
 from ..design.responses import power_of_two
 from ..signal.parts import TINY, Average
-from .bursts import BurstGate
+from .bursts import SLOW_SECONDS, BurstGate
 from .solver import smooth
 
 REVIEW_SECONDS = 0.25
 REVIEWS = 16  # over which the size of a move is averaged
 SIGNIFICANT = 4.0  # times the variance that chance gives
 REACH = 3.0  # bins
+MOST_COUNTED = 2**30  # so that firmware's 32 bits never overflow
 ALARM_SAMPLES, ALARM_SECONDS, SILENT_SECONDS = 256, 0.1, 2.0
 SHORTFALL, COHERENT = 0.7, 0.5
 
@@ -70,7 +71,7 @@ class SignificantChange(Block):
             smooth(variance, REACH)
             kept = np.maximum(1 - SIGNIFICANT * variance / (power + TINY), 0.0)
             self.shown[:] = self.anchor + np.fft.irfft(change * kept)[: len(model)]
-            self.count = min(self.count, 2**30)
+            self.count = min(self.count, MOST_COUNTED)
         return self.shown
 
 
@@ -96,7 +97,7 @@ class RunawayAlarm(Block):
     def setup(self, context: Context) -> None:
         self.reference, self.error, self.anti, self.match = (Average(ALARM_SAMPLES) for _ in range(4))
         self.patience, self.silence = round(ALARM_SECONDS * context.fs), round(SILENT_SECONDS * context.fs)
-        self.bursts = BurstGate(context.fs, seconds=8.0)
+        self.bursts = BurstGate(context.fs, SLOW_SECONDS)
 
     def output(self) -> Sample:
         return 0.0 if self.silent else 1.0

@@ -25,23 +25,28 @@ from ...runtime import (
     add_scaled,
     derived,
     dot,
-    rfft_into,
     sample_rate,
-    scratch,
     state,
 )
 from ..design.responses import check_model, effective_length, mean_delay, power_of_two
 from ..signal.frames import FrameBuffer
 from ..signal.parts import TINY, Average, Energy, Peak
 from ..sources.generated import PseudoNoise
-from .bursts import BurstGate
+from .bursts import SLOW_SECONDS, BurstGate
 from .model_checks import SignificantChange
 
 RECOVERY_SECONDS = 2.5
 SHORTEST_HOP = 32
 LIMIT, URGENT_LIMIT, URGENT_SHARE = 0.03, 0.08, 0.7  # the probe's power: of the noise's, twice, and of the error's
 PAUSE_SAMPLES, PAUSE_RATIO = 16, 3.0  # so that it stops when the noise does
-RESIDUE_STEP = 0.2
+FAST_SAMPLES, ERROR_SAMPLES, LEVEL_SAMPLES = 32, 128, 256
+RESIDUE_STEP, LOUDEST_SECONDS = 0.2, 0.25
+LEAST_URGENT_STEP, URGENT_STEP = 0.03, 0.6  # added to the identifier's: the second for each unit of urgency
+WORTH_OF_MEMORY = 1.5  # independent frames, for each that the watchdog's averages remember
+HOPELESS_CHANCE = 0.5  # a bin counts for less as its chance error nears this
+DEVIATIONS, PRIOR_WEIGHT = 2.0, 8.0  # chance is taken off so many times; and a few bins cannot decide alone
+SHORTEST_FRAME, FRAME_DELAYS = 256, 8  # the watchdog's frame: in samples, and in mean delays of the path
+RECOVERY_LENGTHS = 39  # of the model, in which an urgent identifier settles
 
 
 class ProbeNoise(Block):
@@ -72,9 +77,10 @@ class ProbeNoise(Block):
     previous: float = state(0.0)
 
     def setup(self, context: Context) -> None:
-        self.error_power, self.noise_power, self.reference_power = Average(128), Average(256), Average(256)
-        self.present_slope, self.recent_slope = Average(PAUSE_SAMPLES), Average(256)
-        self.usual_level, self.bursts = Average(context.fs), BurstGate(context.fs, seconds=8.0)
+        self.error_power = Average(ERROR_SAMPLES)
+        self.noise_power, self.reference_power = Average(LEVEL_SAMPLES), Average(LEVEL_SAMPLES)
+        self.present_slope, self.recent_slope = Average(PAUSE_SAMPLES), Average(LEVEL_SAMPLES)
+        self.usual_level, self.bursts = Average(context.fs), BurstGate(context.fs, SLOW_SECONDS)
 
     def output(self, noise: Sample) -> Sample:
         return self.level * noise
@@ -129,9 +135,9 @@ class PathIdentifier(Block):
 
     def setup(self, context: Context) -> None:
         self.model, self.path_energy = self.initial, float(self.initial @ self.initial)
-        self.probes, self.error_power = Energy(len(self.initial)), Average(32)
+        self.probes, self.error_power = Energy(len(self.initial)), Average(FAST_SAMPLES)
         self.references, self.residue = Energy(len(self.initial)), np.zeros(len(self.initial))
-        self.loudest = Peak(context.fs / 4)
+        self.loudest = Peak(LOUDEST_SECONDS * context.fs)
         context.fire_every(self.hop)
 
     def output(self) -> Vector:
@@ -142,7 +148,7 @@ class PathIdentifier(Block):
         probes, references = self.probes.line.recent(), self.references.line.recent()
         error = e - dot(self.model, probes) - dot(self.residue, references)
         unexplained = len(self.model) * self.error_power.push(error * error) / self.path_energy
-        step = self.step + (0.03 + 0.6 * urgency if urgency > 0 else 0.0)
+        step = self.step + (LEAST_URGENT_STEP + URGENT_STEP * urgency if urgency > 0 else 0.0)
         add_scaled(self.model, step * error / (energy + unexplained + TINY), probes)
         add_scaled(self.residue, RESIDUE_STEP * error / (loudest + unexplained + TINY), references)
 
@@ -166,9 +172,7 @@ class PathWatchdog(Block):
     frames: Count = 12
     window: Array = derived()
     fall: float = derived()
-    signal: Array = scratch()
-    spectra: Array = scratch()
-    sums: Array = state()
+    sums: Array = state()  # the mean power of the probe in each bin, and that of the misfit
     cross: Array = state()
     heard: int = state(0)
     urgency: float = state(0.0)
@@ -178,8 +182,7 @@ class PathWatchdog(Block):
         length = context.length("probe")
         self.window = scipy.signal.get_window(("tukey", 0.5), length)
         self.fall = (context.wire_type("probe").hop or 1) / (self.seconds * context.fs)
-        self.signal, self.sums = np.zeros(length), np.zeros((2, length // 2 + 1))
-        self.spectra, self.cross = np.zeros((3, length // 2 + 1), complex), np.zeros(length // 2 + 1, complex)
+        self.sums, self.cross = np.zeros((2, length // 2 + 1)), np.zeros(length // 2 + 1, complex)
 
     def output(self, probe: Frame[Vector], e: Frame[Vector], model: Vector) -> Sample:
         if self.urgency > 0:
@@ -193,32 +196,27 @@ class PathWatchdog(Block):
 
     def measure(self, probe: Array, e: Array, model: Array) -> None:
         scale = 1 / math.sqrt(dot(probe, probe) + dot(e, e) / dot(model, model))  # loud and quiet frames count alike
-        for row, frame in enumerate((probe, e)):
-            for n in range(len(frame)):
-                self.signal[n] = scale * self.window[n] * frame[n]
-            rfft_into(self.spectra[row], self.signal)
-        self.signal[:] = 0.0
-        for n in range(min(len(model), len(self.signal))):
-            self.signal[n] = model[n]
-        rfft_into(self.spectra[2], self.signal)
+        window, path = scale * self.window, np.fft.rfft(model, len(probe))
+        sent, arrived = np.fft.rfft(window * probe), np.fft.rfft(window * e)
         self.heard += 1
-        rate = 1 / min(self.heard, self.frames)
+        rate, sent_power, misfit_power = 1 / min(self.heard, self.frames), self.sums[0], self.sums[1]
         for k in range(len(self.cross)):
-            sent = self.spectra[0, k]
-            misfit = self.spectra[1, k] - self.spectra[2, k] * sent
-            self.cross[k] += rate * (misfit * sent.conjugate() - self.cross[k])
-            self.sums[0, k] += rate * (abs(sent) ** 2 - self.sums[0, k])
-            self.sums[1, k] += rate * (abs(misfit) ** 2 - self.sums[1, k])
+            misfit = arrived[k] - path[k] * sent[k]
+            self.cross[k] += rate * (misfit * sent[k].conjugate() - self.cross[k])
+            sent_power[k] += rate * (abs(sent[k]) ** 2 - sent_power[k])
+            misfit_power[k] += rate * (abs(misfit) ** 2 - misfit_power[k])
 
     def relative_error(self, path_energy: float) -> float:
-        total, scatter, weights = 0.0, 0.0, TINY
+        sent_power, misfit_power, frames = self.sums[0], self.sums[1], min(self.heard, WORTH_OF_MEMORY * self.frames)
+        total, scatter, weights = 0.0, 0.0, PRIOR_WEIGHT
         for k in range(len(self.cross)):
-            chance = self.sums[1, k] / (self.sums[0, k] + TINY) / min(self.heard, 1.5 * self.frames) / path_energy
-            weight = 1 / (chance + 0.5) ** 2
-            total += weight * (abs(self.cross[k] / (self.sums[0, k] + TINY)) ** 2 / path_energy - chance)
+            per_sent = 1 / (sent_power[k] + TINY)
+            chance = misfit_power[k] * per_sent / (frames * path_energy)
+            weight = 1 / (chance + HOPELESS_CHANCE) ** 2
+            total += weight * (abs(self.cross[k] * per_sent) ** 2 / path_energy - chance)
             scatter += (weight * chance) ** 2
             weights += weight
-        return (total - 2 * math.sqrt(scatter)) / (weights + 8.0)  # a few bins cannot decide alone
+        return (total - DEVIATIONS * math.sqrt(scatter)) / weights
 
 
 class Modelled(NamedTuple):
@@ -252,8 +250,8 @@ class OnlinePathModel(Wiring):
 
     def wire(self, g: Scope, x: Signal, e: Signal, d_hat: Signal) -> Modelled:
         length = effective_length(self.initial, 1e-2)
-        frames = FrameBuffer(power_of_two(max(2 * length, 8 * mean_delay(self.initial), 256)))
-        seconds = max(RECOVERY_SECONDS, 39 * len(self.initial) / sample_rate(g))
+        frames = FrameBuffer(power_of_two(max(2 * length, FRAME_DELAYS * mean_delay(self.initial), SHORTEST_FRAME)))
+        seconds = max(RECOVERY_SECONDS, RECOVERY_LENGTHS * len(self.initial) / sample_rate(g))
         g.noise = PseudoNoise()
         g.probe = ProbeNoise(float(np.linalg.norm(self.initial)), self.ratio)(g.noise, x, e, d_hat, g.urgency)
         identifier = PathIdentifier(self.initial, self.step, max(SHORTEST_HOP, len(self.initial) // 4))

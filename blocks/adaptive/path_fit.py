@@ -7,7 +7,7 @@ import numpy as np
 from ...runtime import Array, dot, flat, irfft_into, rfft_into, scratch, state
 from ..signal.parts import TINY
 from .misfit import Misfit, energy
-from .solver import add_correlation, add_power, smooth
+from .solver import add_conjugate_product, add_power, smooth
 
 MOST_ITERATIONS, ENOUGH = 60, 0.002
 CELL_REACH = 1.0  # how far a cell's power is smoothed, in its bins
@@ -110,7 +110,7 @@ class PathFit(Misfit):
     def add_rows(self, information: Array) -> None:
         for i in range(self.channels):
             for j in range(self.channels):
-                add_correlation(information[i, j], self.weighed_inputs[i], self.weighed_inputs[j])
+                add_conjugate_product(information[i, j], self.weighed_inputs[i], self.weighed_inputs[j])
 
     def find_cell(self, signal: Array, cell: int) -> int:
         """Its spectrum, into ``piece_spectrum``. Cells count back from the end. Returns where it starts."""
@@ -150,4 +150,6 @@ class PathFit(Misfit):
         self.weigh(signal, False)
         rfft_into(self.spectrum, self.weighed)
         for channel in range(self.channels):
-            add_correlation(self.products[mic * self.channels + channel], self.input_spectra[channel], self.spectrum)
+            add_conjugate_product(
+                self.products[mic * self.channels + channel], self.input_spectra[channel], self.spectrum
+            )

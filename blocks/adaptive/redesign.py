@@ -26,7 +26,7 @@ from ...runtime import (
 from ..design.responses import power_of_two
 from ..design.spectral import FEWEST_BINS, LONGEST_DESIGN
 from ..signal.parts import TINY
-from .solver import SpectralSolver, add_correlation, add_product, invert
+from .solver import SpectralSolver, add_conjugate_product, add_product, invert
 
 PRIOR_SHARE = 0.1
 PRIOR_ENOUGH = 0.01  # removing more than 20 dB of a noise that is not there earns nothing
@@ -89,31 +89,33 @@ class WienerProblem(SpectralSolver):
         """``find_left`` must have been called on these weights."""
         cost, references = self.power(self.left), self.references
         self.find_effort(deaf)
-        for row in range(self.channels):
-            for other in range(self.channels):
-                a, b, noise = row // references, other // references, self.noise[other % references, row % references]
-                self.curvature[row, other] = -self.effort[a, b] * noise
+        self.find_curvature(-1.0)
         self.multiply(self.curvature)
         for row in range(self.channels):
             for m in range(self.mics):
                 a = row // references
-                add_correlation(self.products[row], self.secondary[m, a], self.weighed[m, row % references])
+                add_conjugate_product(self.products[row], self.secondary[m, a], self.weighed[m, row % references])
         self.from_products(self.gradient)
         self.add_heard(self.effort)
-        for row in range(self.channels):
-            for other in range(self.channels):
-                a, b, noise = row // references, other // references, self.noise[other % references, row % references]
-                self.curvature[row, other] = self.effort[a, b] * noise
+        self.find_curvature(1.0)
         flat(self.inverse)[:] = flat(self.curvature)
         self.invert_smoothly()
         self.descend(w, MOST_ITERATIONS, cost, ENOUGH)
+
+    def find_curvature(self, sign: float) -> None:
+        """``effort`` between the loudspeakers, times ``noise`` between the references."""
+        references = self.references
+        for row in range(self.channels):
+            for other in range(self.channels):
+                a, b, noise = row // references, other // references, self.noise[other % references, row % references]
+                self.curvature[row, other] = sign * self.effort[a, b] * noise
 
     def add_heard(self, matrices: Array) -> None:
         """SᴴS."""
         for a in range(self.speakers):
             for b in range(self.speakers):
                 for m in range(self.mics):
-                    add_correlation(matrices[a, b], self.secondary[m, a], self.secondary[m, b])
+                    add_conjugate_product(matrices[a, b], self.secondary[m, a], self.secondary[m, b])
 
     def find_effort(self, deaf: float) -> None:
         """floor² (SᴴS + floor)⁻¹, which is nothing where S is well above the floor."""

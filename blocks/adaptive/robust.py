@@ -25,6 +25,9 @@ from ..signal.filters import VariableFIR
 from ..signal.parts import TINY, Average, Energy
 from .bursts import BurstGate
 
+FAST_SAMPLES = 32
+ERROR_WEIGHT, FLOOR = 2.0, 0.01  # in the norm, against the power of xf
+
 
 class Adapted(NamedTuple):
     y: Sample
@@ -68,7 +71,11 @@ class RobustLMS(Block):
 
     def setup(self, context: Context) -> None:
         self.w, self.reference, self.filtered = np.zeros(self.taps), Energy(self.taps), Energy(self.taps)
-        self.error_power, self.fast_power, self.bursts = Average(32), Average(32), BurstGate(context.fs)
+        self.error_power, self.fast_power, self.bursts = (
+            Average(FAST_SAMPLES),
+            Average(FAST_SAMPLES),
+            BurstGate(context.fs),
+        )
         self.slow_power, self.noise_power = Average(context.fs), Average(context.fs)
 
     def output(self, x: Sample) -> Adapted:
@@ -88,7 +95,7 @@ class RobustLMS(Block):
         self.gate = 1.0
         if self.protected:
             self.gate = self.bursts.push(power, max(energy / self.taps, self.fast_power.push(xf * xf)))
-            energy += self.taps * (2 * power * path_ratio + 0.01 * self.slow_power.value)
+            energy += self.taps * (ERROR_WEIGHT * power * path_ratio + FLOOR * self.slow_power.value)
         scale = self.step * self.gate / (energy + self.effort * max(self.reference.total, 0.0) + TINY)
         self.move(scale * error, u, -scale * self.effort * self.y, self.reference.line.recent())
 

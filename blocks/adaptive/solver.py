@@ -104,7 +104,7 @@ def add_product(total: Array, one: Array, other: Array) -> None:
 
 
 @unchecked
-def add_correlation(total: Array, one: Array, other: Array) -> None:
+def add_conjugate_product(total: Array, one: Array, other: Array) -> None:
     for k in range(len(total)):
         total[k] += one[k].conjugate() * other[k]
 
@@ -112,7 +112,7 @@ def add_correlation(total: Array, one: Array, other: Array) -> None:
 @unchecked
 def add_power(total: Array, spectrum: Array) -> None:
     for k in range(len(total)):
-        total[k] += spectrum[k].real ** 2 + spectrum[k].imag ** 2
+        total[k] += abs(spectrum[k]) ** 2
 
 
 @unchecked

@@ -32,7 +32,7 @@ from ..signal.parts import TINY, Average, MovingSum, Peak, Quietest
 
 LARGEST_STEP = 0.3
 NEWEST_SHARE, FASTEST_RISE = 0.15, 1.25  # for each frame
-LEVEL_SAMPLES = 32
+LEVEL_SAMPLES, SHORTEST_FRAME = 32, 512
 ONSET_MARGIN = 0.7  # so that the ripple of steady sound counts for little
 
 
@@ -71,9 +71,8 @@ class Normaliser(Block):
         self.reference, self.error = Average(LEVEL_SAMPLES), Quietest(LEVEL_SAMPLES)
 
     def output(self, x: Real[Value], xf: Real[Value], e: Real[Value]) -> Value:
-        floor = self.model_energy * self.loudest.push(self.reference.push(squared_norm(x))) + self.error.push(
-            squared_norm(e)
-        )
+        loudest, quietest = self.loudest.push(self.reference.push(squared_norm(x))), self.error.push(squared_norm(e))
+        floor = self.model_energy * loudest + quietest
         energy = self.energy.push(squared_norm(xf))
         if self.onset:
             energy = max(energy, ONSET_MARGIN * self.taps * self.newest.push(squared_norm(xf)))
@@ -152,5 +151,5 @@ class StableStep(Block):
 
 
 def stable_step(model: Array, taps: int, x: Signal) -> Signal:
-    length = power_of_two(max(2 * effective_length(model, 1e-3), 2 * taps, 512))
+    length = power_of_two(max(2 * effective_length(model, 1e-3), 2 * taps, SHORTEST_FRAME))
     return StableStep(model, taps=taps)(FrameBuffer(length, length // 2)(x))

@@ -94,9 +94,8 @@ class ApproximateEntropy(Block):
         radius, runs = self.tolerance * frame.std(), len(frame) - self.order + 1
         for k in range(len(self.entropies)):
             self.count_matches(flat(modes)[k * len(frame) : (k + 1) * len(frame)], radius)
-            self.entropies[k] = _mean_log_share(self.short_matches[:runs]) - _mean_log_share(
-                self.long_matches[: runs - 1]
-            )
+            short, long = self.short_matches[:runs], self.long_matches[: runs - 1]
+            self.entropies[k] = _mean_log_share(short) - _mean_log_share(long)
         return self.entropies
 
     @unchecked
@@ -162,9 +161,8 @@ class BandEnergies(Block):
     def output(self, amplitudes: Frame[Complex[Vector]]) -> Vector:
         total = squared_norm(amplitudes) + TINY
         for k in range(len(self.features)):
-            self.features[k] = math.log(
-                squared_norm(amplitudes[self.edges[k] : self.edges[k + 1]]) / total + LEAST_SHARE
-            )
+            band = amplitudes[self.edges[k] : self.edges[k + 1]]
+            self.features[k] = math.log(squared_norm(band) / total + LEAST_SHARE)
         return self.features
 
 

@@ -77,7 +77,7 @@ class VMD(Block):
         self.mirrored[:half], self.mirrored[half + length :] = frame[:half][::-1], frame[half:][::-1]
         self.mirrored[half : half + length] = frame
         spectrum = np.fft.rfft(self.mirrored)[:length]
-        self.power[:] = spectrum.real**2 + spectrum.imag**2
+        self.power[:] = np.abs(spectrum) ** 2
         self.separate()
         for mode in range(self.modes):
             rank = self.rank_of(mode)

@@ -97,27 +97,6 @@ class ChannelLines(Part):
         self.samples[:], self.position = np.tile(values["past"].T, 2), 0
 
 
-class Energy(Part):
-    """The sum of squares of the last ``length`` samples."""
-
-    total: float = scratch(0.0)
-
-    def __init__(self, length: int) -> None:
-        self.line = DelayLine(length)
-
-    def push(self, x: float) -> float:
-        oldest = self.line.recent()[-1]
-        self.line.push(x)
-        self.total += x * x - oldest * oldest
-        if self.line.position == 0:  # afresh once a lap, so that rounding cannot pile up
-            self.total = dot(self.line.recent(), self.line.recent())
-        return max(self.total, x * x)
-
-    def restore_state(self, values: dict[str, Array]) -> None:
-        super().restore_state(values)
-        self.total = dot(self.line.recent(), self.line.recent())
-
-
 class MovingSum(Part):
     """The sum of the last ``length`` values, none of which is negative."""
 
@@ -126,17 +105,33 @@ class MovingSum(Part):
     def __init__(self, length: int) -> None:
         self.line = DelayLine(length)
 
+    def term(self, value: float) -> float:
+        return value
+
+    def recount(self) -> None:
+        self.total = self.line.recent().sum()
+
     def push(self, value: float) -> float:
         oldest = self.line.recent()[-1]
         self.line.push(value)
-        self.total += value - oldest
+        self.total += self.term(value) - self.term(oldest)
         if self.line.position == 0:  # afresh once a lap, so that rounding cannot pile up
-            self.total = self.line.recent().sum()
-        return max(self.total, value)
+            self.recount()
+        return max(self.total, self.term(value))
 
     def restore_state(self, values: dict[str, Array]) -> None:
         super().restore_state(values)
-        self.total = self.line.recent().sum()
+        self.recount()
+
+
+class Energy(MovingSum):
+    """The sum of squares of the last ``length`` samples."""
+
+    def term(self, value: float) -> float:
+        return value * value
+
+    def recount(self) -> None:
+        self.total = dot(self.line.recent(), self.line.recent())
 
 
 class Average(Part):

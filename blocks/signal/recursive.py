@@ -104,9 +104,10 @@ class Biquads(Block):
             value = 1.0 * element(x, channel)
             for k in range(len(self.sections)):
                 section, memory = self.sections[k], self.memory[channel, k]
-                y = section[0] * value + memory[0]
-                memory[0] = section[1] * value - section[4] * y + memory[1]
-                memory[1] = section[2] * value - section[5] * y
+                b0, b1, b2, a1, a2 = section[0], section[1], section[2], section[4], section[5]
+                y = b0 * value + memory[0]
+                memory[0] = b1 * value - a1 * y + memory[1]
+                memory[1] = b2 * value - a2 * y
                 value = y
             self.y[channel] = value
         return like(self.y, x)

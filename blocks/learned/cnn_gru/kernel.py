@@ -35,8 +35,7 @@ class LogSpectrum(Block):
 
     def output(self, frame: Frame[Vector]) -> Vector:
         spectrum = np.fft.rfft(self.window * frame, 2 * len(frame))[: len(frame)]
-        real, imaginary = spectrum.real, spectrum.imag
-        return (np.log(real * real + imaginary * imaginary + SPECTRUM_FLOOR) + LOG_SPREAD) / LOG_SPREAD
+        return (np.log(np.abs(spectrum) ** 2 + SPECTRUM_FLOOR) + LOG_SPREAD) / LOG_SPREAD
 
 
 class CNNGRU(Wiring):
