@@ -70,6 +70,8 @@ AGREED = {
     "return self.w[2**self.k // 4] + 2**-1": [3.5, 3.5, 3.5],
     "return -7 // self.k + -7 % self.k + (-1) ** self.big": [0, 0, 0],
     "return int(self.short[0]) * int(self.short[1])": [60000] * 3,
+    "return (-3 * self.short[1]) ** 2 + (self.short[1] + 1 << 8)": [411456] * 3,
+    "return self.counts[1] ** -self.k + min(1.0, self.k / self.zero)": [1.008] * 3,
     "return (x + 1e16) - 1e16": [0, 2, 4],
     "return min(1.0, x / (self.k - 3.0))": [1, 1, 1],
     "return (self.z @ self.w[:2]).imag + np.dot(self.P.T, self.z)[0].real": [9, 9, 9],
@@ -83,6 +85,12 @@ REFUSED = {
     "return self.big * self.big / 1e24": "too large for its type",
     "return (self.big << 30) / 1e24": "too large for its type",
     "return self.short[0] * self.short[1]": r"too large for its type.*int\(\.\.\.\)",
+    "return self.short[1] ** 2": "too large for its type",
+    "return self.short[1] << 8": "too large for its type",
+    "return (2 * self.counts).sum() ** 40 / 1e36": "too large for its type",
+    "return np.argmax(self.w) ** (20 * self.k) / 1e28": "too large for its type",
+    "return self.k**self.big + (1 << self.big)": "too large for its type",
+    "return divmod(self.k, self.counts[0])[0]": "divided by zero",
     "self.counts[0] = x; return x": "Start it as floats",
     "self.counts[:2] = self.w[:2]; return x": "Start it as floats",
     "self.counts += 0.1 * x; return x": "Start it as floats",
@@ -113,6 +121,20 @@ def test_what_has_no_safe_meaning_is_refused_at_its_line_with_the_cure(body):
             AntiphaseError, match=f"^body.py:{FIRST_LINE}: .*({(REFUSED | REFUSED_WHEN_COMPILED)[body]})"
         ):
             block_of(body).process([1, 2, 3], engine=engine)
+
+
+class Table(Block):
+    table = np.array([3, 200], np.uint8)
+
+    def output(self, x: Sample) -> Sample:
+        return ~self.table[0] + (self.table[0] + 1) ** 4 + self.table[int(x)] ** 2
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_integers_of_a_constant_table_are_exact_too(engine):
+    assert Table().process([0], engine=engine) == 252 + 4**4 + 3**2
+    with pytest.raises(GraphError, match="too large for its type"):
+        Table().process([1], engine=engine)
 
 
 def test_a_complex_value_on_a_real_port_gets_one_message():
