@@ -5,7 +5,8 @@ from .engine.profiling import Profile, profile
 from .engine.recording import Run
 from .engine.simulation import Simulation, simulate
 from .errors import AntiphaseError, CompileError, DivergenceError, GraphError, require
-from .language.block import Block, Element, PythonBlock, Source, Wiring
+from .language.arithmetic import Rearrangement
+from .language.block import Block, Element, Interface, PythonBlock, Source, Wiring
 from .language.context import Context
 from .language.kernels import (
     add_scaled,
@@ -19,17 +20,34 @@ from .language.kernels import (
     squared_norm,
     unchecked,
 )
-from .language.parameters import Count, Finite, Fraction, Index, NonNegative, Paths, Positive, Reals, Rows, Within
-from .language.ports import Array, Complex, Frame, Integer, Label, Matrix, Real, Sample, Value, Vector
+from .language.parameters import (
+    Axes,
+    Count,
+    Finite,
+    Fraction,
+    Index,
+    NonNegative,
+    Paths,
+    Positive,
+    Reals,
+    Rows,
+    Within,
+    coerced,
+    finite_array,
+)
+from .language.ports import Array, Complex, Frame, Integer, Label, Matrix, Port, Real, Sample, Value, Vector
 from .language.scope import Scope, sample_rate
 from .language.signals import Signal
 from .language.state import Part, derived, scratch, state
+from .limits import MAX_RATE, MAX_SECONDS, MAX_TAPS, MAX_VALUES, check_rate
+from .storage.fingerprint import fingerprint
 
 __all__ = [
-    "AntiphaseError", "Array", "Block", "CompileError", "Complex", "Context", "Count", "DivergenceError", "Element",
-    "Finite", "Fraction", "Frame", "GraphError", "Index", "Integer", "Label", "Matrix", "NonNegative", "Part",
-    "Paths", "Positive", "Profile", "PythonBlock", "Real", "Reals", "Rows", "Run", "Sample", "Scope", "Signal",
-    "Simulation", "Source", "Value", "Vector", "Wiring", "Within", "add_scaled", "check_block", "copy_into",
-    "derived", "dot", "element", "flat", "irfft_into", "like", "profile", "require", "rfft_into", "sample_rate",
-    "scratch", "simulate", "squared_norm", "state", "unchecked",
+    "MAX_RATE", "MAX_SECONDS", "MAX_TAPS", "MAX_VALUES", "AntiphaseError", "Array", "Axes", "Block", "CompileError",
+    "Complex", "Context", "Count", "DivergenceError", "Element", "Finite", "Fraction", "Frame", "GraphError", "Index",
+    "Integer", "Interface", "Label", "Matrix", "NonNegative", "Part", "Paths", "Port", "Positive", "Profile",
+    "PythonBlock", "Real", "Reals", "Rearrangement", "Rows", "Run", "Sample", "Scope", "Signal", "Simulation", "Source",
+    "Value", "Vector", "Wiring", "Within", "add_scaled", "check_block", "check_rate", "coerced", "copy_into", "derived",
+    "dot", "element", "fingerprint", "finite_array", "flat", "irfft_into", "like", "profile", "require", "rfft_into",
+    "sample_rate", "scratch", "simulate", "squared_norm", "state", "unchecked",
 ]  # fmt: skip

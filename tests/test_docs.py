@@ -12,6 +12,7 @@ import soundfile
 from support import ROOT
 
 from antiphase import blocks as b
+from antiphase import runtime
 from antiphase.cli import main
 from antiphase.studies.reference import reference
 
@@ -46,6 +47,12 @@ def test_snippets_run(page, tmp_path, monkeypatch):
 
 def test_the_block_reference_is_current():
     assert (ROOT / "docs" / "blocks.md").read_text("utf-8") == reference(), "run: make docs"
+
+
+def test_every_public_name_of_the_runtime_is_in_the_users_prose():
+    prose = "".join(SNIPPET.sub("", page.read_text("utf-8")) for page in PAGES if page.name != "architecture.md")
+    mentioned = {word for code in re.findall(r"`([^`\n]+)`", prose) for word in re.findall(r"\w+", code)}
+    assert set(runtime.__all__) - mentioned == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
