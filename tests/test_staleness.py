@@ -89,6 +89,15 @@ def test_functions_are_told_apart_and_what_has_no_fingerprint_runs_again(tmp_pat
     assert fingerprint.fingerprint({1, "a"}, np.arange(3)) == fingerprint.fingerprint({"a", 1}, np.arange(3))
 
 
+def test_a_function_may_close_over_a_variable_that_has_no_value():
+    def made(gain):
+        if gain:
+            scale = 2 * gain
+        return lambda x: scale * x if gain else x
+
+    assert len({fingerprint.fingerprint(made(gain)) for gain in (0, 0, 1)} - {None}) == 2
+
+
 def test_a_default_model_is_trained_again_after_any_edit_to_antiphase(tmp_path, monkeypatch):
     assert any("analyzers" in file.parts for file in code.own_files())
     monkeypatch.setenv("ANTIPHASE_CACHE", str(tmp_path))

@@ -42,6 +42,8 @@ BODIES = [
     "a = self.w if x > 0 else self.w[::-1] * 2; return a[0] + np.hanning(4) @ np.tanh(a * x) + round(x * 2.5)",
     "z = complex(x, 1) ** 2 / np.exp(1j * x); return abs(z) + np.angle(z) + z.conjugate().imag + np.sign(x) * 1e-200",
     "self.w[np.array([3, 0])] += x; return np.stack((self.w, -self.w), 1)[3, 1] + np.clip(self.w, 0, 2).sum()",
+    "k = int(3 * x); m = -(k % 4); return 10**-k + 2**m + (x - x + 1.0) // 0.1",
+    "return len(range(int(3 * x))) + 10 * sum(range(5)) + 100 * max(range(2, 9, 3))",
 ]
 
 
@@ -120,6 +122,27 @@ class Flowing(Block):
 
 def test_loops_branches_parts_and_helpers(tmp_path):
     check(Flowing(), tmp_path, x=noise(40, level=1))
+
+
+class Counting(Block):
+    def output(self, x: Sample) -> Sample:
+        left, total = 6, 0.0
+        for _ in range(2):
+            for k in range(left):  # which keeps the length that it began with
+                left -= 1
+                total += k * x
+            left += 4
+        if x > 0:  # noqa: SIM108
+            places = range(3)
+        else:
+            places = range(left, 9, 2)
+        for k in places:
+            total += k
+        return total
+
+
+def test_a_range_keeps_its_bounds(tmp_path):
+    check(Counting(), tmp_path)
 
 
 class Plain(PythonBlock):

@@ -75,6 +75,10 @@ class View(Tensor):
         return self.base if known(self.offset) == 0 else Address(self.type, self.base, self.offset)
 
     @property
+    def access(self) -> str:
+        return "read" if self.root == FIXED else "write"
+
+    @property
     def is_contiguous(self) -> bool:
         inner = list(map(known, self.shape[1:]))
         steps = zip(self.shape, self.strides, strides_for([1, *inner]) if None not in inner else (), strict=False)
@@ -211,17 +215,17 @@ def indexed(tensor: Tensor, index: Any, is_checked: bool = True) -> Any:
     items[where : where + 1] = [slice(None)] * spare
     if any(isinstance(item, Tensor) for item in items):
         return _gathered(tensor, items, is_checked)
-    starts, shape, steps = (
-        list[Term](),
-        list[Term](),
-        list[tuple[int, int]](),
-    )  # a step is an old axis, and the stride along it
+    starts, shape = list[Term](), list[Term]()
+    steps = list[tuple[int, int]]()  # each is an old axis, and the stride along it
     for item in items:
         if item is None:
-            shape.append(ONE), steps.append((0, 0))  # type: ignore[func-returns-value]
+            shape.append(ONE)
+            steps.append((0, 0))
         elif isinstance(item, slice):
             start, length, step = _span(item, tensor.shape[len(starts)], is_checked)
-            shape.append(length), steps.append((len(starts), step)), starts.append(start)  # type: ignore[func-returns-value]
+            shape.append(length)
+            steps.append((len(starts), step))
+            starts.append(start)
         elif isinstance(item, Term):
             starts.append(_checked(item, tensor.shape[len(starts)]))
         else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
@@ -28,7 +29,6 @@ from .form import (
     Assign,
     For,
     Function,
-    Invoke,
     Kind,
     Local,
     Move,
@@ -39,7 +39,6 @@ from .form import (
     Untranslatable,
     Variable,
     between,
-    statements_in,
 )
 from .names import Names
 from .numbers import ONE, ZERO, known, number
@@ -99,7 +98,7 @@ class Body:
         shape = tuple(self.copied(size, f"{name or 'view'}_length") for size in value.shape)
         if isinstance(value.offset, Number):
             return replace(value, shape=shape)
-        pointer = self.local(name or "view", value.type, "read" if value.root == FIXED else "write")
+        pointer = self.local(name or "view", value.type, value.access)
         self.emit(Assign(pointer, value.pointer))
         return replace(value, shape=shape, base=pointer, offset=ZERO, values=None)
 
@@ -139,9 +138,8 @@ class Body:
     @contextlib.contextmanager
     def counting(self, found: Type, name: str = "") -> Iterator[Local]:
         """A loop's counter. Loops that follow each other share its name."""
-        wanted = next(
-            one for one in (*[name] * bool(name), *COUNTERS, f"k{len(self._counting)}") if one not in self._counting
-        )
+        options = name, *COUNTERS, f"k{len(self._counting)}"
+        wanted = next(option for option in options if option and option not in self._counting)
         if wanted not in self._counters:
             self._counters[wanted] = self.local(wanted, found).name
         self._counting.append(wanted)
@@ -156,7 +154,8 @@ class Body:
         count = self.held(count)
         with self.counting(between(0, max(count.type.high - 1, 0))) as counter, self.captured() as inner:
             yield counter
-        self.emit(*[For(counter, ZERO, count, ONE, inner)] * (known(count) != 0))
+        if known(count) != 0:
+            self.emit(For(counter, ZERO, count, ONE, inner))
 
     @contextlib.contextmanager
     def loops(self, shape: Shape) -> Iterator[Shape]:
@@ -178,10 +177,8 @@ class Body:
         items = list(map(self.as_array, value))
         result = self.temporary(common_type(items), (number(len(items)), *shape_of(items[0])))
         for place, item in enumerate(items):
-            row = replace(
-                result, shape=result.shape[1:], strides=result.strides[1:], offset=number(place * result.strides[0])
-            )
-            self.store(row, item)
+            offset = number(place * result.strides[0])
+            self.store(replace(result, shape=result.shape[1:], strides=result.strides[1:], offset=offset), item)
         return result
 
     def store(self, target: View, value: Any) -> None:
@@ -219,9 +216,6 @@ class Body:
             self.assign(total, step(total, tensor.at(index)))
         return total
 
-    def has_effect(self, statements: list[Statement]) -> bool:
-        return any(isinstance(statement, Invoke) for statement in statements_in(statements))
-
 
 def _moves(target: View, source: View) -> bool:
     is_alike = source.type == target.type and len(source.shape) == len(target.shape) > 0
@@ -241,10 +235,7 @@ def check_storable(target: Any, value: Any) -> None:
 
 
 def common_type(values: list[Any]) -> Type:
-    found = values[0].type
-    for value in values:
-        found = found.joined(value.type)
-    return found
+    return functools.reduce(Type.joined, (value.type for value in values), values[0].type)
 
 
 def rebuilt(original: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:

@@ -16,7 +16,7 @@ from ..language.block import Source
 from ..language.design import Design, Unit
 from ..language.netlist import PROBE, Wire
 from ..language.order import dependencies
-from ..language.ports import WireType
+from ..language.ports import SINGLE_OUTPUT, WireType
 from ..language.rates import Input
 from ..language.wires import COMPLEX_ON_REAL, WRONG_SHAPE
 from . import numbers as n
@@ -84,12 +84,12 @@ class Controller:
         here = self._begin("update", "Does the rest of the sample's work.")
         self._schedule(here, "output", (piece for piece in self.pieces if piece.unit.instance.name not in urgent))
         self._schedule(here, "update", (piece for piece in self.pieces if hasattr(piece.unit.running, "update")))
-        here.body.emit(*[Note("The slower clocks.", len(self.pieces))] * bool(self.clocks))
+        if self.clocks:
+            here.body.emit(Note("The slower clocks.", len(self.pieces)))
         for stride in sorted(self.clocks):
-            later = n.add(clock := _clock(stride), n.ONE)
-            here.body.assign(
-                clock, n.within(n.select(n.compare("<", later, number(stride)), later, ZERO), 0, stride - 1)
-            )
+            later = n.add(_clock(stride), n.ONE)
+            wrapped = n.select(n.compare("<", later, number(stride)), later, ZERO)
+            here.body.assign(_clock(stride), n.within(wrapped, 0, stride - 1))
 
     def _ports(self, wires: dict[str, Wire]) -> dict[str, Field]:
         names, types = Names(), {port: self.design.type_of(wire) for port, wire in wires.items()}
@@ -109,9 +109,8 @@ class Controller:
         try:
             return work(*arguments)
         except Untranslatable as error:
-            culprit = getattr(getattr(error, "function", None), "__qualname__", "it")
-            message = f"{unit.instance} cannot be exported: {culprit} {error}."
-            raise CompileError(located(getattr(error, "where", unit.instance.where), message)) from error.__cause__
+            message = f"{unit.instance} cannot be exported: {error.culprit} {error}."
+            raise CompileError(located(error.where or unit.instance.where, message)) from error.__cause__
 
     def _begin(self, name: str, comment: str) -> Expressions:
         body = Body(f"{self.prefix}_{name}", comment, self.module.names)
@@ -126,7 +125,8 @@ class Controller:
             with here.body.captured() as statements:
                 for piece in group:
                     title = f"{piece.name}: {piece.unit.running.caption()}" + ", update" * (method == "update")
-                    here.body.emit(*[Note(title, self.pieces.index(piece))] * bool(stride))
+                    if stride:  # a constant takes no code
+                        here.body.emit(Note(title, self.pieces.index(piece)))
                     self._guarded(piece.unit, self._run, here, piece, method)
             self.clocks |= {stride} - {0, 1}
             here.body.emit(*([If(n.compare("==", _clock(stride), ZERO), statements)] if stride > 1 else statements))
@@ -137,11 +137,8 @@ class Controller:
         given = {function.__code__.co_varnames[0]: owner}
         for port in interface.direct if method == "output" else interface.delayed:
             value, wanted = self._values[unit.instance.inputs[port]], interface.inputs[port].number
-            given[port] = (
-                value
-                if wanted is None or Type.of(wanted).kind is value.type.kind
-                else LIBRARY[wanted if wanted is not complex else np.complex128](here, value)
-            )
+            fits = wanted is None or Type.of(wanted).kind is value.type.kind
+            given[port] = value if fits else LIBRARY[np.dtype(wanted).type](here, value)
         if method == "update":
             called(here, function, given)
             return
@@ -153,14 +150,11 @@ class Controller:
         is_plain = is_one_expression(function) and not piece.struct.has_state
         result = inlined(here, function, given) if is_plain else called(here, function, given, places)
         results = list(result) if interface.bundle and isinstance(result, tuple) else [result]
-        for wire in sorted(
-            wire for wire in self._read if wire.instance == unit.instance.name and wire.port.startswith(PROBE)
-        ):
-            wires, places, results = (
-                [*wires, wire],
-                [*places, None],
-                [*results, owner.variable(wire.port.removeprefix(PROBE))],
-            )
+        for wire in sorted(self._read):
+            if wire.instance == unit.instance.name and wire.port.startswith(PROBE):
+                wires.append(wire)
+                places.append(None)
+                results.append(owner.variable(wire.port.removeprefix(PROBE)))
         if len(results) != len(wires) or not all(isinstance(value, Term | Tensor | tuple) for value in results):
             raise Untranslatable("can end without returning a number or an array")
         for wire, place, value in zip(wires, places, results, strict=True):
@@ -175,7 +169,7 @@ class Controller:
         found: WireType = self.design.type_of(wire)
         is_narrow = found.number is int and isinstance(value, Term) and value.type.is_whole
         kind = between(value.type.low, value.type.high).rounded() if is_narrow else Type.of(found.number)
-        port = wire.port.removeprefix(PROBE) * (wire.port != "out")
+        port = wire.port.removeprefix(PROBE) * (wire.port != SINGLE_OUTPUT)
         piece.wires.append(stored := Field(self._wire_names.fresh(f"{piece.member}_{port}"), kind, found.shape))
         self._values[wire] = _placed(f"c->wires.{stored.name}", stored, FIXED)
         return _placed(f"c->wires.{stored.name}", stored, stored.name)

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..language.state import Part
+from ..storage.code import captured_by
 from . import numbers as n
 from . import transforms  # noqa: F401 (it adds to the library)
 from .arrays import Lazy, Tensor, View, indexed
 from .body import Body, rebuilt
-from .form import If, Kind, Number, Statement, Term, Untranslatable
+from .form import REAL, If, Kind, Number, Statement, Term, Untranslatable, has_effect
 from .library import ATTRIBUTES, LIBRARY, METHODS, fixed
 from .numbers import known, number
 from .objects import Module, NotConstant, Object, lowered
@@ -31,9 +34,11 @@ OPERATORS: dict[type, Any] = {
 }  # fmt: skip
 PURE_MODULES = ("numpy", "math", "cmath")
 LONGEST_UNROLLED = 256
+Branch = tuple[list[Statement], Any]  # a value, after the statements that make it
 
 
-class Method(NamedTuple):
+@dataclass(frozen=True)
+class Method:
     """``function`` is Python's, or else an entry of the library."""
 
     function: Any
@@ -41,24 +46,23 @@ class Method(NamedTuple):
     is_entry: bool = False
 
 
-class Steps(NamedTuple):
+@dataclass(frozen=True)
+class Steps:
     """Something to loop over: how many steps it has, and the item at each."""
 
     length: Term
     item: Callable[[Term], Any]
 
 
-class Range(NamedTuple):
+@dataclass(frozen=True)
+class Range:
     start: Term
     stop: Term
-    step: Term
-
-
-SPECIAL = (Method, Steps, Range)
+    step: Term = n.ONE
 
 
 def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, tuple) and not isinstance(value, SPECIAL):
+    if isinstance(value, tuple):
         for item in value:
             yield from leaves(item)
     else:
@@ -67,8 +71,7 @@ def leaves(value: Any) -> Iterator[Any]:
 
 def refilled(value: Any, items: Iterator[Any]) -> Any:
     """The same tuples, with other leaves."""
-    is_tuple = isinstance(value, tuple) and not isinstance(value, SPECIAL)
-    return rebuilt(value, [refilled(item, items) for item in value]) if is_tuple else next(items)
+    return rebuilt(value, [refilled(item, items) for item in value]) if isinstance(value, tuple) else next(items)
 
 
 class Expressions:
@@ -84,6 +87,10 @@ class Expressions:
     def keep_old(self, roots: set[str]) -> None:
         """Hears of the state arrays that are about to be replaced."""
 
+    def steady(self, term: Term) -> Term:
+        """A number that keeps its value when the names that it came from are bound again."""
+        return self.body.held(term)
+
     def value(self, node: ast.expr) -> Any:
         visit = getattr(self, f"_{type(node).__name__}", None)
         if visit is None:
@@ -96,18 +103,16 @@ class Expressions:
         for node in nodes:
             with self.body.captured() as statements:
                 value = self.value(node.value if isinstance(node, ast.Starred) else node)
-            if self.body.has_effect(statements):
-                found = [item if isinstance(item, SPECIAL) else self.body.held(item) for item in found]
+            if has_effect(statements):
+                found = list(map(self.body.held, found))
             self.body.emit(*statements)
             found += self.items_of(value) if isinstance(node, ast.Starred) else [value]
         return found
 
     def test(self, node: ast.expr) -> Term:
-        return (
-            self._either(node.values, isinstance(node.op, ast.And))
-            if isinstance(node, ast.BoolOp)
-            else truth(self.value(node))
-        )
+        if isinstance(node, ast.BoolOp):
+            return self._either(node.values, isinstance(node.op, ast.And))
+        return truth(self.value(node))
 
     def _Constant(self, node: ast.Constant) -> Any:
         return self.module.lifted(node.value)
@@ -116,14 +121,10 @@ class Expressions:
         code, name = self.function.__code__, node.id
         if name in self.variables:
             return self.variables[name]
-        cells = dict(
-            zip(code.co_freevars, (cell.cell_contents for cell in self.function.__closure__ or ()), strict=True)
-        )
-        for scope in (
-            () if name in (*code.co_varnames, *code.co_cellvars) else (cells, self.function.__globals__, vars(builtins))
-        ):
-            if name in scope:
-                return self.module.lifted(scope[name], name)
+        if name not in (*code.co_varnames, *code.co_cellvars):
+            for scope in (captured_by(self.function), self.function.__globals__, vars(builtins)):
+                if name in scope:
+                    return self.module.lifted(scope[name], name)
         raise Untranslatable(f"reads '{name}' where it may have no value")
 
     def _Tuple(self, node: ast.Tuple | ast.List) -> Any:
@@ -139,6 +140,8 @@ class Expressions:
         left, right = self.values([node.left, node.right])
         if isinstance(left, tuple) and not isinstance(right, Tensor):
             return left + right if isinstance(node.op, ast.Add) else left * fixed(right, "a count")
+        if isinstance(node.op, ast.Pow) and isinstance(getattr(node.right, "op", None), ast.USub):
+            left = self.body.mapped(lambda base: n.converted(base, REAL) if base.type.is_whole else base, left)
         return LIBRARY[OPERATORS[type(node.op)]](self, left, right)
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Any:
@@ -175,20 +178,19 @@ class Expressions:
             rest = self._either(nodes[1:], is_and)
         if not statements:
             return n.logical("&&" if is_and else "||", first, rest)
-        decided = ([], number(not is_and))  # type: ignore[var-annotated]
-        return self._chosen(first, *((statements, rest), decided)[:: 1 if is_and else -1])
+        goes_on = statements, rest
+        decided: Branch = [], number(not is_and)
+        return self._chosen(first, goes_on, decided) if is_and else self._chosen(first, decided, goes_on)
 
     def _BoolOp(self, node: ast.BoolOp) -> Any:
         first, is_and = self.value(node.values[0]), isinstance(node.op, ast.And)
         rest = node.values[1] if len(node.values) == 2 else ast.BoolOp(node.op, node.values[1:])
         if known(test := truth(first)) is not None:
             return self.value(rest) if known(test) == is_and else first
-        if (
-            not (statements_and_value := self._apart(rest))[0]
-            and first.type.kind is statements_and_value[1].type.kind is Kind.BOOL
-        ):
-            return n.logical("&&" if is_and else "||", first, statements_and_value[1])
-        return self._chosen(test, *(statements_and_value, ([], first))[:: 1 if is_and else -1])
+        statements, second = goes_on = self._apart(rest)
+        if not statements and first.type.kind is second.type.kind is Kind.BOOL:
+            return n.logical("&&" if is_and else "||", first, second)
+        return self._chosen(test, goes_on, ([], first)) if is_and else self._chosen(test, ([], first), goes_on)
 
     def _IfExp(self, node: ast.IfExp) -> Any:
         test = self.test(node.test)
@@ -196,22 +198,22 @@ class Expressions:
             return self.value(node.body if test.value else node.orelse)
         return self._chosen(test, self._apart(node.body), self._apart(node.orelse))
 
-    def _apart(self, node: ast.expr) -> tuple[list[Statement], Any]:
+    def _apart(self, node: ast.expr) -> Branch:
         with self.body.captured() as statements:
             return statements, self.value(node)
 
-    def _chosen(self, test: Term, one: tuple[list[Statement], Any], other: tuple[list[Statement], Any]) -> Any:
-        """One of two values, each with the statements that make it."""
+    def _chosen(self, test: Term, one: Branch, other: Branch) -> Any:
         if isinstance(test, Number):
-            self.body.emit(*(one if test.value else other)[0])
-            return (one if test.value else other)[1]
+            statements, value = one if test.value else other
+            self.body.emit(*statements)
+            return value
         if not (one[0] or other[0]) and isinstance(one[1], Term) and isinstance(other[1], Term):
             return n.select(test, one[1], other[1])
         result = self._merged(one, other)
         self.body.emit(If(test, one[0], other[0]))
         return result
 
-    def _merged(self, *branches: tuple[list[Statement], Any]) -> Any:
+    def _merged(self, *branches: Branch) -> Any:
         (_, a), (_, b) = branches
         if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
             return tuple(self._merged(*((code, value[k]) for code, value in branches)) for k in range(len(a)))
@@ -303,8 +305,9 @@ class Expressions:
 
     def call(self, function: Any, arguments: Sequence[Any], named: dict[str, Any]) -> Any:
         if isinstance(function, Method):
-            call = function.function if function.is_entry else functools.partial(self._in_python, function.function)
-            return call(self, function.receiver, *arguments, **named)
+            if function.is_entry:
+                return function.function(self, function.receiver, *arguments, **named)
+            return self._invoke(self, function.function, [function.receiver, *arguments], named)
         function = getattr(function, "py_func", function)
         if function in (range, enumerate, zip, reversed):
             return self._iterable(function, *arguments, **named)
@@ -313,36 +316,26 @@ class Expressions:
         if function in LIBRARY:
             return LIBRARY[function](self, *arguments, **named)
         home = (getattr(function, "__module__", None) or "").split(".")
-        if home[0] in PURE_MODULES or isinstance(function, np.ufunc):
-            return self._on_the_host(function, arguments, named, is_pure="random" not in home)
-        if not isinstance(function, FunctionType) or home[0] in ("scipy", "torch", "random"):
-            return self._on_the_host(function, arguments, named, is_pure=False)
-        return self._invoke(self, function, arguments, named)
-
-    def _in_python(self, function: Any, _: Expressions, /, *arguments: Any, **named: Any) -> Any:
-        return self._invoke(self, function, arguments, named)
-
-    def _on_the_host(self, function: Any, arguments: Sequence[Any], named: dict[str, Any], *, is_pure: bool) -> Any:
-        """Any of NumPy's functions will do on constants, such as ``np.hanning(64)``."""
+        if isinstance(function, FunctionType) and home[0] not in (*PURE_MODULES, "scipy", "torch", "random"):
+            return self._invoke(self, function, arguments, named)
         name = getattr(function, "__name__", type(function).__name__)
-        try:
-            if not is_pure:
-                raise NotConstant
-            found = self.module.lifted(
-                function(*lowered(tuple(arguments)), **{k: lowered(v) for k, v in named.items()}), name
-            )
-        except NotConstant:
-            raise Untranslatable(
-                f"calls {name}, which has no form in C. Call it in setup, or write it with a loop"
-            ) from None
+        if (home[0] in PURE_MODULES or isinstance(function, np.ufunc)) and "random" not in home:
+            with contextlib.suppress(NotConstant):
+                return self._on_constants(function, arguments, named, name)
+        raise Untranslatable(f"calls {name}, which has no form in C. Call it in setup, or write it with a loop")
+
+    def _on_constants(self, function: Any, arguments: Sequence[Any], named: dict[str, Any], name: str) -> Any:
+        """Any of NumPy's functions will do on constants, such as ``np.hanning(64)``."""
+        result = function(*map(lowered, arguments), **{key: lowered(value) for key, value in named.items()})
+        found = self.module.lifted(result, name)
         return Lazy.of(found.shape, found.at) if isinstance(found, View) else found
 
     def _iterable(self, function: Any, *given: Any, start: Term = n.ZERO, strict: Any = None) -> Any:
         if function is range:
-            return Range(*((n.ZERO, *given) if len(given) == 1 else given), *[n.ONE] * (len(given) < 3))
+            return Range(*map(self.steady, (n.ZERO, *given) if len(given) == 1 else given))
         if function is enumerate:
             given, start = given[:1], given[1] if given[1:] else start
-        if any(isinstance(one, tuple) and not isinstance(one, SPECIAL) for one in given):
+        if any(isinstance(one, tuple) for one in given):
             items = list(map(self.items_of, given))
             counted = ((n.add(start, number(k)), item) for k, item in enumerate(items[0]))
             return tuple(counted if function is enumerate else function(*items))
@@ -355,7 +348,7 @@ class Expressions:
 
     def steps_of(self, value: Any) -> Steps:
         if isinstance(value, Range):
-            start, stop, step = self.body.held(tuple(value))
+            start, stop, step = value.start, value.stop, value.step
             length = n.maximum(n.negative(n.floor_divide(n.subtract(start, stop), step)), n.ZERO)
             return Steps(length, lambda k: n.add(start, n.multiply(k, step)))
         if isinstance(value, Tensor):
@@ -367,7 +360,7 @@ class Expressions:
 
     def items_of(self, value: Any) -> list[Any]:
         """All of them at once, so their number must be small and fixed."""
-        if isinstance(value, tuple) and not isinstance(value, SPECIAL):
+        if isinstance(value, tuple):
             return list(value)
         steps = self.steps_of(value)
         if fixed(steps.length, "a length") > LONGEST_UNROLLED:

@@ -10,11 +10,21 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import Location
+
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 
 
 class Untranslatable(Exception):
     """Its text goes on from the name of the function, as in 'uses a dictionary'."""
+
+    culprit = "it"
+    where: Location | None = None
+
+    def blame(self, function: Any, where: Location | None) -> None:
+        """The first to give a line of the user's own is the innermost, and keeps the blame."""
+        if where and not self.where:
+            self.culprit, self.where = function.__qualname__, where
 
 
 class Kind(IntEnum):
@@ -69,7 +79,8 @@ def between(low: float, high: float) -> Type:
 
 
 BOOL, INT, SINGLE, REAL, COMPLEX = Type(Kind.BOOL, 0, 1), *map(Type, list(Kind)[1:])
-INDEX, INT32 = between(0, 2**28), between(-(2**31), 2**31 - 1)
+INT32 = between(-(2**31), 2**31 - 1)
+INDEX = between(0, 2**28)  # any place in an array, and small enough that a sum of a few still fits 32 bits
 
 
 @dataclass(frozen=True)
@@ -233,11 +244,18 @@ def statements_in(block: list[Statement]) -> Iterator[Statement]:
             yield from statements_in(inner)
 
 
+def has_effect(block: list[Statement]) -> bool:
+    """Whether it may change what an expression has read already."""
+    return any(isinstance(statement, Invoke) for statement in statements_in(block))
+
+
 def terms_in(holder: Any) -> Iterator[Term]:
     """All terms in a term, or in a statement apart from the statements inside it."""
     if isinstance(holder, tuple | list):
         for item in holder:
-            yield from () if isinstance(item, Statement) else terms_in(item)
+            if not isinstance(item, Statement):
+                yield from terms_in(item)
     elif isinstance(holder, Term | Statement):
-        yield from [holder] * isinstance(holder, Term)  # type: ignore[misc]
+        if isinstance(holder, Term):
+            yield holder
         yield from terms_in([getattr(holder, f.name) for f in dataclasses.fields(holder)])  # type: ignore[arg-type]

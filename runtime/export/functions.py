@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,8 +14,8 @@ from ..errors import definition_site
 from . import numbers as n
 from .arrays import ANYWHERE, ARGUMENT, FIXED, TEMPORARY, Tensor, View, strides_for
 from .body import Body, common_type
-from .expressions import SPECIAL, Expressions, leaves, refilled
-from .form import INT, Invoke, Jump, Local, Member, Number, Term, Type, Untranslatable, Variable
+from .expressions import Expressions, Method, Range, Steps, leaves, refilled
+from .form import INT, Invoke, Jump, Kind, Local, Member, Number, Term, Type, Untranslatable, Variable
 from .numbers import ZERO, known, number
 from .objects import Module, Object
 from .source import definition_of, statements_of
@@ -57,7 +58,7 @@ def source_of(function: Any) -> list[ast.stmt]:
     try:
         return statements_of(definition_of(function))
     except Untranslatable as error:
-        vars(error).update({"where": site, "function": function} if (site := definition_site(function)) else {})
+        error.blame(function, definition_site(function))
         raise
 
 
@@ -69,7 +70,7 @@ def _bound(module: Module, function: Any, arguments: Sequence[Any], named: dict[
 
 
 def _argument(body: Body, value: Any) -> Any:
-    return value if isinstance(value, (View, *SPECIAL)) else body.held(value)
+    return value if isinstance(value, View) else body.held(value)
 
 
 def inlined(caller: Expressions, function: Any, given: dict[str, Any]) -> Any:
@@ -101,23 +102,19 @@ def called(caller: Expressions, function: Any, given: dict[str, Any], places: Se
         raise Untranslatable("calls itself. Use a loop")
     caller.keep_old(found.replaced)
     passed, results, target = [term for leaf in flat for term in _passed(leaf)], [], None
-    holder = (
-        re.split(r"->|\.", flat[0].path)[-1] if flat and isinstance(flat[0], Object) and not flat[0].is_pointer else ""
-    )
+    is_on_part = flat and isinstance(flat[0], Object) and not flat[0].is_pointer
+    holder = re.split(r"->|\.", flat[0].path)[-1] if is_on_part else ""
     label = f"{holder}_{function.__name__}"
     place: Any
-    for leaf, place in zip(leaves(found.result), [*places, *[None] * len(list(leaves(found.result)))], strict=False):
+    for leaf, place in zip(leaves(found.result), itertools.chain(places, itertools.repeat(None)), strict=False):
         if isinstance(leaf, View) and found.is_returned:
-            leaf = replace(
-                leaf, base=(target := body.local(label, leaf.type, "read" if leaf.root == FIXED else "write"))
-            )
+            target = body.local(label, leaf.type, leaf.access)
+            leaf = replace(leaf, base=target)
         elif isinstance(leaf, View):
-            fits = isinstance(place, View) and place.type == leaf.type and place.size == leaf.size
-            leaf = (
-                replace(place, shape=leaf.shape, strides=leaf.strides)
-                if fits
-                else body.temporary(leaf.type, leaf.shape)
-            )
+            if isinstance(place, View) and place.type == leaf.type and place.size == leaf.size:
+                leaf = replace(place, shape=leaf.shape, strides=leaf.strides)
+            else:
+                leaf = body.temporary(leaf.type, leaf.shape)
             passed.append(leaf.pointer)
         elif is_variable(leaf):
             is_ready = isinstance(place, Member) and place.type == leaf.type
@@ -135,15 +132,9 @@ def _signature(leaf: Any) -> Any:
     if isinstance(leaf, Term):
         return leaf.type.rounded()
     if isinstance(leaf, View):
-        return (
-            leaf.type,
-            tuple(size.type for size in leaf.shape),
-            tuple(map(known, leaf.shape)),
-            leaf.strides,
-            leaf.root == FIXED,
-            leaf.is_stand_in,
-        )
-    if isinstance(leaf, SPECIAL):
+        sizes = tuple((size.type, known(size)) for size in leaf.shape)
+        return leaf.type, sizes, leaf.strides, leaf.access, leaf.is_stand_in
+    if isinstance(leaf, Method | Range | Steps):
         raise Untranslatable("passes a method or a range to a function")
     return leaf.struct if isinstance(leaf, Object) else leaf
 
@@ -158,20 +149,12 @@ def _passed(leaf: Any) -> list[Term]:
 
 def _parameter(body: Body, name: str, leaf: Any) -> Any:
     if isinstance(leaf, View):
-        base = body.parameter(name, leaf.type, "read" if leaf.root == FIXED else "write")
+        base = body.parameter(name, leaf.type, leaf.access)
         shape = tuple(
             size if known(size) is not None else body.parameter(f"{name}_length", size.type) for size in leaf.shape
         )
-        return View(
-            leaf.type,
-            shape,
-            base,
-            ZERO,
-            leaf.strides,
-            FIXED if leaf.root == FIXED else ARGUMENT,
-            None,
-            leaf.is_stand_in,
-        )
+        root = FIXED if leaf.root == FIXED else ARGUMENT
+        return replace(leaf, shape=shape, base=base, offset=ZERO, root=root, values=None)
     if isinstance(leaf, Object):
         pointer = body.parameter(name, INT, leaf.struct.name).name if leaf.struct.has_state else ""
         return Object(leaf.struct, pointer, is_pointer=True)
@@ -218,7 +201,7 @@ def _finish(body: Body, returns: list[Returned], gives_views: bool) -> tuple[Any
             roots = {view.root for view in columns[k]}
             root = roots.pop() if len(roots) == 1 and ARGUMENT not in roots else root
             forms[k] = replace(columns[k][0], offset=ZERO, root=root, values=None)
-            body.function.result = Variable(forms[k].type, "read" if root == FIXED else "write")
+            body.function.result = Variable(forms[k].type, forms[k].access)
         elif is_returned:
             body.function.result = Variable(form.type)
         else:
@@ -236,7 +219,7 @@ def _finish(body: Body, returns: list[Returned], gives_views: bool) -> tuple[Any
 
 def _common_form(values: tuple[Any, ...]) -> Any:
     if all(type(value) is type(values[0]) and value == values[0] for value in values) and not is_variable(values[0]):
-        if isinstance(values[0], (Object, *SPECIAL)):
+        if isinstance(values[0], Object | Method | Range | Steps):
             raise Untranslatable("returns a part, a method or a range")
         return values[0]
     if all(isinstance(value, Term) for value in values):
@@ -244,7 +227,7 @@ def _common_form(values: tuple[Any, ...]) -> Any:
     if not all(isinstance(value, Tensor) for value in values) or len({v.fixed_shape() for v in values}) > 1:
         raise Untranslatable("returns values of different kinds or shapes, or can end without a value")
     found, shape = common_type(list(values)), values[0].fixed_shape()
-    found = INT if INT.holds(found) and found.kind is INT.kind else found
+    found = INT if found.kind is Kind.INT else found
     return View(found, tuple(map(number, shape)), ZERO, ZERO, strides_for(shape), f"{TEMPORARY}result")
 
 

@@ -135,7 +135,9 @@ def _tensor(here: Expressions, value: Any) -> Tensor:
 
 @entry(len)
 def _length(here: Expressions, value: Any) -> Term:
-    return number(len(value)) if isinstance(value, tuple | str) else value.shape[0]
+    if isinstance(value, tuple | str):
+        return number(len(value))
+    return value.shape[0] if isinstance(value, Tensor) else here.steps_of(value).length
 
 
 LIBRARY |= {
@@ -243,7 +245,7 @@ def _concatenate(here: Expressions, arrays: tuple[Any, ...], axis: Any = ZERO) -
     pieces, axis = [_tensor(here, array) for array in arrays], fixed(axis, "an axis")
     shape = list(pieces[0].shape)
     shape[axis] = functools.reduce(n.add, (piece.shape[axis] for piece in pieces))
-    result, start = here.body.temporary(common_type(pieces), tuple(shape), "joined"), n.add(ZERO, ZERO)
+    result, start = here.body.temporary(common_type(pieces), tuple(shape), "joined"), ZERO
     for piece in pieces:
         stop = n.add(start, piece.shape[axis])
         here.body.store(indexed(_axis_first(result, axis), slice(start, stop)), _axis_first(piece, axis))
@@ -268,14 +270,13 @@ def _reduction(reduce: Callable[[Expressions, Tensor], Term]) -> Entry:
         if len(axes) == len(tensor.shape) and not keeps:
             return reduce(here, tensor)
         shape = tuple(ONE if k in axes else size for k, size in enumerate(tensor.shape))
-        result = _filled(
-            here,
-            shape,
-            lambda i: reduce(here, indexed(tensor, tuple(slice(None) if k in axes else p for k, p in enumerate(i)))),
-        )
-        return (
-            result if keeps else indexed(result, tuple(ZERO if k in axes else slice(None) for k in range(len(shape))))
-        )
+
+        def element(index: Shape) -> Term:
+            return reduce(here, indexed(tensor, tuple(slice(None) if k in axes else at for k, at in enumerate(index))))
+
+        result = _filled(here, shape, element)
+        squeezed = tuple(ZERO if k in axes else slice(None) for k in range(len(shape)))
+        return result if keeps else indexed(result, squeezed)
 
     return form
 
@@ -331,7 +332,8 @@ def _builtin(step: Callable[[Term, Term], Term], of_array: Any) -> Entry:
     def form(here: Expressions, *values: Any) -> Any:
         if len(values) == 1 and isinstance(values[0], Tensor):
             return LIBRARY[of_array](here, values[0], ZERO)
-        return functools.reduce(functools.partial(here.body.mapped, step), values[0] if len(values) == 1 else values)
+        items = here.items_of(values[0]) if len(values) == 1 else values
+        return functools.reduce(functools.partial(here.body.mapped, step), items)
 
     return form
 

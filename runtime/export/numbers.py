@@ -183,7 +183,7 @@ def floor_divide(a: Term, b: Term) -> Term:
     if folded := _folded(operator.floordiv, a, b):
         return folded
     if not _are_whole(a, b):
-        return libm("floor", divide(a, b))
+        return libm("rint", divide(subtract(a, remainder(a, b)), b))  # 1.0 // 0.1 is 9, though 1.0 / 0.1 rounds to 10
     if known(b) == 1 or 0 <= a.type.low <= a.type.high < b.type.low:
         return converted(a, INT) if known(b) == 1 else ZERO
     reach = max(-a.type.low, a.type.high)
@@ -205,7 +205,7 @@ def remainder(a: Term, b: Term) -> Term:
 
 def power(a: Term, b: Term) -> Term:
     exponent = known(b)
-    if _are_whole(a, b) and b.type.high < 0:
+    if _are_whole(a, b) and b.type.low < 0 and b.type.high <= 0:
         a = converted(a, REAL)
     if folded := _folded(operator.pow, a, b):
         return folded

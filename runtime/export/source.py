@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 import functools
 import linecache
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from types import CodeType
 from typing import Any
 
+from ..storage.code import inner_code
 from .form import Untranslatable
 
 Definition = ast.FunctionDef | ast.Lambda
@@ -18,13 +19,7 @@ Definition = ast.FunctionDef | ast.Lambda
 def _parsed(text: str) -> tuple[list[Definition], list[CodeType]]:
     tree = ast.parse(text)
     code = compile(tree, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-    return [node for node in ast.walk(tree) if isinstance(node, Definition)], list(_inner(code))
-
-
-def _inner(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        yield from _inner(constant) if isinstance(constant, CodeType) else ()
+    return [node for node in ast.walk(tree) if isinstance(node, Definition)], inner_code(code)
 
 
 def _marks(code: CodeType) -> tuple[Any, ...]:
@@ -91,11 +86,8 @@ class Liveness:
                 live = at_jump
             else:
                 bound, changed = assigned(statement)
-                live = (
-                    (set() if isinstance(statement, ast.Return) else live - bound)
-                    | changed
-                    | _names([statement], ast.Load)
-                )
+                passing = set() if isinstance(statement, ast.Return) else live - bound
+                live = passing | changed | _names([statement], ast.Load)
         return live
 
     def _before_loop(self, loop: ast.For | ast.While, live: set[str]) -> set[str]:

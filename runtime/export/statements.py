@@ -14,7 +14,7 @@ from ..errors import Location, is_ours
 from . import numbers as n
 from .arrays import ANYWHERE, FIXED, TEMPORARY, Lazy, Tensor, View, indexed
 from .body import Body, check_storable, rebuilt
-from .expressions import OPERATORS, SPECIAL, Expressions, Range, leaves
+from .expressions import OPERATORS, Expressions, Range, leaves
 from .form import (
     For,
     If,
@@ -29,6 +29,7 @@ from .form import (
     Untranslatable,
     While,
     between,
+    has_effect,
 )
 from .library import LIBRARY
 from .numbers import ONE, ZERO, known, number
@@ -102,10 +103,8 @@ class Statements(Expressions):
                     f"has no form in C at '{ast.unparse(node).splitlines()[0][:60]}' ({error})"
                 ) from error
         except Untranslatable as error:
-            if not hasattr(error, "where") and not is_ours(self.function.__module__ or ""):
-                vars(error).update(
-                    where=Location(self.function.__code__.co_filename, node.lineno), function=self.function
-                )
+            if not is_ours(self.function.__module__):
+                error.blame(self.function, Location(self.function.__code__.co_filename, node.lineno))
             raise
 
     def _Pass(self, node: ast.stmt) -> None:
@@ -137,7 +136,7 @@ class Statements(Expressions):
     def _Assign(self, node: ast.Assign) -> None:
         value = self.value(node.value)
         if len(node.targets) > 1:
-            value = self._kept(value, node.targets[0]) if isinstance(value, Term) else self.body.held(value)
+            value = self.steady(value) if isinstance(value, Term) else self.body.held(value)
         for target in node.targets:
             self.bind(target, value)
 
@@ -146,7 +145,7 @@ class Statements(Expressions):
         with self.body.captured() as statements:
             change = self.value(node.value)
         old = self.item(*place) if place else self.value(node.target)
-        before = self.body.held(old) if self.body.has_effect(statements) and isinstance(old, Term) else old
+        before = self.body.held(old) if has_effect(statements) and isinstance(old, Term) else old
         self.body.emit(*statements)
         new = LIBRARY[OPERATORS[type(node.op)]](self, before, change)
         if place:
@@ -162,7 +161,7 @@ class Statements(Expressions):
         elif isinstance(target, ast.Subscript):
             with self.body.captured() as statements:
                 place = self.operands_of(target)
-            value = self.body.held(value) if self.body.has_effect(statements) else value
+            value = self.body.held(value) if has_effect(statements) else value
             self.body.emit(*statements)
             self._set_item(*place, value)
         elif isinstance(target, ast.Attribute):
@@ -172,42 +171,34 @@ class Statements(Expressions):
             if len(items) != len(target.elts):
                 raise Untranslatable(f"unpacks {len(items)} values into {len(target.elts)} names")
             is_plain = [isinstance(t, ast.Name) and t.id not in self._slots for t in target.elts]
-            items = (
-                [
-                    item if all(is_plain[:k]) else self._kept(item, t)
-                    for k, (item, t) in enumerate(zip(items, target.elts, strict=True))
-                ]
-                if not all(is_plain)
-                else items
-            )
+            for k, inner in enumerate(target.elts):
+                if not all(is_plain[:k]):
+                    items[k] = self._kept(items[k], inner)
             for inner, item in zip(target.elts, items, strict=True):
                 self.bind(inner, item)
         else:
             raise Untranslatable(f"assigns to {ast.unparse(target)}")
 
+    def steady(self, term: Term) -> Term:
+        is_a_home = term in leaves(tuple(slot.home for slot in self._slots.values()))
+        return self.body.copied(term) if is_a_home else self.body.held(term)
+
     def _kept(self, value: Any, target: ast.expr) -> Any:
         """A value that waits while other targets of the same assignment are set."""
         if isinstance(value, Term):
-            may_change = value in leaves(tuple(slot.home for slot in self._slots.values()))
-            return self.body.copied(value) if may_change else self.body.held(value)
+            return self.steady(value)
         is_replaced = isinstance(target, ast.Attribute) or getattr(target, "id", None) in self._slots
-        return (
-            self.body.stored(value)
-            if isinstance(value, View) and is_replaced and value.root != FIXED
-            else self.body.held(value)
-        )
+        if isinstance(value, View) and is_replaced and value.root != FIXED:
+            return self.body.stored(value)
+        return self.body.held(value)
 
     def _set_name(self, name: str, value: Any) -> None:
         if slot := self._slots.get(name):
             slot.home = self.variables[name] = self._put(slot.home, value, name, slot.key)
-        elif isinstance(value, View) and value.root in {
-            s.home.root for s in self._slots.values() if isinstance(s.home, View)
-        }:
-            self.variables[name] = (
-                self.body.stored(value, name) if self._outlives(value) else self.body.held(value, name)
-            )
+        elif isinstance(value, View) and self._outlives(value):
+            self.variables[name] = self.body.stored(value, name)
         else:
-            self.variables[name] = value if isinstance(value, SPECIAL) else self.body.held(value, name)
+            self.variables[name] = self.body.held(value, name)
             self._born[name] = self._depth, self.variables[name]
 
     def _outlives(self, view: View) -> bool:
@@ -220,6 +211,9 @@ class Statements(Expressions):
             items = [self.body.copied(item) if isinstance(item, Local) else item for item in value]
             homes = home or [None] * len(value)
             return rebuilt(value, [self._put(homes[k], item, name, (key, k)) for k, item in enumerate(items)])
+        if isinstance(value, Range) and isinstance(home, Range | None):
+            bounds = home and (home.start, home.stop, home.step)
+            return Range(*self._put(bounds, (value.start, value.stop, value.step), name, key))
         if not isinstance(value, Term | Tensor) and home in (None, value):
             return value
         if home is not None and (
@@ -334,9 +328,7 @@ class Statements(Expressions):
     def _For(self, node: ast.For) -> bool:
         _refuse_else(node)
         over, jumps = self.value(node.iter), _jumps(node, ast.Break | ast.Continue)
-        if isinstance(over, Range):
-            over = Range(*self.body.held(tuple(over)))
-        elif isinstance(over, tuple) and not isinstance(over, SPECIAL):
+        if isinstance(over, tuple):
             if not jumps:
                 return self._unrolled(node, self.body.held(over))
             over = self.body.as_array(over)
@@ -344,7 +336,9 @@ class Statements(Expressions):
         if known(steps.length) == 0 or (known(steps.length) == 1 and not jumps):
             return self._unrolled(node, self.items_of(steps))
         is_range = isinstance(over, Range) and (over.step.type.low >= 0 or over.step.type.high < 0)
-        start, stop, step = over if is_range else (ZERO, self.body.held(steps.length), ONE)
+        start, stop, step = (
+            (over.start, over.stop, over.step) if is_range else (ZERO, self.body.held(steps.length), ONE)
+        )
         ends = (start.type.low, stop.type.high - 1) if step.type.low >= 0 else (stop.type.low + 1, start.type.high)
         with (
             self.body.counting(between(ends[0], max(ends)), getattr(node.target, "id", "") * is_range) as counter,

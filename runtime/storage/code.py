@@ -8,7 +8,8 @@ import site
 import sys
 import sysconfig
 from pathlib import Path
-from types import CodeType
+from types import CellType, CodeType, FunctionType
+from typing import Any
 
 from ..errors import is_ours
 
@@ -43,6 +44,12 @@ def assigned_in(code: CodeType) -> frozenset[str]:
         if step.opname not in ("SWAP", "EXTENDED_ARG"):
             is_in_place = step.opname == "BINARY_OP" and step.argrepr.endswith("=")
     return frozenset(found)
+
+
+def captured_by(function: FunctionType) -> dict[str, Any]:
+    """The variables of enclosing functions that it uses, apart from those that have no value."""
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: cell.cell_contents for name, cell in cells if cell != CellType()}
 
 
 def is_library(module: str) -> bool:

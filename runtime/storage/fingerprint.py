@@ -21,7 +21,7 @@ import numpy as np
 import scipy
 
 from ..errors import is_ours
-from .code import is_library, names_in, names_used, own_files
+from .code import captured_by, is_library, names_in, names_used, own_files
 
 PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes, range, slice)
 LOOKS_UP_BY_TEXT = {"getattr", "vars", "__dict__", "globals", "eval", "exec", "import_module", "__import__"}
@@ -172,13 +172,14 @@ class _Reader:
         home, code = function.__globals__.get("__name__", ""), function.__code__
         if is_ours(home) and not function.__closure__ and function not in self.inside and not self.inside:
             return _own_function(function)
-        cells = [cell.cell_contents for cell in function.__closure__ or ()]
+        cells = captured_by(function)
         if is_library(home):
             return _installation(home), code.co_qualname, cells if "<locals>" in code.co_qualname else None
         wanted = None if names_in(code) & LOOKS_UP_BY_TEXT and not is_ours(home) else names_in(code)
         self.members(function.__globals__, names_used(code, "LOAD_GLOBAL") & function.__globals__.keys(), wanted)
-        for cell in cells:
-            self.read(cell, wanted)
+        for name, value in cells.items():
+            self.note(name)
+            self.read(value, wanted)
         for name in () if is_ours(home) else sorted(names_used(code, "IMPORT_NAME")):
             try:
                 self.read(importlib.import_module(name), wanted)
