@@ -68,7 +68,7 @@ def _is_generated_init(frame: FrameType) -> bool:
 def definition_site(function: Callable[..., Any], offset: int = 0) -> Location | None:
     """The line ``offset`` lines into a user's function. One of Antiphase's own has no place to show."""
     code = function.__code__
-    return None if is_ours(function.__module__ or "") else Location(code.co_filename, code.co_firstlineno + offset)
+    return None if is_ours(function.__module__) else Location(code.co_filename, code.co_firstlineno + offset)
 
 
 def raised_at(error: BaseException) -> Location | None:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from . import numbers as n
-from .c_terms import ORDER, Terms
+from .c_terms import ORDER, UNARY, Terms
 from .form import (
     INT32,
     Assign,
@@ -34,8 +34,9 @@ from .tidy import declarations, protect, tidy
 INDENT = "    "
 LARGEST_ON_THE_STACK = 16  # elements
 AREAS = {Kind.BOOL: "flags", Kind.INT: "integers", Kind.SINGLE: "singles", Kind.REAL: "reals", Kind.COMPLEX: "pairs"}
-COMPLEX_COSTS = {"*": 6, "square": 6, "/": 11, "+": 2, "-": 2}
+COMPLEX_COSTS = {"*": 6, "square": 6, "/": 11, "+": 2, "-": 2, "norm": 3}
 BREAKS = re.compile(r"(?<=,) | (?=[-+*/?:] |&& |\|\| )")
+LONGEST_NOTE, SHORTEST_LINE, DEEPEST_MARGIN = 100, 24, 40  # characters
 FREE = ("cast", "creal", "cimag", "address")
 
 
@@ -121,28 +122,16 @@ class Functions:
     def _lines(self, statement: Statement) -> list[str]:
         text = self.terms.text
         if isinstance(statement, Note):
-            return (
-                [f"counted = counts + {statement.block};"]
-                if self.counting
-                else [comment(" ".join(statement.text.split())[:100])]
-            )
+            if self.counting:
+                return [f"counted = counts + {statement.block};"]
+            return [comment(" ".join(statement.text.split())[:LONGEST_NOTE])]
         if isinstance(statement, Assign):
-            target, value = statement.target, statement.value
-            if (
-                isinstance(value, Operation)
-                and value.name in tuple("+-*/")
-                and value.operands[0] == target
-                and not target.type.is_whole
-            ):
-                return [f"{self.terms.place(target)} {value.name}= {text(value.operands[1])};"]
-            if isinstance(value, Linear) and value.parts == ((target, 1),) and abs(value.constant) <= INT32.high:
-                return [f"{self.terms.place(target)} {'+-'[value.constant < 0]}= {abs(value.constant)};"]
-            return [f"{self._target(statement)}{text(value)};"]
+            return [self._assignment(statement)]
         if isinstance(statement, Invoke):
             passed = [*map(text, statement.arguments), *["work"] * bool(self.layout.needs[statement.function])]
             return [f"{self._target(statement)}{statement.function}({', '.join(passed)});"]
         if isinstance(statement, Move):
-            size = f"{text(statement.count, 1)} * sizeof({self.terms.type(statement.target.type, packed=True)})"
+            size = f"{text(statement.count, UNARY)} * sizeof({self.terms.type(statement.target.type, packed=True)})"
             return [f"memmove({text(statement.target)}, {text(statement.source)}, {size});"]
         if isinstance(statement, If):
             return self._if(statement)
@@ -153,13 +142,23 @@ class Functions:
         assert isinstance(statement, Jump)
         return [f"{statement.word} {text(statement.value)};" if statement.value else f"{statement.word};"]
 
+    def _assignment(self, statement: Assign) -> str:
+        """With an operator such as ``+=``, where one will do."""
+        target, value = statement.target, statement.value
+        if isinstance(value, Operation) and value.name in tuple("+-*/"):
+            if value.operands[0] == target and not target.type.is_whole:
+                return f"{self.terms.place(target)} {value.name}= {self.terms.text(value.operands[1])};"
+        elif isinstance(value, Linear) and value.parts == ((target, 1),) and abs(value.constant) <= INT32.high:
+            return f"{self.terms.place(target)} {'+-'[value.constant < 0]}= {abs(value.constant)};"
+        return f"{self._target(statement)}{self.terms.text(value)};"
+
     def _target(self, statement: Assign | Invoke) -> str:
         if statement.target is None:
             return ""
         name = self.terms.place(statement.target)
-        return (
-            f"{self._declared(name, self._function.variables[name]) if id(statement) in self._declaring else name} = "
-        )
+        if id(statement) in self._declaring:
+            name = self._declared(name, self._function.variables[name])
+        return f"{name} = "
 
     def _if(self, statement: If) -> list[str]:
         test, body, otherwise = statement.test, statement.body, statement.otherwise
@@ -185,14 +184,11 @@ class Functions:
             return self.terms.text(statement.count)
         if isinstance(statement, Assign):
             return max(_operations(statement.value), 1)
-        return sum(
-            map(
-                _operations,
-                getattr(
-                    statement, "arguments", [getattr(statement, "test", None) or getattr(statement, "value", None)]
-                ),
-            )
-        )
+        if isinstance(statement, Invoke):
+            return sum(map(_operations, statement.arguments))
+        if isinstance(statement, If | While):
+            return _operations(statement.test)
+        return _operations(statement.value) if isinstance(statement, Jump) else 0
 
 
 def _operations(term: Term | None) -> int:
@@ -202,9 +198,7 @@ def _operations(term: Term | None) -> int:
     if not isinstance(term, Operation):
         return 0
     is_complex = all(operand.type.kind is Kind.COMPLEX for operand in term.operands)
-    own = (
-        3 if term.name == "norm" else COMPLEX_COSTS.get(term.name, 1) if is_complex else 1 + (term.kind is Kind.COMPLEX)
-    )
+    own = COMPLEX_COSTS.get(term.name, 1) if is_complex else 1 + (term.kind is Kind.COMPLEX)
     return own * (term.name not in FREE) + sum(map(_operations, term.operands))
 
 
@@ -218,8 +212,8 @@ def _wrapped(line: str) -> str:
         return 2 * depth + (line[at - 1] != ",") + (line[at + 1] in "*/") + 2 * (at < WIDTH // 2), -at
 
     margin = len(line) - len(line.lstrip())
-    places = [found.start() for found in BREAKS.finditer(line, margin + 24, WIDTH)]
+    places = [found.start() for found in BREAKS.finditer(line, margin + SHORTEST_LINE, WIDTH)]
     if not places:
         return line
-    place, deeper = min(places, key=awkwardness), " " * min(margin + len(INDENT), 40)
+    place, deeper = min(places, key=awkwardness), " " * min(margin + len(INDENT), DEEPEST_MARGIN)
     return f"{line[:place]}\n{_wrapped(deeper + line[place + 1 :])}"

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .form import INT32, LOWEST, Address, Kind, Linear, Load, Local, Member, Number, Operation, Table, Term, Type
+from .form import INT32, LOWEST, REAL, Address, Kind, Linear, Load, Local, Member, Number, Operation, Table, Term, Type
 from .names import identifier
 
 ATOM, UNARY, PRODUCT, SUM, SHIFT, ORDER, BITS, AND, OR, CHOICE = range(10)  # from the tightest binding
@@ -16,7 +16,7 @@ BINDING = {
     **dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), ORDER), **dict.fromkeys("&|^", BITS), "&&": AND, "||": OR,
 }  # fmt: skip
 STORAGE = (np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64)
-# Each has its parameters and its body. T is the type of the operands, R that of a real number, and F libm's suffix.
+# Each has its parameters and its body. T is the type of the operands, and F is libm's suffix.
 HELPERS = {
     "min": ("ab", "return b < a ? b : a;"),
     "max": ("ab", "return b > a ? b : a;"),
@@ -61,20 +61,16 @@ class Terms:
         if found.kind is Kind.BOOL:
             return "true" if value else "false"
         if found.kind is Kind.INT:
-            return (
-                "INT64_MIN" if value == LOWEST else f"INT64_C({value})" if abs(int(value)) > INT32.high else str(value)
-            )
+            if value == LOWEST:
+                return "INT64_MIN"
+            return f"INT64_C({value})" if abs(int(value)) > INT32.high else str(value)
         if found.kind is Kind.COMPLEX:
-            real, imaginary = (
-                self.literal(part, Type(Kind.REAL), is_floor=is_floor) for part in (value.real, value.imag)
-            )
+            real, imaginary = (self.literal(part, REAL, is_floor=is_floor) for part in (value.real, value.imag))
             return f"{real} + {imaginary} * {self.unit}".replace("+ -", "- ")
-        if not math.isfinite(value):
-            return (
-                "NAN"
-                if math.isnan(value)
-                else "-" * bool(value < 0) + ("INFINITY" if self._is_float(found) else "HUGE_VAL")
-            )
+        if math.isnan(value):
+            return "NAN"
+        if math.isinf(value):
+            return "-" * bool(value < 0) + ("INFINITY" if self._is_float(found) else "HUGE_VAL")
         limits = np.finfo(self.dtype(found))
         size = min(abs(float(value)), float(limits.max))
         size = float(limits.tiny) * is_floor if 0 < size < float(limits.tiny) else size
@@ -129,30 +125,18 @@ class Terms:
         for part, factor in sorted(term.parts, key=lambda pair: pair[1] < 0):
             widened = term.type.is_wide and (not pieces or abs(factor) != 1)
             text = (self._wide if widened else self.text)(part, PRODUCT if factor == 1 else UNARY)
-            pieces.append(
-                (factor < 0, text if abs(factor) == 1 else f"{self.literal(abs(factor), term.type)} * {text}")
-            )
+            scaled = text if abs(factor) == 1 else f"{self.literal(abs(factor), term.type)} * {text}"
+            pieces.append((factor < 0, scaled))
         if term.constant:
-            pieces.insert(
-                0 if pieces[0][0] and term.constant > 0 else len(pieces),
-                (term.constant < 0, self.literal(abs(term.constant), term.type)),
-            )
+            place = 0 if pieces[0][0] and term.constant > 0 else len(pieces)  # 3 - k, and not -k + 3
+            pieces.insert(place, (term.constant < 0, self.literal(abs(term.constant), term.type)))
         text = "-" * pieces[0][0] + pieces[0][1] + "".join(f" {'+-'[minus]} {piece}" for minus, piece in pieces[1:])
         return text, SUM if pieces[1:] or pieces[0][0] else PRODUCT
 
     def _operation(self, term: Operation) -> tuple[str, int]:
         name, operands = term.name, term.operands
         if name in BINDING:
-            binding, (left, right) = BINDING[name], operands
-            allowed = (
-                binding if binding in (PRODUCT, SUM, AND, OR) and name != "%" else SUM if binding == ORDER else UNARY
-            )
-            allowed = ORDER if binding in (AND, OR) and getattr(left, "name", "") != name else allowed
-            widened = term.type.is_wide and (name == "<<" or not right.type.is_wide)
-            inner = ORDER if binding in (AND, OR) else allowed - (binding in (PRODUCT, SUM) and allowed == binding)
-            if binding == BITS and term.kind is Kind.BOOL and name != "^":
-                return f"{self.text(left, ORDER)} {2 * name} {self.text(right, ORDER)}", BINDING[2 * name]
-            return f"{(self._wide if widened else self.text)(left, allowed)} {name} {self.text(right, inner)}", binding
+            return self._binary(term)
         if name == "select":
             test, one, other = operands
             return f"{self.text(test, OR)} ? {self.text(one, OR)} : {self.text(other)}", CHOICE
@@ -165,27 +149,38 @@ class Terms:
         name = self._helper(term) if name in HELPERS else name + "f" * self._is_float(operands[0].type)
         return f"{name}({', '.join(map(self.text, operands))})", ATOM
 
+    def _binary(self, term: Operation) -> tuple[str, int]:
+        """Brackets go where C needs them, and also where compilers warn without them."""
+        name, binding, (left, right) = term.name, BINDING[term.name], term.operands
+        if name in ("&", "|") and term.kind is Kind.BOOL:
+            return f"{self.text(left, ORDER)} {2 * name} {self.text(right, ORDER)}", BINDING[2 * name]
+        if binding in (AND, OR):
+            on_left, on_right = binding if getattr(left, "name", "") == name else ORDER, ORDER
+        elif binding in (PRODUCT, SUM) and name != "%":
+            on_left, on_right = binding, binding - 1
+        else:
+            on_left = on_right = SUM if binding == ORDER else UNARY
+        widened = term.type.is_wide and (name == "<<" or not right.type.is_wide)
+        return f"{(self._wide if widened else self.text)(left, on_left)} {name} {self.text(right, on_right)}", binding
+
     def _cast(self, term: Operation) -> tuple[str, int]:
         (operand,), wanted = term.operands, self.type(term.type, packed=True)
         if term.type.kind is Kind.INT and not any(Type.of(t) == term.type for t in STORAGE):
             wanted = self.type(term.type)
-        if wanted == self.type(operand.type) and not (
-            term.type.is_whole and term.type != operand.type and operand.type.is_wide
-        ):
+        narrows = term.type.is_whole and term.type != operand.type and operand.type.is_wide
+        if wanted == self.type(operand.type) and not narrows:
             return self._written(operand)
         return f"{'(int64_t)' * (wanted == 'uint32_t')}({wanted}){self.text(operand, UNARY)}", UNARY
 
     def _helper(self, term: Operation) -> str:
-        common = (
-            term.operands[0].type.joined(term.operands[-1].type).joined(term.type if term.name == "power" else INT32)
-        )
-        common = term.operands[0].type if term.name == "bits" else common
+        common = term.operands[0].type
+        if term.name != "bits":
+            common = common.joined(term.operands[-1].type).joined(term.type if term.name == "power" else INT32)
         dtype, (parameters, body) = self.dtype(common), HELPERS[term.name]
         name, suffix = f"{term.name}_{dtype.kind}{8 * dtype.itemsize}", "f" * self._is_float(common)
         result = self.type(term.type if term.name in ("norm", "bits") else common)
-        body = body.format(
-            T=self.type(common), F=suffix, remainder="a % b" if common.is_whole else f"fmod{suffix}(a, b)"
-        )
+        remainder = "a % b" if common.is_whole else f"fmod{suffix}(a, b)"
+        body = body.format(T=self.type(common), F=suffix, remainder=remainder)
         listed = ", ".join(f"{self.type(common)} {parameter}" for parameter in parameters)
         self.helpers[name] = f"static inline {result} {name}({listed})\n{{\n    {body}\n}}\n"
         return name

@@ -60,10 +60,8 @@ class Object:
         return f"{self.path}{'->' if self.is_pointer else '.'}{self.struct.field_for(attribute)}"
 
     def variable(self, attribute: str) -> Member | View:
-        member, shape = (
-            Member(self.struct.type_of(attribute), self._path_to(attribute)),
-            np.shape(getattr(self.struct.owner, attribute)),
-        )
+        member = Member(self.struct.type_of(attribute), self._path_to(attribute))
+        shape = np.shape(getattr(self.struct.owner, attribute))
         return View.whole(member, shape, f"{self.struct.name}.{attribute}") if shape else member
 
     def part(self, name: str) -> Object:
@@ -120,7 +118,7 @@ class Module:
         """A constant of Python's as the translator holds it. What is not a number, an array or a tuple stays."""
         if isinstance(value, np.ndarray) and value.ndim:
             return self.table(value, name)
-        if type(value) in (bool, int, float, complex) or isinstance(value, np.number | np.bool | np.ndarray | int):
+        if type(value) in (float, complex) or isinstance(value, np.number | np.bool | np.ndarray | int):
             return number(value, name)
         if isinstance(value, tuple | list):
             return rebuilt(value, [self.lifted(item, name * isinstance(item, np.ndarray)) for item in value])  # type: ignore[arg-type]

@@ -105,15 +105,13 @@ def protect(function: Function, callees: dict[str, Function]) -> None:
             passed = zip(callee.parameters, statement.arguments, strict=True)
             written |= {_base(given) for name, given in passed if callee.variables[name].access == "write"}
         target = getattr(statement, "value" if isinstance(statement, Jump) else "target", None)
-        written |= {_base(target)} if isinstance(statement, Move | Jump) or not isinstance(target, Local) else set()
+        if isinstance(statement, Move | Jump) or not isinstance(target, Local):
+            written.add(_base(target))
     for _ in range(2):  # a pointer is made before it is used, but for the branches that choose between two
         for statement in reversed(statements):
-            if (
-                isinstance(statement, Assign)
-                and isinstance(statement.target, Local)
-                and statement.target.name in written
-            ):
-                written |= set() if isinstance(statement.value, Load) else {_base(statement.value)}
+            match statement:
+                case Assign(Local(name=name), value) if name in written and not isinstance(value, Load):
+                    written.add(_base(value))
     for name, variable in function.variables.items():
         if variable.access == "write" and name not in written:
             variable.access = "read"

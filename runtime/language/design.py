@@ -66,8 +66,10 @@ class Design:
                 first_error = first_error or error
                 if not self._next_guess():
                     break
-        culprit = None if first_error else self.netlist.primitives[next(iter(self._guesses)).instance]
-        raise culprit.error("its shape grows each time round its loop.") if culprit else first_error  # type: ignore[misc]
+        if first_error:
+            raise first_error
+        guessed = next(iter(self._guesses))
+        raise self.netlist.primitives[guessed.instance].error("its shape grows each time round its loop.")
 
     def type_of(self, wire: Wire) -> WireType:
         unit = self.units[wire.instance]
@@ -176,10 +178,13 @@ class Design:
         self._spare[instance.name].append(self._set_up(instance))
         return self._spare[instance.name][-1]
 
+    def _context(self, instance: Instance) -> Context:
+        return Context(instance, self.netlist.fs, self.seed, lambda port: self._input_type(instance, port))
+
     def _set_up(self, instance: Instance) -> Unit:
         block, interface = instance.block, instance.block.interface()
         assert isinstance(block, Primitive)
-        context = Context(instance, self.netlist.fs, self.seed, lambda port: self._input_type(instance, port))
+        context = self._context(instance)
         hop = self._hop_of(context, interface.direct)
         try:
             running = block._instantiate(context)
@@ -238,8 +243,7 @@ class Design:
     def _check_inputs(self, unit: Unit) -> None:
         instance, interface = unit.instance, unit.instance.block.interface()
         self._check_shapes(instance, unit.context, tuple(interface.inputs))
-        late = Context(instance, self.netlist.fs, self.seed, lambda port: self._input_type(instance, port))
-        unit.update_hop = self._hop_of(late, interface.delayed) or unit.context._update_hop
+        unit.update_hop = self._hop_of(self._context(instance), interface.delayed) or unit.context._update_hop
         if not interface.delayed:
             unit.update_hop = unit.hop
 

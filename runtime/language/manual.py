@@ -28,10 +28,10 @@ def entry(cls: type) -> Entry:
     inherited = [entry(base) for base in cls.__bases__ if dataclasses.is_dataclass(base)]
     parameters = {name: text for base in inherited for name, text in base.parameters.items()}
     written = cls.__doc__ or ""
+    if written.startswith(f"{cls.__name__}("):  # the signature, which dataclass puts in place of a missing docstring
+        written = ""
     prose, usage, source = [], "", ""
-    for paragraph in filter(
-        None, inspect.cleandoc(written * (not written.startswith(f"{cls.__name__}("))).split("\n\n")
-    ):
+    for paragraph in filter(None, inspect.cleandoc(written).split("\n\n")):
         if paragraph.lstrip().startswith("g."):
             usage = inspect.cleandoc(f"\n{paragraph}")
         elif paragraph.startswith("Source: "):

@@ -15,7 +15,7 @@ from ..errors import require
 from .arithmetic import Add, Constant, Gain, Product, Rearrangement, Select
 from .block import Block, Element
 from .context import Context
-from .ports import Array, Value
+from .ports import Array, Value, WireType
 from .signals import Operation, Signal, applied, converted, indexed
 
 SPELLINGS: dict[Any, str] = {
@@ -49,15 +49,9 @@ class Formula(Block):
 
     def setup(self, context: Context) -> None:
         types = {port: context.wire_type(port) for port in self.interface().inputs}
-        trials: Any = (
-            np.eye(*t.shape, dtype=t.number) if len(t.shape) == 2 else t.zeros() ** 0 for t in types.values()
-        )
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-                values: list[Any] = [
-                    np.asarray(trial, t.number)[()] for trial, t in zip(trials, types.values(), strict=True)
-                ]
-                result = np.asarray(self.output(*values))  # type: ignore[attr-defined]
+                result = np.asarray(self.output(*map(_trial, types.values())))  # type: ignore[attr-defined]
         except (ValueError, TypeError, IndexError) as error:
             given = ", and ".join(f"'{port}' is {found}" for port, found in types.items())
             raise context.error(f"{self.text} cannot be computed where {given}: {error}") from None
@@ -68,6 +62,12 @@ class Formula(Block):
 
     def __fingerprint__(self) -> str:
         return self.text
+
+
+def _trial(wire: WireType) -> Any:
+    """A value that can be divided by, or inverted."""
+    ones = np.eye(*wire.shape) if len(wire.shape) == 2 else np.ones(wire.shape)
+    return ones.astype(wire.number)[()]
 
 
 @functools.cache

@@ -176,9 +176,9 @@ def applied(function: Callable[..., Any], *arguments: Any, **options: Any) -> Si
     def taken(value: Any) -> Any:
         if type(value) in (list, tuple):
             return type(value)(map(taken, value))
-        return (
-            value._as_signal() if isinstance(value, Operand) else value.copy() if type(value) is np.ndarray else value
-        )
+        if isinstance(value, Operand):
+            return value._as_signal()
+        return value.copy() if type(value) is np.ndarray else value
 
     return Computed(Operation(function, taken(arguments), {k: taken(v) for k, v in options.items()}), caller())
 

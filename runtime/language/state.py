@@ -54,11 +54,8 @@ class Stateful:
 
     def __init_subclass__(cls) -> None:
         cls._initial_state, cls._hints = dict(cls._initial_state), cls._hints | own_hints(cls)
-        for name, value in vars(cls).items():
-            role = value.metadata.get("role") if isinstance(value, dataclasses.Field) else None
-            if role in ("state", "scratch"):
-                cls._initial_state[name] = value.metadata["initial"]
         declared = {name: field.metadata for name, field in vars(cls).items() if isinstance(field, dataclasses.Field)}
+        cls._initial_state |= {name: about["initial"] for name, about in declared.items() if "initial" in about}
         cls._scratch = cls._scratch.difference(declared) | {n for n in declared if declared[n].get("role") == "scratch"}
 
     def __setattr__(self, name: str, value: Any) -> None:
