@@ -19,6 +19,7 @@ OPERATORS: dict[np.ufunc, Callable[..., Any]] = {
     np.left_shift: operator.lshift, np.right_shift: operator.rshift, np.bitwise_and: operator.and_,
     np.bitwise_or: operator.or_, np.bitwise_xor: operator.xor, np.negative: operator.neg, np.absolute: operator.abs,
 }  # fmt: skip
+INTEGERS = int, np.integer
 BITS = 64
 
 
@@ -65,30 +66,35 @@ def _plain(value: Any) -> Any:
     return value.plain(int(value)) if isinstance(value, Exact) else value  # type: ignore[call-overload]
 
 
+@functools.cache
+def _limits(plain: Any) -> tuple[int, int]:
+    return np.iinfo(plain).min, np.iinfo(plain).max
+
+
 def _fitted(value: int, plain: Any) -> int:
-    limits = np.iinfo(plain)
-    if not limits.min <= value <= limits.max:
+    low, high = _limits(plain)
+    if not low <= value <= high:
         raise OverflowError(TOO_LARGE)
     return value
 
 
 def _computed(function: Callable[..., Any], *operands: Any) -> Any:
     """The result must fit the type that NumPy would give it. From then on it has 64 bits."""
-    if function is operator.truediv or not all(isinstance(operand, int | np.integer) for operand in operands):
+    left, right = operands[0], operands[-1]
+    if function is operator.truediv or not (isinstance(left, INTEGERS) and isinstance(right, INTEGERS)):
         return _guarded(function(*map(_plain, operands)))
-    values = list(map(int, operands))
-    grows = function is operator.lshift or (function is operator.pow and abs(values[0]) > 1)
-    if grows and values[1] >= BITS:  # before Python spends all memory on it
+    grows = function is operator.lshift or (function is operator.pow and abs(int(left)) > 1)
+    if grows and int(right) >= BITS:  # before Python spends all memory on it
         raise OverflowError(TOO_LARGE)
     try:
-        result = function(*values)
+        result = function(*map(int, operands))
     except ZeroDivisionError:
         raise ZeroDivisionError(BY_ZERO) from None
     if isinstance(result, float):  # from a negative power
         return np.float64(result)
-    if all(isinstance(operand, int) for operand in operands):
+    if isinstance(left, int) and isinstance(right, int):
         return Whole(result)
-    dtype = np.result_type(*(_plain(operand) for operand in operands if isinstance(operand, Exact | np.integer)))
+    dtype = np.result_type(_plain(left), _plain(right))  # in which a number that is written in the code has no say
     wide = np.uint64 if dtype == np.uint64 else np.int64
     return _exact_type(wide)(_fitted(result, dtype if dtype.kind in "iu" else wide))
 
