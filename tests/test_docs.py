@@ -12,6 +12,7 @@ import soundfile
 from support import ROOT
 
 from antiphase import blocks as b
+from antiphase import runtime
 from antiphase.cli import main
 from antiphase.studies.reference import reference
 
@@ -55,6 +56,12 @@ def test_each_entry_of_the_reference_has_the_title_of_any_paper_that_it_names():
         naming = [entry for entry in entries if f"{paper} paper" in entry]
         assert naming and all(" ".join(title.split()) in entry for entry in naming)
     assert "`gain * x`" in reference()
+
+
+def test_every_public_name_of_the_runtime_is_in_the_users_prose():
+    prose = "".join(SNIPPET.sub("", page.read_text("utf-8")) for page in PAGES if page.name != "architecture.md")
+    mentioned = {word for code in re.findall(r"`([^`\n]+)`", prose) for word in re.findall(r"\w+", code)}
+    assert set(runtime.__all__) - mentioned == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

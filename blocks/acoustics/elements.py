@@ -10,8 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ...runtime import NonNegative, Paths, Positive, Real, Scope, Signal, Value, Wiring, require, sample_rate
-from ...runtime.language.parameters import coerced
+from ...runtime import NonNegative, Paths, Positive, Real, Scope, Signal, Value, Wiring, coerced, require, sample_rate
 from ..signal.curves import Curve
 from ..signal.filters import path_filter
 from ..sources.generated import Burst

@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from ...runtime import (
+    MAX_TAPS,
     Array,
     Block,
     Complex,
@@ -35,7 +36,6 @@ from ...runtime import (
     squared_norm,
     state,
 )
-from ...runtime.limits import MAX_TAPS
 from ..signal.frames import FrameBuffer, Hold
 from ..signal.parts import TINY
 

@@ -8,8 +8,7 @@ import numpy as np
 import scipy
 import soxr
 
-from ...runtime import Array, require
-from ...runtime.limits import MAX_RATE, MAX_TAPS
+from ...runtime import MAX_RATE, MAX_TAPS, Array, require
 
 RINGING = 128  # samples, at the lower rate, that resampling adds at each end
 LONGEST_DELAY = 12  # at the lower rate. What rings earlier lies near half that rate, where no path is trusted

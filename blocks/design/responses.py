@@ -5,8 +5,7 @@ from __future__ import annotations
 import numpy as np
 import scipy
 
-from ...runtime import Array, require
-from ...runtime.limits import MAX_TAPS
+from ...runtime import MAX_TAPS, Array, require
 
 NEGLIGIBLE_TAIL = 1e-20  # of the energy
 DEAF_TO_DC = 0.03  # of a path's mean power

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...runtime import AntiphaseError, Array, require
-from ...runtime.limits import MAX_TAPS
+from ...runtime import MAX_TAPS, AntiphaseError, Array, require
 from ...runtime.storage.files import PathLike
 from ..design.resampling import resample_path
 from .readers import read

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime import AntiphaseError, Array, require
-from ...runtime.limits import check_rate
+from ...runtime import AntiphaseError, Array, check_rate, require
 from ...runtime.storage.files import PathLike
 from ..design.resampling import delay_needed, resample_path
 from .paths import read_paths

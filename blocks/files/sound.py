@@ -14,8 +14,7 @@ import numpy as np
 import scipy
 import soxr
 
-from ...runtime import Array, require
-from ...runtime.limits import MAX_RATE, MAX_SECONDS
+from ...runtime import MAX_RATE, MAX_SECONDS, Array, require
 from ...runtime.storage.files import PathLike
 from .readers import read
 from .selection import Selection

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...runtime import (
     Array,
+    Axes,
     Block,
     Context,
     Count,
@@ -31,7 +32,6 @@ from ...runtime import (
     state,
     unchecked,
 )
-from ...runtime.language.parameters import Axes
 from ..signal.parts import TINY
 
 ACTIVATIONS = ("identity", "relu", "elu", "tanh", "logistic")

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from ...runtime import Array, require
-from ...runtime.limits import check_rate
+from ...runtime import Array, check_rate, require
 from .plant import Plant
 
 GRID = 2**16

@@ -7,11 +7,22 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ...runtime import Array, Element, NonNegative, Paths, Scope, Signal, Wiring, Within, require
-from ...runtime.language.parameters import coerced
-from ...runtime.limits import MAX_TAPS, check_rate
+from ...runtime import (
+    MAX_TAPS,
+    Array,
+    Element,
+    NonNegative,
+    Paths,
+    Scope,
+    Signal,
+    Wiring,
+    Within,
+    check_rate,
+    coerced,
+    fingerprint,
+    require,
+)
 from ...runtime.storage.files import PathLike
-from ...runtime.storage.fingerprint import fingerprint
 from ..acoustics.elements import AcousticPath, Limit, Loudspeaker, PrimaryPath, Saturation, SecondaryPath
 from ..acoustics.microphones import ErrorMic, ReferenceMic
 from ..design.responses import as_matrix, check_taps, delayed, effective_length, filtered, never_instant, power_of_two

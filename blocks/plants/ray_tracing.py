@@ -9,9 +9,9 @@ import pyroomacoustics as pra
 import scipy
 import shapely
 
-from ...runtime import Array, require
+from ...runtime import Array, fingerprint, require
 from ...runtime.storage.cache import Cache
-from ...runtime.storage.fingerprint import fingerprint, own_code
+from ...runtime.storage.fingerprint import own_code
 from ...runtime.storage.folders import Stored
 from ..design.responses import effective_length
 from .plant import Plant

@@ -8,10 +8,10 @@ import numba
 import numpy as np
 import scipy
 
-from ...runtime import Array, require
+from ...runtime import Array, fingerprint, require
 from ...runtime.progress import progress_bar
 from ...runtime.storage.cache import Cache
-from ...runtime.storage.fingerprint import fingerprint, own_code
+from ...runtime.storage.fingerprint import own_code
 from ...runtime.storage.folders import Stored
 from .plant import Plant
 from .room import SOUND_SPEED, Point, Room

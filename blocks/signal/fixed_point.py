@@ -18,7 +18,9 @@ from ...runtime import (
     Count,
     Element,
     Fraction,
+    Interface,
     Label,
+    Port,
     Positive,
     Reals,
     Rows,
@@ -31,8 +33,6 @@ from ...runtime import (
     require,
     state,
 )
-from ...runtime.language.block import Interface
-from ...runtime.language.ports import Port
 from ..design.responses import check_sections, check_taps
 from .curves import Curve
 from .parts import DelayLine

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime import Array, Index, Part, dot, element, require, scratch, state, unchecked
-from ...runtime.limits import MAX_VALUES
+from ...runtime import MAX_VALUES, Array, Index, Part, dot, element, require, scratch, state, unchecked
 
 TINY = 1e-30  # keeps 0/0 out of a ratio of powers. It is below any sound's, and float32 can hold it
 

@@ -8,10 +8,21 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ...runtime import Array, Element, Paths, Positive, Rows, Scope, Signal, Wiring, require, sample_rate
-from ...runtime.language.block import Interface
-from ...runtime.language.parameters import coerced
-from ...runtime.language.ports import Port
+from ...runtime import (
+    Array,
+    Element,
+    Interface,
+    Paths,
+    Port,
+    Positive,
+    Rows,
+    Scope,
+    Signal,
+    Wiring,
+    coerced,
+    require,
+    sample_rate,
+)
 from ...runtime.language.rates import Downsample, Upsample
 from ..design.responses import effective_length
 from .recursive import Biquads

@@ -13,6 +13,7 @@ from ...runtime import (
     Context,
     Count,
     Element,
+    Rearrangement,
     Sample,
     Scope,
     Signal,
@@ -25,7 +26,7 @@ from ...runtime import (
     require,
     scratch,
 )
-from ...runtime.language.arithmetic import Add, Rearrangement
+from ...runtime.language.arithmetic import Add
 
 MOST_COPIES = 1024
 

@@ -11,6 +11,7 @@ import numpy as np
 import scipy
 
 from ...runtime import (
+    MAX_SECONDS,
     Array,
     Block,
     Context,
@@ -25,13 +26,12 @@ from ...runtime import (
     Wiring,
     Within,
     derived,
+    finite_array,
     like,
     require,
     scratch,
     state,
 )
-from ...runtime.language.parameters import finite_array
-from ...runtime.limits import MAX_SECONDS
 
 PAGE = 4096
 WORD = 0xFFFFFFFF

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime import Array, Context, Count, Positive, Reals, Source, derived, require
-from ...runtime.language.parameters import coerced, finite_array
+from ...runtime import Array, Context, Count, Positive, Reals, Source, coerced, derived, finite_array, require
 from ..files.selection import Selection
 from ..files.series import full_scale
 from ..files.sound import Channels, Sound, conditioned, decode, open_sound

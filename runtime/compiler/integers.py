@@ -128,6 +128,13 @@ def _power(limits: tuple[int, int]) -> Any:
     return power
 
 
+@functools.cache
+def sign_changed(function: Callable[..., Any], operand: Any) -> Any:
+    """What takes the place of ``-`` or ``abs``. The lowest value of a type has no opposite in it."""
+    minus = _exact("sub", _limits(operand))
+    return inlined((lambda k: minus(0, k) if k < 0 else minus(k, 0)) if function is abs else lambda k: minus(0, k))
+
+
 def checked(function: Callable[..., Any], left: Any, right: Any) -> Any:
     """What takes the place of an operator on two integers, or None if it cannot go wrong."""
     name = function.__name__.removeprefix("i")

@@ -129,6 +129,8 @@ def after_typing(step: Step) -> None:
         _float_power(step)
     elif function is operator.iadd and given == [types.float64] * 2:
         step.become(step.call(_accumulated, *step.operands))
+    elif _is(function, operator.neg, abs) and type(given[0]) is types.Integer and step.is_checked:
+        step.become(step.call(integers.sign_changed(function, given[0]), *step.operands))
     elif len(given) == 2 and all(map(_is_integer, given)) and _is(function, *INTEGER_OPERATORS):
         _integer_operator(step)
 

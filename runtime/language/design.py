@@ -68,8 +68,10 @@ class Design:
                 first_error = first_error or error
                 if not self._next_guess():
                     break
-        culprit = None if first_error else self.netlist.primitives[next(iter(self._guesses)).instance]
-        raise culprit.error("its shape grows each time round its loop.") if culprit else first_error  # type: ignore[misc]
+        if first_error:
+            raise first_error
+        guessed = next(iter(self._guesses))
+        raise self.netlist.primitives[guessed.instance].error("its shape grows each time round its loop.")
 
     def type_of(self, wire: Wire) -> WireType:
         unit = self.units[wire.instance]
@@ -240,8 +242,7 @@ class Design:
     def _check_inputs(self, unit: Unit) -> None:
         instance, interface = unit.instance, unit.instance.block.interface()
         self._check_shapes(instance, unit.context, tuple(interface.inputs))
-        late = Context(instance, self)
-        unit.update_hop = self._hop_of(late, interface.delayed) or unit.context._update_hop
+        unit.update_hop = self._hop_of(Context(instance, self), interface.delayed) or unit.context._update_hop
         if not interface.delayed:
             unit.update_hop = unit.hop
 

@@ -22,7 +22,7 @@ def unchecked(function: Function) -> Function:
 
 def dot(a: Array, b: Array) -> Any:
     """The inner product of ``a`` with the first ``len(a)`` elements of ``b``."""
-    return np.dot(a, b[: len(a)])
+    return np.dot(a, b[: len(a)] * np.float64(1))  # in floats, as compiled code sums it
 
 
 def add_scaled(target: Array, scale: Any, source: Array) -> None:
@@ -63,7 +63,7 @@ def element(value: Any, index: int) -> Any:
 
 def squared_norm(value: Any) -> float:
     """The sum of |x|² over a value of any shape."""
-    return np.vdot(value, value).real
+    return np.vdot(value, value * np.float64(1)).real
 
 
 def flat(array: Array) -> Array:

@@ -98,7 +98,9 @@ def coerced(value: Any, hint: Any, name: str) -> Any:
             fits = value.ndim in mark.counts and value.size
             require(fits, f"{name} must be a {axes} array, not one of shape {value.shape}.")
     if isinstance(value, np.ndarray):
-        value = np.array(value, order="C") if value.nbytes <= SMALL_BYTES or value.dtype.hasobject else aligned_copy(value)
+        value = (
+            np.array(value, order="C") if value.nbytes <= SMALL_BYTES or value.dtype.hasobject else aligned_copy(value)
+        )
         value.flags.writeable = False
     return value
 

@@ -6,9 +6,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from ....runtime import Array, Context, PythonBlock, Real, Value, Within, derived, require, state
-from ....runtime.limits import MAX_TAPS
-from ....runtime.storage.fingerprint import fingerprint
+from ....runtime import MAX_TAPS, Array, Context, PythonBlock, Real, Value, Within, derived, fingerprint, require, state
 from ..model import TrainedModel
 
 
