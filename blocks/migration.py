@@ -32,7 +32,7 @@ from .signal.convolver import Direct
 from .signal.delays import Delay
 from .signal.filters import FadingFIR, VariableFIR
 from .signal.frames import FrameBuffer
-from .signal.parts import ChannelLines, DelayLine, MovingSum
+from .signal.parts import ChannelLines, DelayLine, Energy, MovingSum
 from .signal.recursive import DCBlocker
 from .sources.generated import Burst
 
@@ -140,7 +140,8 @@ def _(owner: DelayLine | ChannelLines, old: Values) -> Values:
 
 @read.register
 def _(owner: MovingSum, old: Values) -> Values:
-    return {"line.past": newest_first(inside(old, "line.")) ** 2}
+    """It was an Energy, which holds the samples themselves."""
+    return {"line.past": newest_first(inside(old, "line.")) ** (1 if isinstance(owner, Energy) else 2)}
 
 
 @read.register
