@@ -11,6 +11,7 @@ import numpy as np
 from ...runtime import MAX_VALUES, Array, Index, Part, dot, element, require, scratch, state, unchecked
 
 TINY = 1e-30  # keeps 0/0 out of a ratio of powers. It is below any sound's, and float32 can hold it
+STAGGER = 8  # values between rows: a power of two apart, their newest samples would all fight for one place in a cache
 
 
 def _check_length(length: Any, values: int) -> None:
@@ -65,7 +66,7 @@ class ChannelLines(Part):
 
     def __init__(self, length: int, channels: int) -> None:
         _check_length(length, channels)
-        self.length, self.samples = int(length), np.zeros((channels, 2 * length))
+        self.length, self.samples = int(length), np.zeros((channels, 2 * length + STAGGER * (channels > 1)))
 
     @unchecked
     def advance(self) -> None:
@@ -93,7 +94,7 @@ class ChannelLines(Part):
         return {"past": np.array(self.samples[:, self.position : self.position + self.length].T)}
 
     def restore_state(self, values: dict[str, Array]) -> None:
-        self.samples[:], self.position = np.tile(values["past"].T, 2), 0
+        self.samples[:, : 2 * self.length], self.position = np.tile(values["past"].T, 2), 0
 
 
 class MovingSum(Part):
