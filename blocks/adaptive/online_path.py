@@ -22,11 +22,12 @@ from ...runtime import (
     Signal,
     Vector,
     Wiring,
-    add_scaled,
     derived,
     dot,
     sample_rate,
+    scratch,
     state,
+    unchecked,
 )
 from ..design.responses import check_model, effective_length, mean_delay, power_of_two
 from ..signal.frames import FrameBuffer
@@ -129,6 +130,7 @@ class PathIdentifier(Block):
     error_power: Average = derived()
     model: Array = state()
     residue: Array = state()
+    from_past: float = scratch(0.0)
 
     def check(self) -> None:
         check_model(self.initial)
@@ -145,12 +147,29 @@ class PathIdentifier(Block):
 
     def update(self, probe: Sample, x: Sample, e: Sample, urgency: Sample) -> None:
         energy, loudest = self.probes.push(probe), self.loudest.push(self.references.push(x))
-        probes, references = self.probes.line.recent(), self.references.line.recent()
-        error = e - dot(self.model, probes) - dot(self.residue, references)
+        error = e - (self.model[0] * probe + self.residue[0] * x + self.from_past)
         unexplained = len(self.model) * self.error_power.push(error * error) / self.path_energy
         step = self.step + (LEAST_URGENT_STEP + URGENT_STEP * urgency if urgency > 0 else 0.0)
-        add_scaled(self.model, step * error / (energy + unexplained + TINY), probes)
-        add_scaled(self.residue, RESIDUE_STEP * error / (loudest + unexplained + TINY), references)
+        self.move(step * error / (energy + unexplained + TINY), RESIDUE_STEP * error / (loudest + unexplained + TINY))
+
+    def move(self, along_probe: float, along_x: float) -> None:
+        from_probe = adapt_and_foresee(self.model, along_probe, self.probes.line.recent())
+        self.from_past = from_probe + adapt_and_foresee(self.residue, along_x, self.references.line.recent())
+
+    def restore_state(self, values: dict[str, Array]) -> None:
+        super().restore_state(values)
+        self.move(0.0, 0.0)
+
+
+@unchecked
+def adapt_and_foresee(w: Array, scale: float, x: Array) -> float:
+    """w += scale x, and then w·x as it will be at the next sample, with 0 for that sample, in one pass."""
+    total, newer = 0.0, 0.0
+    for k in range(len(w)):
+        sample = x[k]
+        w[k] = weight = w[k] + scale * sample
+        total, newer = total + weight * newer, sample
+    return total
 
 
 class PathWatchdog(Block):

@@ -17,7 +17,7 @@ from ...runtime import (
     Signal,
     Wiring,
     derived,
-    dot,
+    scratch,
     state,
     unchecked,
 )
@@ -68,6 +68,8 @@ class RobustLMS(Block):
     w: Array = state()
     y: float = state(0.0)
     gate: float = state(0.0)
+    y_from_past: float = scratch(0.0)
+    fit_from_past: float = scratch(0.0)
 
     def setup(self, context: Context) -> None:
         self.w, self.reference, self.filtered = np.zeros(self.taps), Energy(self.taps), Energy(self.taps)
@@ -80,16 +82,15 @@ class RobustLMS(Block):
 
     def output(self, x: Sample) -> Adapted:
         self.reference.push(x)
-        self.y = dot(self.w, self.reference.line.recent())
+        self.y = self.w[0] * x + self.y_from_past
         return Adapted(self.y, self.gate)
 
     def update(self, xf: Sample, target: Sample, d_hat: Sample, restart: Sample) -> None:
-        energy, u = self.filtered.push(xf), self.filtered.line.recent()
-        error = target - dot(self.w, u)
+        energy, error = self.filtered.push(xf), target - (self.w[0] * xf + self.fit_from_past)
         power = self.error_power.push(error * error)
         path_ratio = self.slow_power.push(xf * xf) / (self.noise_power.push(d_hat * d_hat) + TINY)
         if restart > 0:
-            self.w[:] = 0.0
+            self.w[:], self.y_from_past, self.fit_from_past = 0.0, 0.0, 0.0
             self.bursts.restart()
             return
         self.gate = 1.0
@@ -97,13 +98,22 @@ class RobustLMS(Block):
             self.gate = self.bursts.push(power, max(energy / self.taps, self.fast_power.push(xf * xf)))
             energy += self.taps * (ERROR_WEIGHT * power * path_ratio + FLOOR * self.slow_power.value)
         scale = self.step * self.gate / (energy + self.effort * max(self.reference.total, 0.0) + TINY)
-        self.move(scale * error, u, -scale * self.effort * self.y, self.reference.line.recent())
+        self.move(scale * error, -scale * self.effort * self.y)
 
     @unchecked
-    def move(self, along_u: float, u: Array, along_x: float, x: Array) -> None:
-        w = self.w
+    def move(self, along_u: float, along_x: float) -> None:
+        """The next sample's two sums ride along, with 0 for what is to come, so the weights are read once a sample."""
+        w, u, x = self.w, self.filtered.line.recent(), self.reference.line.recent()
+        y, fit, next_u, next_x = 0.0, 0.0, 0.0, 0.0
         for k in range(len(w)):
-            w[k] += along_u * u[k] + along_x * x[k]
+            this_u, this_x = u[k], x[k]
+            w[k] = weight = w[k] + along_u * this_u + along_x * this_x
+            y, fit, next_u, next_x = y + weight * next_x, fit + weight * next_u, this_u, this_x
+        self.y_from_past, self.fit_from_past = y, fit
+
+    def restore_state(self, values: dict[str, Array]) -> None:
+        super().restore_state(values)
+        self.move(0.0, 0.0)
 
 
 class FineTuneFilter(Wiring):
