@@ -1,16 +1,19 @@
 """Speed, as ratios within one run. Prints the tables of docs/speed.md.
 
-python benchmarks/speed.py [SECTION ...]
+python benchmarks/speed.py [--no-avx512] [SECTION ...]
 """
 
+import io
 import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from pathlib import Path
 
+import llvmlite.binding
 import numpy as np
 import peers
 import soundfile
@@ -23,6 +26,7 @@ from antiphase.studies import sweep
 from antiphase.studies.tables import to_markdown
 
 TAPS, STEP = 256, 1e-4
+FIRST_RELEASE = "55f2c5d"
 SCRATCH = tempfile.TemporaryDirectory()
 FOLDER = Path(SCRATCH.name)
 RANDOM = np.random.default_rng(0)
@@ -229,8 +233,8 @@ def kernels():
         }
 
 
-def in_new_process(code, cache):
-    environment = os.environ | {"ANTIPHASE_CACHE": str(FOLDER / cache)}
+def in_new_process(code, cache, **variables):
+    environment = os.environ | {"ANTIPHASE_CACHE": str(FOLDER / cache)} | variables
     return subprocess.run(
         [sys.executable, "-c", code], env=environment, check=True, capture_output=True, text=True
     ).stdout.split()
@@ -288,6 +292,45 @@ def compiling():
         )
         row = {"system": name, "empty cache": cold, "the same again": again, "with a gain in its loop": rewired}
         yield row | {"against empty": f"{rewired / cold:.2f}"}
+
+
+FIRST_SAMPLE = """
+import time
+from antiphase import blocks as b
+from antiphase.graphs import system
+from antiphase.runtime import Simulation
+graph = system({name!r}, b.WhiteNoise(0.1), trained={trained!r})
+began = time.perf_counter()
+Simulation(graph).advance(samples=1)
+print(time.perf_counter() - began)
+"""
+TRAIN = """
+from antiphase import blocks as b
+from antiphase.graphs import train
+train("hybrid", b.generated_noises(4000, 4, 2.0), b.named_plant("duct"), steps=1).save({!r})
+"""
+
+
+def cold_start():
+    """Seconds to the first sample with an empty cache, against release 0.1.0, which imports the package graphviz."""
+    release, model = FOLDER / "release", str(FOLDER / "release-model")
+    archive = ["git", "archive", "--prefix=antiphase/", FIRST_RELEASE]
+    packed = subprocess.run(archive, cwd=Path(__file__).parents[1], check=True, capture_output=True).stdout
+    tarfile.open(fileobj=io.BytesIO(packed)).extractall(release, filter="data")
+    in_new_process(TRAIN.format(model), "training", PYTHONPATH=str(release))
+    ways = {"0.1.0": {"PYTHONPATH": str(release)}, "now": {}, "on one core": {"OMP_NUM_THREADS": "1"}}
+    for name, trained in (("fxnlms", None), ("hybrid", model)):
+        code = FIRST_SAMPLE.format(name=name, trained=trained)
+        rounds = [[in_new_process(code, f"{name} {way} {k}", **ways[way])[-1] for way in ways] for k in range(3)]
+        then, now, alone = np.array(rounds, float).min(axis=0).tolist()
+        yield {
+            "system": name,
+            "0.1.0": then,
+            "now": now,
+            "against 0.1.0": f"{now / then:.2f}",
+            "on one core": alone,
+            "that against 0.1.0": f"{alone / then:.2f}",
+        }
 
 
 def large_graphs():
@@ -352,11 +395,15 @@ def sweeps():
 
 
 SECTIONS = (
-    fxlms, python_block, long_paths, many_channels, streaming, own_network, systems, kernels, compiling, large_graphs,
-    scaling, sweeps,
+    fxlms, python_block, long_paths, many_channels, streaming, own_network, systems, kernels, compiling, cold_start,
+    large_graphs, scaling, sweeps,
 )  # fmt: skip
 
 if __name__ == "__main__":
+    if "--no-avx512" in sys.argv:  # numba reads this as it is imported, and peers.py follows it
+        features = llvmlite.binding.get_host_cpu_features().flatten().replace("+avx512", "-avx512")
+        sys.argv.remove("--no-avx512")
+        sys.exit(subprocess.call([sys.executable, *sys.argv], env=os.environ | {"NUMBA_CPU_FEATURES": features}))
     sections = {f.__name__: f for f in SECTIONS}
     for section in map(sections.get, sys.argv[1:] or sections):
         with threadpool_limits(1):

@@ -57,6 +57,8 @@ PROTOTYPE_CUTOFF = 0.6  # of a band's width: a little over half, so that neighbo
 class Register(Block):
     """Gives what it was given at its last turn, and zeros at first. It holds the weights of an algorithm that is wired.
 
+    y(n) = x(n - hop), at n = 0, hop, 2 hop, ...
+
     shape: The shape of what it holds.
     hop: The samples from one turn to the next.
 
@@ -101,6 +103,8 @@ class AffineProjection(Block):
 
 class BinPower(Block):
     """A step's divisor for each bin: the recent peak of its power, smoothed over its neighbours, plus a floor.
+
+    peak = max(power, 0.9 peak), and then y = max(smoothed peak, peak) + floor mean(peak).
 
     floor: Its share of the mean over bins.
 

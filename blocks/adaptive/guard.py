@@ -74,6 +74,9 @@ class Throttle(_BestGain):
 class Restraint(_BestGain):
     """The factor by which an adaptive filter's weights must shrink each sample, so that they do no harm.
 
+    keep = 1 - glide (1 - clip(⟨d_hat heard⟩ / ⟨heard²⟩ / 0.7, 0, 1)), where d_hat = e + heard, and glide is a sample's
+    share of 5 ms.
+
     It is a Throttle that acts on the weights, so that they cannot wind up behind it. While they do good, it is 1.
 
         g.y = b.Restraint()(g.x, g.e)
@@ -111,6 +114,9 @@ class Headroom(Block):
 
 class Guard(Wiring):
     """Turns a controller's output y down when it adds more noise than it removes, and otherwise leaves it alone.
+
+    sent = gain y, where gain = clip(⟨d_hat heard⟩ / ⟨heard²⟩ / 0.7, 0, 1), heard = model * y, and ⟨⟩ is a recent
+    average.
 
     It is a Throttle with a fixed model.
 

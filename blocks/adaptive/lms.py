@@ -224,6 +224,9 @@ class FxNLMS(FilteredX):
 class MultichannelFxLMS(FilteredX):
     """Filtered-x LMS for any numbers of references, loudspeakers and microphones, from given first weights.
 
+    y[l] = Σ w[l, r]·x[r], and then w[l, r] += step Σ e[m] (model[m, l] * x[r]), for references r, loudspeakers l and
+    microphones m.
+
     ``model`` is shaped (mic, speaker, tap), and the weights (speaker, reference, tap). With one reference, x may be a
     sample. Without a ``step``, it takes a normalised one that is small against the paths' length.
 

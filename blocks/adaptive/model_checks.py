@@ -78,7 +78,8 @@ class SignificantChange(Block):
 class RunawayAlarm(Block):
     """1, or 0 for two seconds once the controller seems to be adding to the noise through a model that is wrong.
 
-    Then d_hat has leapt above its usual share of x, and the error follows the anti-noise that the model expects.
+    Then d_hat has leapt above its usual share of x, and the error follows the anti-noise that the model expects,
+    anti = d_hat - e. That is, ⟨e anti⟩ > 0.7 ⟨anti²⟩ and ⟨e anti⟩² > 0.5 ⟨e²⟩ ⟨anti²⟩, for 0.1 s on end.
 
         g.y = b.RunawayAlarm()(g.x, g.e, g.e)
     """

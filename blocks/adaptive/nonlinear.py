@@ -95,6 +95,8 @@ class Trigonometric(Block):
 class FLANN(FilteredX):
     """A functional-link network: x, sin(kπx) and cos(kπx), each with a filtered-x LMS filter of its own.
 
+    y = Σ w[c]·link[c](x), and then w[c] += step[c] e (model * link[c](x)), where e is normalised as in FxNLMS.
+
     order: The highest k.
     link_step: The linear channel takes the whole step, and the others share this fraction of it.
 

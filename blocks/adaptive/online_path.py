@@ -53,6 +53,8 @@ RECOVERY_LENGTHS = 39  # of the model, in which an urgent identifier settles
 class ProbeNoise(Block):
     """Noise that follows the error's level, so that at the microphone it is ``ratio`` of the error's RMS.
 
+    probe = noise √min(ratio² ⟨e²⟩, 0.03 ⟨d_hat²⟩) / path_gain, where ⟨⟩ is a recent average.
+
     It stays 15 dB below the uncontrolled noise. While ``urgency`` is above 0, it is as loud as the rest of the error,
     up to 11 dB below that noise. It does not follow a burst that only the error microphone hears.
 
@@ -174,6 +176,9 @@ def adapt_and_foresee(w: Array, scale: float, x: Array) -> float:
 
 class PathWatchdog(Block):
     """Notices that the model has gone wrong, and then gives an urgency that falls from 1 to 0 over ``seconds``.
+
+    mismatch = Σ weight (|⟨(E - M P) conj(P)⟩ / ⟨|P|²⟩|² - chance) / |model|², over the bins of the spectra of e, the
+    model and the probe. The weights sum to less than 1, and favour bins where chance is small.
 
     Over the last few frames it measures the path from the probe to e at each frequency, and compares it with the model.
     The most that chance alone would give is taken off, so a burst, which owes nothing to the probe, raises no alarm.

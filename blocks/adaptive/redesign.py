@@ -133,6 +133,8 @@ class WienerProblem(SpectralSolver):
 class WienerDesigner(Block):
     """The causal filter that leaves the least noise, for two paths and a spectrum that arrive each frame.
 
+    W makes Σ spectrum (|P - S W|² + effort |W|²) least, summed over frequencies.
+
     It designs for the ``heard`` spectrum, and keeps a tenth of its effort for the ``expected`` one in case the noise
     changes. Both are on an even grid from 0 to half the sample rate. It spends nothing where the loudspeaker is deaf.
     A change of path takes effect at once, and the spectrum is looked at twice a second.

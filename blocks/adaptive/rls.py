@@ -113,6 +113,8 @@ class RLSFilter(Block):
 class RecentLevel(Block):
     """The recent peak of the RMS of x. Dividing by it makes least squares blind to the level.
 
+    y = gain √peak(⟨x²⟩), where the average spans 32 samples, and the peak falls by a factor of e in 2 s.
+
     gain: Multiplies the result.
 
         g.y = b.RecentLevel()(g.x)
@@ -131,6 +133,8 @@ class RecentLevel(Block):
 
 class FxRLS(Wiring):
     """Filtered-x RLS in the modified form: it rebuilds d from e and the model, and fits the present weights to that.
+
+    d_hat = e + model * y. An RLSFilter gives y = w·x, with the w that makes Σ forgetting^age (d_hat - w·xf)² least.
 
     model: The controller's copy of the secondary path.
     taps: The length of the control filter. The cost grows as its square.
@@ -160,6 +164,8 @@ class FxRLS(Wiring):
 
 class FxRMC(FxRLS):
     """Filtered-x recursive maximum correntropy: FxRLS in which an error far past ``width`` times its RMS counts little.
+
+    Each error err counts by ψ = exp(-err² / 2 (width rms)²).
 
     The source's rule for adapting the kernel was not found. Here the kernel follows the error's RMS.
 

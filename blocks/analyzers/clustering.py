@@ -60,6 +60,8 @@ class PCA(Block):
 class NearestCentre(Block):
     """The number of the cluster whose centre is nearest to v, as k-means assigns it.
 
+    label = argmin |v - centres[k]|².
+
     centres: A row for each cluster.
 
         g.y = b.NearestCentre(np.eye(3, 64))(g.frame)
@@ -144,6 +146,8 @@ def fit_clusters(
 
 class NoiseClassifier(Wiring):
     """Tells which cluster of noise is sounding. The window just finished gives the label for the next.
+
+    label = vote(nearest centre(components (features(window) - mean))).
 
     mean: Goes to its PCA block. ``fit_clusters`` gives this and the next two.
     components: Goes to its PCA block.

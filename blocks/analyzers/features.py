@@ -48,6 +48,8 @@ def random_windows(clip: Array, count: int, length: int = 512, seed: int = 0) ->
 class Normalise(Block):
     """Gives a window zero mean and unit deviation. Silence gives zeros.
 
+    y = (frame - mean) / deviation.
+
     It is for a classifier only, because a window's scale is known only when the window is over.
 
     min_max: Spread the window over 0 to 1 instead, as the room paper does.
@@ -65,6 +67,8 @@ class Normalise(Block):
 
 class ApproximateEntropy(Block):
     """The approximate entropy, Φ(order) - Φ(order + 1), of each row of ``modes``. For one signal, give it twice.
+
+    Φ(m) = mean(ln C[i]), where C[i] is the share of all runs of m samples that match the run at i.
 
     A run of samples counts as matching itself.
 
@@ -144,6 +148,8 @@ class ModeEnergies(Block):
 
 class BandEnergies(Block):
     """The log of the share of a Spectrum's energy in each of several bands, which are evenly spaced in log frequency.
+
+    y[band] = ln(Σ |X[k]|² over the band / Σ |X[k]|² over all bins).
 
     bands: The number of bands. Those that would be narrower than a bin are left out.
 

@@ -54,6 +54,8 @@ class Spectra(NamedTuple):
 class Spectrum(Block):
     """The FFT of a Hann-windowed frame, which is a Fourier analyzer at every bin.
 
+    X[k] = (4 / N) Σ hann(n) frame(n) exp(-2πj k n / N), for a frame of N samples.
+
     ``amplitudes`` is complex: a tone a cos + b sin on a bin gives a - jb there. ``frequencies`` has the bins in Hz.
 
         g.y, g.bins = b.Spectrum()(g.frame)
@@ -73,6 +75,8 @@ class Spectrum(Block):
 
 class RunningSpectrum(Block):
     """The recent average of the power in each bin of a Spectrum, scaled to a sum of 1.
+
+    power += (|X|² - power) / frames, and then y = power / Σ power.
 
     frames: About how many frames the average remembers.
 
@@ -167,6 +171,9 @@ class _Peaks(Block):
 
 class FrequencyTracker(Wiring):
     """The strongest frequencies of the last frame in Hz, as a vector, refined between bins by a parabola.
+
+    f = (k + (a - c) / (2 (a - 2 b + c))) fs / length, where a, b and c are the log powers of the bins k - 1, k and k +
+    1 at a peak.
 
     tones: How many frequencies it gives.
     length: The samples in a frame.

@@ -135,6 +135,8 @@ def _sum_and_turn(terms: Array, turns: Array) -> float:
 class TapShifter(Block):
     """Makes a filter's taps earlier by ``delay`` samples, with a windowed sinc, and divides them by ``gain``.
 
+    y[k] = Σ taps[k + m] sinc(m - delay) window(m - delay) / gain, over the 16 whole m nearest to the delay.
+
     A filter whose first 20 taps hold over 1 % of its energy has no lead to give up, and passes unchanged.
 
         g.y = b.TapShifter()(g.frame, 2.3, 0.7)
@@ -162,6 +164,8 @@ class TapShifter(Block):
 
 class PhaseTrackingFilter(Wiring):
     """Applies frame-rate ``taps`` to x, with the plant's change of delay and gain taken out.
+
+    y(n) = (taps * x)(n + delay) / gain, made causal by shifting the taps.
 
     ``e`` is the error that this output leaves. Record ``delay`` and ``gain`` inside it to see what it found.
 

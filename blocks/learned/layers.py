@@ -132,6 +132,8 @@ class Dense(Block):
 class Conv(Block):
     """A 1-D convolution along a frame, padded by half its kernel. Its input and output have a row for each channel.
 
+    y[o, p] = activation(Σ weights[o, i, k] v[i, stride p + k - ⌊kernel / 2⌋] + bias[o]).
+
     weights: Shaped (out, in, kernel); or for a transposed convolution, (in, out, kernel).
     bias: A value for each output channel.
     stride: The step along the frame.

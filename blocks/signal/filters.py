@@ -166,6 +166,8 @@ class _Ramp(Block):
 class FadingFIR(Wiring):
     """A VariableFIR that makes no click: over each frame, it fades from the last frame's taps to the present ones.
 
+    y = old*x + r (new*x - old*x), where r = sin²(π (k + 1) / (2 hop)) at sample k of the frame.
+
     hop: The samples in a frame of ``taps``.
 
         g.y = b.FadingFIR(64)(g.x, g.frame)

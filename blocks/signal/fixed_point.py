@@ -75,6 +75,8 @@ def quantised(coefficients: Array, bits: int) -> tuple[Array, int]:
 class Converter(Curve):
     """An ideal converter: x is rounded to the nearest of 2^bits levels, and clipped at full scale.
 
+    y = q clip(round(x / q), -2^(bits - 1), 2^(bits - 1) - 1), where q = full_scale / 2^(bits - 1).
+
     bits: Its word length.
     full_scale: The size at which it clips.
 

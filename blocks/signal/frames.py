@@ -25,6 +25,8 @@ from .parts import DelayLine
 class FrameBuffer(Block):
     """Once a frame, the samples before the present one, oldest first. Its first frame is zeros.
 
+    At n = 0, hop, 2 hop, ..., it gives y = [x(n - length), ..., x(n - 1)].
+
     A vector input gives a matrix with a row for each time.
 
     length: The samples in a frame.
@@ -54,6 +56,8 @@ class FrameBuffer(Block):
 
 class Hold(Block):
     """Takes its input at samples 0, hop, 2 hop, ..., and holds it in between. That makes a frame-rate signal.
+
+    y(n) = x(hop ⌊n / hop⌋).
 
     hop: The samples in a frame.
 
@@ -109,6 +113,8 @@ class _Serial(Block):
 class FramePlayer(Wiring):
     """Plays each frame from the sample at which it arrives. Frames that are longer than their hop overlap and add.
 
+    y(n) = Σ frame[m][n - m hop], summed over the frames m that reach sample n.
+
     g.y = b.FramePlayer()(g.frame)
     """
 
@@ -118,6 +124,8 @@ class FramePlayer(Wiring):
 
 class CrossFade(Block):
     """A weight for each of several branches. The weights sum to 1, and glide to the branch that ``label`` names.
+
+    Each sample, the sum of the other branches' weights falls by 1 / samples, and weights[label] = 1 - that sum.
 
     choices: The number of branches.
     samples: How long a whole glide takes, in samples.

@@ -34,6 +34,8 @@ MOST_COPIES = 1024
 class Sum(Wiring):
     """The sum of any number of inputs.
 
+    y(n) = Σ ±input[k](n).
+
     signs: A + or a - for each input. The default is all +.
 
         g.y = b.Sum("+-+")(g.x, g.e, g.x)
@@ -88,6 +90,8 @@ class Stack(Wiring):
 class PerChannel(Wiring):
     """A copy of a block on each element of a vector. Most built-in blocks take vectors themselves, and need none.
 
+    y[k] = block(x[k]).
+
     block: A block with one input and one output.
     channels: How many elements, from the first.
 
@@ -122,6 +126,8 @@ class Dot(Block):
 
 class Pick(Rearrangement):
     """Some elements of a vector, as a vector.
+
+    y[k] = v[indices[k]].
 
     indices: Their places, from 0, in the order wanted.
 
