@@ -316,7 +316,8 @@ def cold_start():
     release, model = FOLDER / "release", str(FOLDER / "release-model")
     archive = ["git", "archive", "--prefix=antiphase/", FIRST_RELEASE]
     packed = subprocess.run(archive, cwd=Path(__file__).parents[1], check=True, capture_output=True).stdout
-    tarfile.open(fileobj=io.BytesIO(packed)).extractall(release, filter="data")
+    with tarfile.open(fileobj=io.BytesIO(packed)) as files:
+        files.extractall(release, filter="data")
     in_new_process(TRAIN.format(model), "training", PYTHONPATH=str(release))
     ways = {"0.1.0": {"PYTHONPATH": str(release)}, "now": {}, "on one core": {"OMP_NUM_THREADS": "1"}}
     for name, trained in (("fxnlms", None), ("hybrid", model)):

@@ -127,7 +127,7 @@ class BinPower(Block):
 class _Modified(Wiring):
     """
     model: The controller's copy of the secondary path.
-    taps: The length of the control filter.
+    taps: The length of the control filter, in samples.
     step: The normalised step size.
     regularisation: The floor under the step's divisor, against the recent level.
     """

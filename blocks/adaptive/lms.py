@@ -49,7 +49,7 @@ class LMSFilter(Block):
     With several channels, x has a value for each reference r, e for each microphone m, and xf is shaped (m, speaker l)
     and then as x is. Then y[l] = Σ w[l, r]·x[r], and w[l, r] moves by step Σ e[m] xf[m, l, r].
 
-    taps: The length of the filter.
+    taps: The length of the filter, in samples.
     step: The step size.
     leak: Multiplies the weights each sample, so 1 is no leak.
     initial: The first weights, shaped (speaker, reference, tap) for several channels. The default is zeros.
@@ -142,7 +142,7 @@ def adapt_and_filter(w: Array, leak: float, scale: float, u: Array, x: Array) ->
 class FilteredX(Wiring):
     """
     model: The controller's copy of the secondary path. For several channels it is shaped (mic, speaker, tap).
-    taps: The length of the control filter.
+    taps: The length of the control filter, in samples.
     step: The step size. Without one it looks after itself: a StableStep chooses the step from the reference, offsets
         are taken out, and a Restraint stops any harm. With one, it is the textbook rule and no more.
     leak: Multiplies the weights each sample, so 1 is no leak.

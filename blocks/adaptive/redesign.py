@@ -142,7 +142,7 @@ class WienerDesigner(Block):
     With several channels, the paths are matrices, ``heard`` comes from a CrossSpectrum, and the result is shaped
     (speaker, reference, tap).
 
-    taps: The length of the filter.
+    taps: The length of the filter, in samples.
     expected: The power spectrum to start from.
 
         g.y = b.WienerDesigner(16, np.ones(8))(g.frame, g.frame, abs(g.frame))

@@ -46,7 +46,7 @@ class RLSFilter(Block):
     where ψ = exp(-err² / 2 (width rms)²) / level², and rms follows the error. Forgetting pauses while P's trace is
     above its first value, so that P cannot blow up in bands where there is no sound.
 
-    taps: The length of the filter.
+    taps: The length of the filter, in samples.
     forgetting: How much of the past is kept each sample.
     regularisation: P starts as the identity divided by this.
     width: An error this many times its RMS counts for less. The default counts all alike.
@@ -137,7 +137,7 @@ class FxRLS(Wiring):
     d_hat = e + model * y. An RLSFilter gives y = w·x, with the w that makes Σ forgetting^age (d_hat - w·xf)² least.
 
     model: The controller's copy of the secondary path.
-    taps: The length of the control filter. The cost grows as its square.
+    taps: The length of the control filter, in samples. The cost grows as its square.
     forgetting: Goes to its RLSFilter, as do the next two.
     regularisation: See RLSFilter. With much less, its first few samples can make a bang.
     width: See RLSFilter.

@@ -43,7 +43,7 @@ class RobustLMS(Block):
     The gate closes during a burst. ``effort`` keeps the filter out of bands where the loudspeaker is too weak for its
     model to be trusted. While ``restart`` is above 0, the weights stay at zero.
 
-    taps: The length of the filter.
+    taps: The length of the filter, in samples.
     step: The normalised step size.
     effort: The penalty on the output's power, against the error's.
     protected: Whether the gate and the terms that guard against bursts are used.
@@ -121,7 +121,7 @@ class FineTuneFilter(Wiring):
 
     ``model`` is a frame-rate wire with the secondary path's model. A RobustLMS fits w to d_hat - model * y_fixed.
 
-    taps: The length of the correction.
+    taps: The length of the correction, in samples.
     step: Its normalised step size.
     effort: The penalty on its power.
 

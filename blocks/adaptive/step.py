@@ -43,7 +43,7 @@ class Normaliser(Block):
     from growing without bound in a pause, and scales with the signals. With ``memory`` seconds, |xf|² is held at its
     recent peak.
 
-    taps: The length of the filter that adapts.
+    taps: The length of the filter that adapts, in samples.
     model_energy: The sum of squares of the secondary path's model.
     regularisation: The size of the floor. 0 gives the textbook rule.
     memory: For how many seconds the energy is held at its peak.
@@ -92,7 +92,7 @@ class StableStep(Block):
     limit: The largest step that it gives.
     margin: The least distance that the loop keeps from instability.
     caution: The share of that step which is used.
-    taps: The length of the filter that adapts.
+    taps: The length of the filter that adapts, in samples.
 
         g.y = b.StableStep(model)(b.FrameBuffer(512)(g.x))
     """

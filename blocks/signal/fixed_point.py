@@ -182,7 +182,7 @@ class FixedFxLMS(Block):
     half of the weights' last bit. Everything saturates.
 
     model: The controller's copy of the secondary path.
-    taps: The length of the control filter.
+    taps: The length of the control filter, in samples.
     step: The step size, for signals whose full scale is 1. It is at most 1.
     bits: The word length of the weights and of every signal.
     shift: The weights reach 2 to this power.
