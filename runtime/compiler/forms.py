@@ -1,11 +1,10 @@
-"""Compiled forms of the kernels, and of the NumPy that numba would run slowly, wrongly or not at all."""
+"""Compiled forms of the small kernels, and of the NumPy that numba would run slowly, wrongly or not at all."""
 
 from __future__ import annotations
 
 import functools
 import math
 import platform
-from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -13,9 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import overload
-from rocket_fft import c2r, r2c
 
-from ..language import kernels
 from . import lanes
 from .internals import Chooser, Refusal, array_at, borrowed, intrinsic, may_overlap, members, stack_slot
 
@@ -26,8 +23,6 @@ OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "no_cpython_wrapper": True,
 }
-LAST_AXIS = np.array([0], np.uint64)
-SMALL_PRODUCT = 4096  # multiplications; BLAS takes longer than that to start
 
 inlined = numba.njit(**OPTIONS, forceinline=True, boundscheck=False)
 compiled = numba.njit(**OPTIONS, boundscheck=False)
@@ -44,7 +39,7 @@ def is_shared(source: Any) -> bool:
 
 
 @intrinsic
-def _flat(typing_context: Any, array: Any) -> Any:
+def flat(typing_context: Any, array: Any) -> Any:
     result = array.copy(ndim=1)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -59,103 +54,6 @@ def _flat(typing_context: Any, array: Any) -> Any:
 def apart(target: Any, source: Any) -> Any:
     """The source, or a copy of it if writing to the target would change it on the way."""
     return source.copy() if may_overlap(target, source) else source
-
-
-@inlined
-def _dot(a: Any, b: Any) -> Any:
-    if len(b) < len(a):
-        raise ValueError("dot: the second vector is too short")
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@inlined
-def _dot_in_lanes(a: Any, b: Any) -> Any:
-    if len(b) < len(a):
-        raise ValueError("dot: the second vector is too short")
-    return lanes.dot(a, b)
-
-
-@inlined
-def _add_scaled_apart(target: Any, scale: Any, source: Any) -> None:
-    if len(source) < len(target):
-        raise ValueError("add_scaled: the source is too short")
-    for i in range(len(target)):
-        target[i] += scale * source[i]
-
-
-@compiled
-def _snapshot(source: Any, count: int) -> Any:
-    return source[:count].copy()
-
-
-@inlined
-def _add_scaled(target: Any, scale: Any, source: Any) -> None:
-    if may_overlap(target, source):
-        _add_scaled_apart(target, scale, _snapshot(source, len(target)))
-    else:
-        _add_scaled_apart(target, scale, source)
-
-
-@Chooser
-def add_scaled(target: Any, scale: Any, source: Any) -> Any:
-    _require_vectors("add_scaled", target, source)
-    for value in (scale, source):
-        require_storable(target, value)
-    return _add_scaled if is_shared(source) else _add_scaled_apart
-
-
-@Chooser
-def dot(a: Any, b: Any) -> Any:
-    _require_vectors("dot", a, b)
-    return _dot_in_lanes if _fit_lanes(a, b) and a.dtype == types.float64 else _dot
-
-
-@inlined
-def _correlate_rest(done: int, out: Any, taps: Any, x: Any) -> None:
-    for i in range(done, len(out)):
-        out[i] += dot(taps, x[i:])
-
-
-@inlined
-def _correlate_in_lanes(out: Any, taps: Any, x: Any) -> None:
-    if len(x) < len(out) + len(taps) - 1:
-        raise ValueError("add_correlation: x is too short")
-    _correlate_rest(lanes.add_correlation(out, taps, x), out, taps, x)
-
-
-@Chooser
-def add_correlation(out: Any, taps: Any, x: Any) -> Any:
-    _require_vectors("add_correlation", out, taps, x)
-    for value in (taps, x):
-        require_storable(out, value)
-    if _fit_lanes(out, taps, x) and out.dtype == types.float64:
-        return _correlate_in_lanes
-    return inlined(lambda out, taps, x: _correlate_rest(0, out, taps, x))
-
-
-@inlined
-def _dots_in_lanes(out: Any, vectors: Any, rows: Any) -> None:
-    if vectors.shape[-1] != rows.shape[1] or out.shape != vectors.shape[:-1] + rows.shape[:1]:
-        raise ValueError("dots_into: the sizes do not match")
-    lanes.dots_into(out, vectors, rows)
-
-
-@Chooser
-def dots_into(out: Any, vectors: Any, rows: Any) -> Any:
-    if not (is_array(vectors, 1, 2) and is_array(rows, 2) and is_array(out, vectors.ndim)):
-        raise Refusal("gives dots_into something other than a vector or a matrix, a matrix, and room for their product")
-    for value in (vectors, rows):
-        require_storable(out, value)
-    if _fit_lanes(vectors, rows) and _fit_lanes(out):
-        return _dots_in_lanes
-    return inlined(lambda out, vectors, rows: fill(out, matmul(vectors, rows.T)))
-
-
-def _fit_lanes(*arrays: Any) -> bool:
-    return all(a.layout == "C" and a.dtype == arrays[0].dtype and isinstance(a.dtype, types.Float) for a in arrays)
 
 
 @Chooser
@@ -176,11 +74,6 @@ def power_of(exponent: int) -> Any:
         return base(base), generate
 
     return power
-
-
-def _require_vectors(name: str, *operands: Any) -> None:
-    if not all(is_array(operand, 1) for operand in operands):
-        raise Refusal(f"gives {name} something that is not a vector")
 
 
 def require_storable(target: Any, value: Any) -> None:
@@ -249,136 +142,6 @@ def fill_part(target: Any, index: Any, source: Any) -> None:
     fill(target[index], source)
 
 
-@inlined
-def _rfft_into(spectrum: Any, signal: Any) -> None:
-    if len(spectrum) != len(signal) // 2 + 1 or len(signal) == 0:
-        raise ValueError("rfft_into: the spectrum has the wrong length")
-    r2c(signal, spectrum, LAST_AXIS, True, 1.0, 1)
-
-
-@inlined
-def _irfft_into(signal: Any, spectrum: Any) -> None:
-    if len(spectrum) != len(signal) // 2 + 1 or len(signal) == 0:
-        raise ValueError("irfft_into: the spectrum has the wrong length")
-    c2r(spectrum, signal, LAST_AXIS, False, 1.0 / len(signal), 1)
-
-
-def _is_vector_of(value: Any, dtype: Any) -> bool:
-    return is_array(value, 1) and value.dtype == dtype
-
-
-@Chooser
-def rfft_into(spectrum: Any, signal: Any) -> Any:
-    if _is_vector_of(spectrum, types.complex128) and spectrum.mutable and _is_vector_of(signal, types.float64):
-        return _rfft_into
-    return inlined(lambda spectrum, signal: fill(spectrum, np.fft.rfft(signal)))
-
-
-@Chooser
-def irfft_into(signal: Any, spectrum: Any) -> Any:
-    if _is_vector_of(signal, types.float64) and signal.mutable and _is_vector_of(spectrum, types.complex128):
-        return _irfft_into
-    return inlined(lambda signal, spectrum: fill(signal, np.fft.irfft(spectrum, len(signal))))
-
-
-@compiled
-def _resized(values: Any, length: int) -> Any:
-    """Cut, or padded with zeros."""
-    result = np.empty(length, values.dtype)
-    for i in range(length):
-        result[i] = values[i] if i < len(values) else 0.0
-    return result
-
-
-@compiled
-def _rfft(signal: Any, length: int) -> Any:
-    spectrum = np.empty(length // 2 + 1, np.complex128)
-    _rfft_into(spectrum, _resized(signal, length))
-    return spectrum
-
-
-@compiled
-def _irfft(spectrum: Any, length: int) -> Any:
-    signal = np.empty(length, np.float64)
-    _irfft_into(signal, _resized(spectrum, length // 2 + 1))
-    return signal
-
-
-@Chooser
-def rfft(signal: Any, *length: Any) -> Any:
-    """The usual case, which takes a tenth of the time to compile that the general one does."""
-    if _is_vector_of(signal, types.float64) and length in ((), (types.int64,)):
-        return _rfft if length else inlined(lambda signal: _rfft(signal, len(signal)))
-    return compiled((lambda signal, length: np.fft.rfft(signal, length)) if length else lambda x: np.fft.rfft(x))
-
-
-@Chooser
-def irfft(spectrum: Any, *length: Any) -> Any:
-    if _is_vector_of(spectrum, types.complex128) and length in ((), (types.int64,)):
-        return _irfft if length else inlined(lambda spectrum: _irfft(spectrum, 2 * len(spectrum) - 2))
-    return compiled((lambda spectrum, length: np.fft.irfft(spectrum, length)) if length else lambda x: np.fft.irfft(x))
-
-
-@Chooser
-def matmul(a: Any, b: Any) -> Any:
-    """numba's own takes only contiguous arrays of one floating type."""
-    if not (is_array(a, 1, 2) and is_array(b, 1, 2)):
-        raise Refusal("uses @ on something that is not a vector or a matrix. For a number, use *")
-    dtype = np.result_type(a.dtype.name, b.dtype.name)
-    if dtype.kind in "biu" and dtype != np.int64:
-        raise Refusal(f"uses @ on {dtype}, which overflows unseen. Convert one side with .astype(np.int64)")
-    number, zero, is_floating = dtype.type, dtype.type(0), dtype.kind in "fc"
-
-    @inlined
-    def inner(a: Any, b: Any) -> Any:
-        if len(a) != len(b):
-            raise ValueError("matmul: the sizes do not match")
-        total = zero
-        for k in range(len(a)):
-            total += a[k] * b[k]
-        return total
-
-    def matrix_vector(a: Any, b: Any) -> Any:
-        result = np.empty(len(a), number)
-        for i in range(len(a)):
-            result[i] = inner(a[i], b)
-        return result
-
-    @inlined
-    def add_rows(total: Any, a: Any, b: Any) -> None:
-        if len(a) != len(b):
-            raise ValueError("matmul: the sizes do not match")
-        total[:] = zero
-        for k in range(len(a)):
-            _add_scaled_apart(total, a[k], b[k])
-
-    def vector_matrix(a: Any, b: Any) -> Any:
-        result = np.empty(b.shape[1], number)
-        add_rows(result, a, b)
-        return result
-
-    def matrix_matrix(a: Any, b: Any) -> Any:
-        if is_floating and a.size * b.shape[1] > SMALL_PRODUCT:
-            return by_blas(a, b)
-        result = np.empty((len(a), b.shape[1]), number)
-        for i in range(len(a)):
-            add_rows(result[i], a[i], b)
-        return result
-
-    by_blas = compiled(
-        (lambda a, b: np.dot(np.ascontiguousarray(a.astype(number)), np.ascontiguousarray(b.astype(number))))
-        if is_floating
-        else lambda a, b: np.empty((0, 0), number)
-    )
-    general = {(2, 1): matrix_vector, (1, 2): vector_matrix, (2, 2): matrix_matrix}.get((a.ndim, b.ndim))
-    return compiled(general) if general else inner
-
-
-@Chooser
-def numpy_dot(a: Any, b: Any) -> Any:
-    return matmul.choose(a, b) if is_array(a) and is_array(b) else inlined(lambda a, b: a * b)
-
-
 @Chooser
 def clip(value: Any, low: Any, high: Any) -> Any:
     """numba clips only arrays, and a limiter on one sample is among the first blocks that anyone writes."""
@@ -399,7 +162,7 @@ def element(value: Any, index: Any) -> Any:
     if not is_array(value):
         return inlined(lambda value, index: value)
     return checking(
-        (lambda value, index: _flat(value)[index]) if value.layout == "C" else lambda value, index: value.ravel()[index]
+        (lambda value, index: flat(value)[index]) if value.layout == "C" else lambda value, index: value.ravel()[index]
     )
 
 
@@ -461,19 +224,3 @@ def call_c(typing_context: Any, address: Any, first: Any, second: Any, third: An
         return context.get_dummy_value()
 
     return types.none(address, first, second, third), generate
-
-
-KERNELS: dict[Callable[..., Any], Any] = {
-    kernels.dot: dot,
-    kernels.add_scaled: add_scaled,
-    kernels.add_correlation: add_correlation,
-    kernels.dots_into: dots_into,
-    kernels.copy_into: fill,
-    kernels.rfft_into: rfft_into,
-    kernels.irfft_into: irfft_into,
-    kernels.element: element,
-    kernels.squared_norm: squared_norm,
-    kernels.flat: _flat,
-    kernels.like: like,
-    kernels.call_c: call_c,
-}

@@ -20,7 +20,8 @@ from numba.extending import is_jitted
 from ..errors import CompileError, Location, definition_site, is_ours, located
 from ..storage.code import is_library, names_in, names_used
 from ..storage.fingerprint import fingerprint
-from .forms import KERNELS, OPTIONS
+from .forms import OPTIONS
+from .kernels import KERNELS
 from .meaning import PIPELINE
 
 NUMBA_KNOWS = ("numpy", "scipy", "numba", "rocket_fft")

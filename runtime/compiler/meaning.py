@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from . import forms, indexing, integers
+from . import forms, indexing, integers, products, transforms
 from .forms import is_array, is_shared
 from .internals import Refusal, Step, borrowed, pipeline
 from .structs import Struct
@@ -27,13 +27,13 @@ ROUNDINGS = (int, round, math.floor, math.ceil, math.trunc)
 LARGEST_PRODUCT = 16  # a power up to this is written out as products
 JOINS = (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack)
 CALLED_INSTEAD: dict[tuple[Any, int], Any] = {  # by the function and its number of arguments
-    (operator.matmul, 2): forms.matmul,
-    (np.matmul, 2): forms.matmul,
-    (np.dot, 2): forms.numpy_dot,
+    (operator.matmul, 2): products.matmul,
+    (np.matmul, 2): products.matmul,
+    (np.dot, 2): products.numpy_dot,
     (np.clip, 3): forms.clip,
     (math.tanh, 1): forms.tanh,
-    **{(np.fft.rfft, count): forms.rfft for count in (1, 2)},
-    **{(np.fft.irfft, count): forms.irfft for count in (1, 2)},
+    **{(np.fft.rfft, count): transforms.rfft for count in (1, 2)},
+    **{(np.fft.irfft, count): transforms.irfft for count in (1, 2)},
 }
 
 

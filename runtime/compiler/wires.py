@@ -7,12 +7,9 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from ..language import kernels
 from ..language.wires import COMPLEX_ON_REAL, WRONG_SHAPE
-from .forms import KERNELS, inlined, is_array
+from .forms import flat, inlined, is_array
 from .internals import Chooser
-
-flat = KERNELS[kernels.flat]
 
 
 @Chooser

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler import forms, internals
+from ..compiler import internals
 from ..compiler.entries import Entry
 from ..compiler.functions import Functions
 from ..compiler.image import Image
+from ..compiler.kernels import KERNELS
 from ..errors import Location
 from ..language.block import PythonBlock
 from ..language.design import Unit
@@ -38,7 +39,7 @@ def call_entry(function: int, table: int, raised: Array) -> int:
     raise NotImplementedError("only compiled code calls an entry")
 
 
-forms.KERNELS[call_entry] = internals.call_entry
+KERNELS[call_entry] = internals.call_entry
 
 
 class _Native(Program):
