@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import Protocol
 
@@ -27,9 +28,20 @@ class Form(Protocol):
     def starts(self) -> list[Array]:
         """Filters so weak that every loop through them is stable."""
 
+    def at(self, frequencies: Array) -> Form:
+        """The same form, with its response at other frequencies."""
+
     def response(self, parameters: Array) -> tuple[Array, Slope]: ...
 
     def coefficients(self, parameters: Array) -> Array: ...
+
+
+def _warped(frequencies: Array) -> Array:
+    return 1j * np.tan(np.minimum(frequencies, np.pi - 1e-9) / 2)
+
+
+def _waves(taps: int, frequencies: Array) -> Array:
+    return np.exp(-1j * np.outer(np.arange(taps), frequencies))
 
 
 class Cascade:
@@ -41,7 +53,7 @@ class Cascade:
 
     def __init__(self, sections: int, frequencies: Array, band: Array, scale: float) -> None:
         self.sections, self.band, self.scale = sections, np.log(np.tan(np.minimum(band, 3.0) / 2)), scale
-        self.s = 1j * np.tan(np.minimum(frequencies, np.pi - 1e-9) / 2)
+        self.s = _warped(frequencies)
         corner = (self.band[0] - np.log(BELOW_BAND), np.log(HIGHEST_CORNER))
         widest = np.arcsinh(MOST_DAMPING / DAMPING_SCALE)
         each = (corner, (-widest, widest), corner, (np.log(LEAST_DAMPING), np.log(MOST_DAMPING)))
@@ -58,6 +70,11 @@ class Cascade:
             zeros = np.arcsinh(damping / DAMPING_SCALE)
             found.append(np.concatenate([[(-1) ** number], corners, zeros, corners, np.log(damping)]))
         return found
+
+    def at(self, frequencies: Array) -> Cascade:
+        moved = copy.copy(self)
+        moved.s = _warped(frequencies)
+        return moved
 
     def _unpacked(self, parameters: Array) -> tuple[float, Array, Array, Array, Array]:
         z, zero_damping, p, pole_damping = parameters[1:].reshape(4, -1, 1)
@@ -100,13 +117,18 @@ class Transversal:
     bounds: Bounds = None
 
     def __init__(self, taps: int, frequencies: Array, matters: Array, scale: float) -> None:
-        waves = np.exp(-1j * np.outer(np.arange(taps), frequencies))
+        waves = _waves(taps, frequencies)
         lags = waves.real @ (matters / matters.sum()) + WHITENING_FLOOR * (np.arange(taps) == 0)
         self.basis = FIRST_GAIN * scale * np.linalg.inv(np.linalg.cholesky(scipy.linalg.toeplitz(lags)))
         self.waves = np.ascontiguousarray(self.basis @ waves).view(float)
 
     def starts(self) -> list[Array]:
         return [np.eye(1, len(self.basis))[0]]
+
+    def at(self, frequencies: Array) -> Transversal:
+        moved = copy.copy(self)
+        moved.waves = np.ascontiguousarray(self.basis @ _waves(len(self.basis), frequencies)).view(float)
+        return moved
 
     def response(self, parameters: Array) -> tuple[Array, Slope]:
         return (parameters @ self.waves).view(complex), lambda weights: self.waves @ weights.conj().view(float)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 
 import numpy as np
@@ -16,6 +17,7 @@ Stages = tuple[tuple[float, int], ...]  # a penalty's weight, and its iterations
 POINTS_AN_OCTAVE, POINTS_A_SAMPLE = 48, 3  # the second for each sample by which the paths and the filter delay
 EXPLORING, FINISHING = ((0.003, 150), (0.1, 250)), ((0.3, 600), (3.0, 600))
 REFITTING = ((3.0, 200),)
+HIDDEN_DB, EASING = 0.1, ((0.1, 200),)  # at full weight, a peak just found would throw the search back to no filter
 # Where a filter can cancel almost exactly, the reduction in dB is a well so steep that those weights lose against it.
 TRAPPED_DB, STIFF = 0.4, ((1000.0, 600),)
 KEPT_STARTS = 2
@@ -67,17 +69,28 @@ class Optimiser:
     def best(self, rows: Array | None = None) -> Array:
         """The coefficients. With ``rows``, the search goes on with only those plants."""
         responses = self.responses if rows is None else self.responses.of_plants(rows)
-        few, parameters, aims = responses.thinned(self.bins), self.parameters, dict(self.aims)
+        search, stages, found = self if rows is None else copy.copy(self), self.refitting, []
         for _ in range(TIGHTENINGS):
-            parameters = self._descend(few, aims, parameters, self.refitting)[1]
-            coefficients = self.form.coefficients(parameters)
-            excess = self._excess(responses, control_response(coefficients, len(responses.frequencies)))
-            if max(excess.values()) <= 0:
+            search.parameters = search._descend(responses.thinned(search.bins), search.aims, search.parameters, stages)[1]
+            coefficients = search.form.coefficients(search.parameters)
+            control = control_response(coefficients, len(responses.frequencies))
+            found.append(self._within_limits(responses, coefficients))
+            if max(self._excess(responses, control).values()) <= 0:
                 break
-            aims = {name: aim - (excess[name] + SPARE_DB) * (excess[name] > 0) for name, aim in aims.items()}
-        if rows is None:
-            self.parameters, self.aims = parameters, aims
-        return self._within_limits(responses, coefficients)
+            stages = EASING * search._tighten(levels(responses, control)) + self.refitting
+        return min(found, key=lambda coefficients: _mean_reduction(responses, coefficients))
+
+    def _tighten(self, found: dict[str, Array]) -> bool:
+        """Aim lower. But a peak that hid between its frequencies gets one of its own, and then it returns True."""
+        known, count = len(self.bins), len(self.responses.frequencies)
+        for name, limit in self.limits.items():
+            highest = found[name].max(axis=0)
+            if len(highest) == count and highest.max() > highest[self.bins].max() + HIDDEN_DB:
+                self.bins = np.union1d(self.bins, scipy.signal.find_peaks(highest, limit)[0])
+            elif highest.max() > limit:
+                self.aims = self.aims | {name: self.aims[name] - (highest.max() - limit + SPARE_DB)}
+        self.form = self.form.at(np.pi * self.bins / (count - 1))
+        return len(self.bins) > known
 
     def _excess(self, responses: Responses, control: Array) -> dict[str, float]:
         found = levels(responses, control)
@@ -133,6 +146,11 @@ class Optimiser:
             return float(total), slope(pulls)
 
         return cost
+
+
+def _mean_reduction(responses: Responses, coefficients: Array) -> float:
+    control = control_response(coefficients, len(responses.frequencies))
+    return float(levels(responses, control)["reduction"][responses.scored].mean())
 
 
 def needed_gain(responses: Responses) -> float:
