@@ -70,6 +70,10 @@ def run(
     seconds: Seconds = None,
     seed: Seed = 0,
     calibration: Annotated[float | None, option("The dB SPL of an error signal whose RMS is 1.", "Recording")] = None,
+    chosen: Annotated[
+        list[str] | None,
+        option("A parameter of the controller, such as step=0.05.", None, "--set", metavar="NAME=VALUE"),
+    ] = None,
 ) -> None:
     """Cancel one recording, and write a report, the sound before and after, and the signals."""
     from .. import studies
@@ -78,6 +82,7 @@ def run(
     require(not Path(noise).is_dir(), f"{noise} is a folder. To run on many recordings, use compare or sweep.")
     (source,), built = recording.sources([noise]), plant.build(recording)
     options = {"trained": model, "other_plant": other_plant, "taps": taps, **heard.sounds(recording)}
+    options |= {"parameters": one_each(chosen)}
     result = studies.run(source, out, system, built, seconds=seconds, seed=seed, calibration=calibration, **options)
     require(not result.diverged, f"{result.diverged} What came before is in {out}.")
     print(f"{system}: {result}", f"Open {out / 'report.html'}", sep="\n")
@@ -87,7 +92,7 @@ def run(
 @with_groups
 def train(
     noises: Noises,
-    system: Annotated[str, option("A learned system from 'antiphase list'.")],
+    system: Annotated[str, option("A learned system from 'antiphase list', or a Torch block as FILE.py:NAME.")],
     out: Annotated[Path, option("The folder for the model.")],
     plant: PlantOptions,
     recording: NoiseOptions,
@@ -115,6 +120,15 @@ def train(
     print(*model.notes, f"The model is in {out}", sep="\n")
 
 
+def _listed(entry: str) -> list[str]:
+    """The names between commas. One in the name of a file that starts the list is no such comma."""
+    file, colon, names = entry.rpartition(":")
+    if not Path(file).is_file():
+        return entry.split(",")
+    first, *others = names.split(",")
+    return [file + colon + first, *others]
+
+
 @app.command()
 @with_groups
 def compare(
@@ -136,11 +150,7 @@ def compare(
     """Run several systems on the same noises, plant and seeds."""
     from .. import studies
 
-    names = [
-        name.strip()
-        for entry in system
-        for name in ([entry] if Path(entry.rpartition(":")[0]).is_file() else entry.split(","))
-    ]
+    names = [name.strip() for entry in system for name in _listed(entry)]
     sources, plants = recording.sources(noises), plant.build_set(recording)
     options = {"models": model or (), "other_plant": other_plant, "taps": taps, **heard.sounds(recording)}
     comparison = studies.compare(names, sources, plants, seconds=seconds, seeds=range(seeds), **options)

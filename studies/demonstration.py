@@ -49,6 +49,7 @@ def _duct(report: Report, folder: Path, announce: Callable[[str], None]) -> dict
             results[name] = evaluate(graph, plant.taps, keep=spool.add)
             heard |= {"No control": spool.tail(NO_CONTROL, SECONDS), name: spool.tail("e", SECONDS)}
             spool.write_before_and_after()
+    report.text(*results[paper].remarks())
     report.table(_rows(results))
     report.diagram(draw(graph))
     report.plot("duct-anr", plot_anr(results))

@@ -118,7 +118,7 @@ class Design(Tabular):
         shown |= {"wiener_db": self.wiener_db}
         shown |= {f"unseen_{name}": self.unseen[name] for name in ("reduction_db", "boost_db") if self.unseen}
         return [
-            {"fit": fit} | {name: round(float(v[row]), 2) if row < len(v) else None for name, v in shown.items()}
+            {"fit": fit} | {name: round(float(v[row]), 4) if row < len(v) else None for name, v in shown.items()}
             for row, fit in enumerate(self.names)
         ]
 

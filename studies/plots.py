@@ -23,6 +23,8 @@ LINES = ("-", "--", ":")
 BAND_PERCENTILES = (10, 90)
 LOWEST_HZ = 10.0
 LOGARITHMIC_SPAN = 16  # points that span this factor get a logarithmic axis
+MOST_TICKS = 8
+WIDEST_LINEAR_HZ = 4000.0  # a wider spectrum would squeeze the band of control into its left edge
 SPECTRUM_RANGE_DB, SPECTROGRAM_RANGE_DB = 130.0, 80.0
 HEADROOM_DB, LOUDEST_ANR_DB = 3.0, 25.0
 UNCONTROLLED = "#888888"
@@ -107,6 +109,8 @@ def plot_spectra(results: Mapping[str, Result | list[Result]]) -> Figure:
         axes.plot(runs[0].frequencies, before, color=UNCONTROLLED, linestyle="-", label="no control", linewidth=1.1)
     for label, runs in groups.items():  # one that diverged draws nothing, and keeps its colour
         _draw_mean(axes, runs[0].frequencies, [run.after_db for run in runs], None if runs[0].diverged else label)
+        if runs[0].fs / 2 > WIDEST_LINEAR_HZ:
+            axes.set(xscale="log", xlim=(LOWEST_HZ, runs[0].fs / 2))
     _cut_off_nulls(axes)
     axes.margins(x=0)
     _say_how_averaged(axes, groups)
@@ -144,6 +148,9 @@ def plot_lines(lines: Mapping[str, tuple[Any, Any]], x: str, y: str, *, marker: 
         axes.plot(across, np.array(up, float), label=literal(name), marker=marker, markersize=4, linewidth=1.1)
     if marker and are_numbers and 0 < LOGARITHMIC_SPAN * places.min() <= places.max():
         axes.set_xscale("log")
+        if len(ticks := np.unique(places)) <= MOST_TICKS:
+            axes.set_xticks(ticks, [f"{tick:.3g}" if tick % 1 else f"{tick:.0f}" for tick in ticks])
+            axes.minorticks_off()
     return add_legend(figure)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,13 @@ import numpy as np
 from .. import blocks as b
 from ..blocks.files.selection import Selection
 from ..blocks.files.sound import decode
-from ..graphs import draw
+from ..graphs import draw, replace
 from ..graphs.systems.catalogue import DEFAULT_SYSTEM, as_system
 from ..graphs.systems.inputs import as_plant, files_of, named_noises, noise_name, staged
 from ..graphs.systems.recipe import INTERFERENCE, Recipe, prepare
 from ..graphs.systems.system import System
 from ..runtime import require
+from ..runtime.language.block import summary
 from ..runtime.storage.files import PathLike
 from ..runtime.storage.results import results_folder
 from .analysis import fixed_loop
@@ -44,13 +45,15 @@ def run(
     seconds: float | None = None,
     seed: int = 0,
     calibration: float | None = None,
+    parameters: Mapping[str, Any] | None = None,
     announce: Callable[[str], None] = print,
     **options: Any,
 ) -> Result:
     """What ``antiphase run`` does. ``options`` are those of ``graphs.system``.
 
     It writes report.html, before.wav, after.wav, metrics.json and signals.npz. If the run diverges, they hold what
-    came before, and the result says so. ``calibration`` is the dB SPL of an error signal whose RMS is 1.
+    came before, and the result says so. ``calibration`` is the dB SPL of an error signal whose RMS is 1. ``parameters``
+    gives a value to any of those that a sweep can vary.
     """
     check_seconds(seconds)
     require(calibration is None or abs(calibration) < LOUDEST_DB, "a calibration is a level in dB SPL.")
@@ -58,10 +61,13 @@ def run(
     plant = as_plant(plant, source)
     notes = [*plant.notes, *describe_noise(source, [chosen], plant)]
     interference = {place: options.pop(place, None) for place in INTERFERENCE}
+    arguments, changes = chosen.settings(parameters or {})
+    require("y.taps" not in changes, "give the length of the filter as taps, or with --taps.")
+    notes += [f"Set: {', '.join(f'{n} = {summary(v)}' for n, v in parameters.items())}."] if parameters else []
     inputs = files_of(source, *interference.values())
     with results_folder(out, inputs) as folder, contextlib.closing(Spool(folder)) as spool:
-        recipe = prepare(chosen, plant, announce=announce, **options)
-        graph, diagnosis = recipe(source, **interference), None
+        recipe = prepare(chosen, plant, announce=announce, arguments=arguments, **options)
+        graph, diagnosis = replace(recipe(source, **interference), changes), None
         if recipe.controller:
             samples = round(3 * EXCERPT_SECONDS * min(plant.fs, 16000))
             noise = staged(source, plant)[0]

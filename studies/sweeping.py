@@ -111,13 +111,12 @@ def sweep(
     def recipe_for(taps: int | None, **arguments: Any) -> Recipe:
         return prepare(system, plant, taps=taps, announce=announce, arguments=arguments, **options)
 
-    own = grid.keys() & system.arguments.keys()
     finished, jobs, keys = progress_in(out), dict[int, Job](), list[str | None]()
     rows: list[dict[str, Any]] = []
     for values, noise in itertools.product(itertools.product(*grid.values()), sources):
         point = dict(zip(grid, values, strict=True))
-        recipe = recipe_for(point.get("taps", default_taps), **{name: point[name] for name in own})
-        changes = {n if "." in n else f"y.{n}": value for n, value in point.items() if n not in {"taps", *own}}
+        arguments, changes = system.settings({name: value for name, value in point.items() if name != "taps"})
+        recipe = recipe_for(point.get("taps", default_taps), **arguments)
         graph, taps = replace(recipe(sources[noise], **interference), changes), changes.get("y.taps", recipe.taps)
         described = fingerprint(own_code(), Design(graph)) if out else None
         for seed in seeds:

@@ -56,6 +56,16 @@ def files(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != ".antiphase.json"}
 
 
+def test_run_sets_a_parameter_and_compare_takes_a_list_that_starts_with_a_file(antiphase, tmp_path):
+    assert "Set: step = 0.001." in antiphase(f"run fan.wav --system fxnlms --set step=0.001 {PLANT} --out set")
+    antiphase(f"run fan.wav --system mine.py:slow {PLANT} --out own")
+    assert_allclose(*(np.load(f"{folder}/signals.npz")["e"] for folder in ("set", "own")), atol=1e-12)
+    assert "Did you mean 'step'" in antiphase(f"run fan.wav --system fxnlms --set stepp=1 {PLANT} --out set", 1)
+    antiphase(f"compare fan.wav --system mine.py:slow,fxnlms {PLANT} --seeds 1 --out both")
+    rows = csv.DictReader(io.StringIO((tmp_path / "both/comparison.csv").read_text()))
+    assert [row["system"].rpartition(":")[2] for row in rows] == ["slow", "fxnlms"]
+
+
 def test_run_writes_results_that_agree_with_each_other(antiphase, tmp_path):
     said = antiphase(f"run fan.wav --system fxnlms {PLANT} --out out")
     assert files(tmp_path / "out").keys() == RESULTS
@@ -180,7 +190,7 @@ def test_sweep_draw_and_list(antiphase, tmp_path):
         ("run fan.wav --channel 3", "channels are 1 to 1"),
         ("run fan.wav --speaker-eta2 0", "above 0"),
         ("run fan.wav --system hybrid --model .", "holds no model"),
-        ("train fan.wav --system fxlms", "needs no training"),
+        ("train fan.wav --system fxlms", "has nothing to train"),
         ("train fan.wav --system cnn-gru --set stpes=3", "Did you mean 'steps'"),
         ("train fan.wav --system cnn-gru --set steps=many", "steps"),
         ("train fan.wav --system cnn-gru --device abacus", "abacus"),

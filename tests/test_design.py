@@ -53,6 +53,15 @@ def test_a_design_keeps_its_boost_on_every_ear_and_a_run_agrees(kind, size):
     assert (design.wiener_db < design.figures["reduction_db"]).all()
 
 
+def test_noise_in_a_measured_path_does_not_lead_the_search_astray():
+    """Its ripple is finer than the frequencies that the search starts on."""
+    rough = np.pad(EARS[0].secondary, (0, 1500)) + np.pad(noise(2012, level=3e-4), (1, 0))
+    plant = b.Plant(None, rough, FS)
+    small, large = (design_feedback([plant], band=BAND, biquads=count) for count in (2, 4))
+    assert large.mean_db <= small.mean_db + 0.01 < -5
+    assert abs(1 + filter_gain(large) * gain(rough)).min() > 10 ** (-6.01 / 20)
+
+
 def test_with_no_limit_in_the_way_it_finds_the_filter_that_cancels():
     sos = scipy.signal.butter(2, 500, fs=FS, output="sos")
     plant = b.Plant(scipy.signal.sosfilt(sos, np.pad(S, (0, 400))), S, FS)

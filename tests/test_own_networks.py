@@ -12,7 +12,7 @@ from torch import nn
 from antiphase import blocks as b
 from antiphase.blocks.learned import differentiable
 from antiphase.blocks.learned.differentiable import DifferentiablePlant
-from antiphase.graphs import Graph, system, train
+from antiphase.graphs import Graph, export, system, train
 from antiphase.runtime import AntiphaseError, Simulation, simulate
 from antiphase.studies import compare, evaluate, sweep
 
@@ -94,6 +94,30 @@ def test_two_networks_beat_the_fixed_filter_on_a_saturating_plant(tmp_path):
     assert max(figures["CNN"], figures["LSTM"]) < figures["fixed"] - 3 < figures["FxNLMS"]
     with pytest.raises(AntiphaseError, match="this model is for Sequential"):
         system(blocks["LSTM"], UNHEARD, SATURATING, trained=tmp_path / "CNN")
+
+
+def test_a_model_goes_only_to_the_module_that_it_was_trained_for():
+    def made():
+        return b.Torch(convolutional(), 15)
+
+    model, other = train(made, HEARD, TOY, steps=2), convolutional()
+    other[2] = nn.Tanh()
+    outputs = [simulate(system(one, UNHEARD, TOY, trained=model))["y"] for one in (made, made())]
+    assert_allclose(*outputs)
+    assert not np.allclose(outputs[0], whole(convolutional(), UNHEARD), atol=1e-5)
+    with pytest.raises(AntiphaseError, match="this model is for Sequential"):
+        system(b.Torch(other, 15), UNHEARD, TOY, trained=model)
+    with pytest.raises(AntiphaseError, match="takes no model"):
+        system(lambda taps: made(), UNHEARD, TOY, trained=model)
+
+
+def test_mistakes_with_a_module_are_told_at_the_users_line(tmp_path):
+    with pytest.raises(AntiphaseError, match=r"Make it a block, with b\.Torch"):
+        train(convolutional(), HEARD, TOY)
+    with pytest.raises(AntiphaseError, match=r"^test_own_networks\.py.*more of the past"):
+        train(b.Torch(convolutional(), 14), HEARD, TOY)
+    with pytest.raises(AntiphaseError, match="It is a PythonBlock"):
+        export(b.Torch(convolutional(), 15), tmp_path)
 
 
 def test_it_trains_on_recorded_pairs_with_several_channels(random):

@@ -10,7 +10,7 @@ from antiphase import blocks as b
 from antiphase.graphs import system
 from antiphase.graphs.systems.recipe import prepare
 from antiphase.runtime import AntiphaseError
-from antiphase.studies import design_feedforward, evaluate
+from antiphase.studies import design_feedback, design_feedforward, evaluate
 from antiphase.studies.noisex import TEN
 from antiphase.studies.papers.lab import UNREPEATED_SECONDS
 from antiphase.studies.papers.room_clustering import VARIANTS, cluster_scores
@@ -101,6 +101,11 @@ def test_one_feedforward_filter_serves_thirty_ears(data):
     design = design_feedforward(ears, biquads=6, band=(50, 2000), max_boost_db=3.5)
     assert design.mean_db < -8
     assert design.boost_db <= 3.5
+
+
+def test_feedback_needs_only_an_ears_secondary_path(data):
+    ear = earbuds(data, "ears")[5].with_latency(2)
+    assert design_feedback([b.Plant(None, ear.secondary, ear.fs)]).mean_db < -8
 
 
 def test_two_references_a_refit_and_an_offset(data):

@@ -60,6 +60,11 @@ def test_a_controller_is_built_from_the_model_and_never_the_true_path(name):
         assert_array_equal(value, second[key])
 
 
+def test_feedback_through_a_path_with_no_latency_is_told_to_add_it():
+    with pytest.raises(GraphError, match="add their latency"):
+        simulate(system(b.Feedback(b.Gain(0.1)), X, b.Plant([0, 1], [1, 0.5], 4000)))
+
+
 def test_a_controller_cannot_ask_for_the_disturbance():
     class Cheat(Wiring):
         def wire(self, g, x, d):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import scipy
@@ -19,6 +19,7 @@ BELOW_BAND, HIGHEST_CORNER = 8.0, 30.0  # the lowest corner against the band's e
 DAMPING_SCALE = 0.3  # a zero's damping is linear below this, so that it can change sign, and logarithmic above
 FIRST_GAIN = 0.01
 STARTS = 8
+SMALL_SECTIONS, SMALL_TAPS = 2, 8
 WHITENING_FLOOR = 0.2  # the limits bind at all frequencies, not only where the noise is
 
 
@@ -27,6 +28,11 @@ class Form(Protocol):
 
     def starts(self) -> list[Array]:
         """Filters so weak that every loop through them is stable."""
+
+    def smaller(self) -> Form | None: ...
+
+    def grown(self, smaller: Any, parameters: Array) -> Array:
+        """Its own parameters for the filter that the smaller form has."""
 
     def at(self, frequencies: Array) -> Form:
         """The same form, with its response at other frequencies."""
@@ -53,7 +59,7 @@ class Cascade:
 
     def __init__(self, sections: int, frequencies: Array, band: Array, scale: float) -> None:
         self.sections, self.band, self.scale = sections, np.log(np.tan(np.minimum(band, 3.0) / 2)), scale
-        self.s = _warped(frequencies)
+        self.s, self._given = _warped(frequencies), (frequencies, band, scale)
         corner = (self.band[0] - np.log(BELOW_BAND), np.log(HIGHEST_CORNER))
         widest = np.arcsinh(MOST_DAMPING / DAMPING_SCALE)
         each = (corner, (-widest, widest), corner, (np.log(LEAST_DAMPING), np.log(MOST_DAMPING)))
@@ -70,6 +76,13 @@ class Cascade:
             zeros = np.arcsinh(damping / DAMPING_SCALE)
             found.append(np.concatenate([[(-1) ** number], corners, zeros, corners, np.log(damping)]))
         return found
+
+    def smaller(self) -> Cascade | None:
+        return Cascade(SMALL_SECTIONS, *self._given) if self.sections > SMALL_SECTIONS else None
+
+    def grown(self, smaller: Cascade, parameters: Array) -> Array:
+        spare = Cascade(self.sections - smaller.sections, *self._given).starts()[0]
+        return np.append(parameters[0], np.hstack([each[1:].reshape(4, -1) for each in (parameters, spare)]))
 
     def at(self, frequencies: Array) -> Cascade:
         moved = copy.copy(self)
@@ -117,13 +130,20 @@ class Transversal:
     bounds: Bounds = None
 
     def __init__(self, taps: int, frequencies: Array, matters: Array, scale: float) -> None:
-        waves = _waves(taps, frequencies)
+        waves, self._given = _waves(taps, frequencies), (frequencies, matters, scale)
         lags = waves.real @ (matters / matters.sum()) + WHITENING_FLOOR * (np.arange(taps) == 0)
         self.basis = FIRST_GAIN * scale * np.linalg.inv(np.linalg.cholesky(scipy.linalg.toeplitz(lags)))
         self.waves = np.ascontiguousarray(self.basis @ waves).view(float)
 
     def starts(self) -> list[Array]:
         return [np.eye(1, len(self.basis))[0]]
+
+    def smaller(self) -> Transversal | None:
+        return Transversal(len(self.basis) // 4, *self._given) if len(self.basis) >= 4 * SMALL_TAPS else None
+
+    def grown(self, smaller: Transversal, parameters: Array) -> Array:
+        taps = smaller.coefficients(parameters)
+        return np.linalg.solve(self.basis.T, np.pad(taps, (0, len(self.basis) - len(taps))))
 
     def at(self, frequencies: Array) -> Transversal:
         moved = copy.copy(self)

@@ -53,7 +53,7 @@ class Identified:
         drift = f"The recorder's clock drifts by {self.drift_ppm or 0:+.1f} ppm. That has been taken out."
         return [
             f"The path has {self.path.shape[-1]} taps at {self.fs:g} Hz. Its latency, which is left in, is "
-            f"{self.latency} samples ({1000 * self.latency / self.fs:.2f} ms).",
+            f"{self.latency} sample{'s' * (self.latency != 1)} ({1000 * self.latency / self.fs:.2f} ms).",
             "It can be trusted from {:.0f} to {:.0f} Hz.".format(*self.band)
             if self.band
             else "It cannot be trusted at any frequency. Play louder, or for longer.",

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -33,6 +33,22 @@ def control_response(coefficients: Array, count: int) -> Array:
     return scipy.signal.sosfreqz(coefficients, np.linspace(0, np.pi, count))[1]
 
 
+class Attempt(NamedTuple):
+    """Where a search stands: its filter, the frequencies that it looks at, and the levels that it aims for."""
+
+    form: Form
+    parameters: Array
+    bins: Array
+    aims: dict[str, float]
+    stages: Stages
+
+
+class Found(NamedTuple):
+    reduction_db: float
+    coefficients: Array
+    attempt: Attempt
+
+
 class Optimiser:
     """It works on a few hundred frequencies, with a penalty for each dB past a limit, and checks on all of them.
 
@@ -50,107 +66,123 @@ class Optimiser:
         few, angles = responses.thinned(self.bins), np.pi * self.bins / (count - 1)
         matters = few.heard * np.mean(abs(few.secondary * few.reference) ** 2, axis=0)
         scale = needed_gain(responses)
-        self.form: Form = (
+        form: Form = (
             Cascade(biquads, angles, np.pi * band / responses.frequencies[-1], scale)
             if biquads
             else Transversal(taps, angles, matters, scale)
         )
-        self.aims = {name: limit - SPARE_DB for name, limit in limits.items()}
-        explored = self._ranked(few, self.form.starts(), EXPLORING)
-        self.parameters, self.refitting = self._ranked(few, explored[:KEPT_STARTS], FINISHING)[0], REFITTING
-        if max(self._excess(few, self.form.response(self.parameters)[0]).values()) > TRAPPED_DB:
-            self.parameters, self.refitting = self._ranked(few, [*explored, *self.form.starts()], STIFF)[0], STIFF
-
-    def _ranked(self, responses: Responses, starts: list[Array], stages: Stages) -> list[Array]:
-        """Where each start leads, the best first."""
-        ends = [self._descend(responses, self.aims, start, stages) for start in starts]
-        return [parameters for _, parameters in sorted(ends, key=lambda end: end[0])]
+        aims = {name: limit - SPARE_DB for name, limit in limits.items()}
+        self.found = self._search(Attempt(form, np.zeros(0), self.bins, aims, REFITTING))
 
     def best(self, rows: Array | None = None) -> Array:
         """The coefficients. With ``rows``, the search goes on with only those plants."""
-        responses = self.responses if rows is None else self.responses.of_plants(rows)
-        search, stages, found = self if rows is None else copy.copy(self), self.refitting, []
-        for _ in range(TIGHTENINGS):
-            search.parameters = search._descend(responses.thinned(search.bins), search.aims, search.parameters, stages)[1]
-            coefficients = search.form.coefficients(search.parameters)
-            control = control_response(coefficients, len(responses.frequencies))
-            found.append(self._within_limits(responses, coefficients))
-            if max(self._excess(responses, control).values()) <= 0:
-                break
-            stages = EASING * search._tighten(levels(responses, control)) + self.refitting
-        return min(found, key=lambda coefficients: _mean_reduction(responses, coefficients))
+        found = self.found if rows is None else self._within_limits(self.responses.of_plants(rows), self.found.attempt)
+        return found.coefficients
 
-    def _tighten(self, found: dict[str, Array]) -> bool:
-        """Aim lower. But a peak that hid between its frequencies gets one of its own, and then it returns True."""
-        known, count = len(self.bins), len(self.responses.frequencies)
+    def _search(self, blank: Attempt) -> Found:
+        """One start is the best smaller filter, whose search has fewer places to get stuck in."""
+        form, few = blank.form, self.responses.thinned(blank.bins)
+
+        def ranked(starts: list[Array], stages: Stages) -> list[Array]:
+            ends = [_descend(few, blank._replace(parameters=start), stages) for start in starts]
+            return [parameters for _, parameters in sorted(ends, key=lambda end: end[0])]
+
+        explored = ranked(form.starts(), EXPLORING)
+        attempts = [blank._replace(parameters=ranked(explored[:KEPT_STARTS], FINISHING)[0])]
+        if max(self._excess(few, form.response(attempts[0].parameters)[0]).values()) > TRAPPED_DB:
+            attempts = [blank._replace(parameters=ranked([*explored, *form.starts()], STIFF)[0], stages=STIFF)]
+        if smaller := form.smaller():
+            small = self._search(blank._replace(form=smaller)).attempt
+            grown = small._replace(form=self._at(form, small.bins), parameters=form.grown(smaller, small.parameters))
+            finished = _descend(self.responses.thinned(grown.bins), grown, FINISHING)[1]
+            attempts += [grown._replace(parameters=finished), grown]
+        return min((self._within_limits(self.responses, attempt) for attempt in attempts), key=_reduction)
+
+    def _at(self, form: Form, bins: Array) -> Form:
+        return form.at(np.pi * bins / (len(self.responses.frequencies) - 1))
+
+    def _within_limits(self, responses: Responses, attempt: Attempt) -> Found:
+        """Refit until the limits hold at every frequency."""
+        stages, found = attempt.stages, []
+        for _ in range(TIGHTENINGS):
+            attempt = attempt._replace(parameters=_descend(responses.thinned(attempt.bins), attempt, stages)[1])
+            coefficients = attempt.form.coefficients(attempt.parameters)
+            reached = levels(responses, control_response(coefficients, len(responses.frequencies)))
+            found.append(Found(*self._backed_off(responses, coefficients), attempt))
+            if all(reached[name].max() <= limit for name, limit in self.limits.items()):
+                break
+            known, attempt = len(attempt.bins), self._tightened(attempt, reached)
+            stages = EASING * (len(attempt.bins) > known) + attempt.stages
+        return min(found, key=_reduction)
+
+    def _tightened(self, attempt: Attempt, reached: dict[str, Array]) -> Attempt:
+        """It aims lower. But a peak that hid between its frequencies gets one of its own."""
+        bins, aims = attempt.bins, dict(attempt.aims)
         for name, limit in self.limits.items():
-            highest = found[name].max(axis=0)
-            if len(highest) == count and highest.max() > highest[self.bins].max() + HIDDEN_DB:
-                self.bins = np.union1d(self.bins, scipy.signal.find_peaks(highest, limit)[0])
+            highest = reached[name].max(axis=0)
+            if len(highest) == len(self.responses.frequencies) and highest.max() > highest[bins].max() + HIDDEN_DB:
+                bins = np.union1d(bins, scipy.signal.find_peaks(highest, limit)[0])
             elif highest.max() > limit:
-                self.aims = self.aims | {name: self.aims[name] - (highest.max() - limit + SPARE_DB)}
-        self.form = self.form.at(np.pi * self.bins / (count - 1))
-        return len(self.bins) > known
+                aims[name] -= highest.max() - limit + SPARE_DB
+        return attempt._replace(form=self._at(attempt.form, bins), bins=bins, aims=aims)
 
     def _excess(self, responses: Responses, control: Array) -> dict[str, float]:
         found = levels(responses, control)
         return {name: float(found[name].max()) - limit for name, limit in self.limits.items()}
 
-    def _within_limits(self, responses: Responses, coefficients: Array) -> Array:
-        """Whatever the search left, a weaker filter meets every limit."""
-        factor = BACKING_OFF
-        while True:
-            control = control_response(coefficients, len(responses.frequencies))
-            if max(self._excess(responses, control).values()) <= 0 and responses.is_stable(control).all():
-                return coefficients
+    def _backed_off(self, responses: Responses, coefficients: Array) -> tuple[float, Array]:
+        """Whatever the search left, a weaker filter meets every limit. Gives its mean reduction, and the filter."""
+        factor, control = BACKING_OFF, control_response(coefficients, len(responses.frequencies))
+        while max(self._excess(responses, control).values()) > 0 or not responses.is_stable(control).all():
             require(factor > 1e-30, "no filter meets these limits.")
             coefficients[np.s_[0, :3] if coefficients.ndim == 2 else ...] *= factor
-            factor **= 1.5
-
-    def _descend(
-        self, responses: Responses, aims: dict[str, float], start: Array, stages: Stages
-    ) -> tuple[float, Array]:
-        for weight, iterations in stages:
-            cost, reached = self._cost(responses, aims, weight), np.inf
-            while iterations > 0:  # a step into instability can end a search early, and then it starts afresh
-                options = {"maxiter": iterations, "maxcor": 40, "ftol": 1e-9}
-                found = scipy.optimize.minimize(
-                    cost, start, jac=True, method="L-BFGS-B", bounds=self.form.bounds, options=options
-                )
-                iterations = (iterations - found.nit - 1) * (found.fun < reached - STALLED_DB)
-                reached, start = found.fun, found.x
-        return reached, start
-
-    def _cost(
-        self, responses: Responses, aims: dict[str, float], weight: float
-    ) -> Callable[[Array], tuple[float, Array]]:
-        """The mean reduction in dB, plus ``weight`` times the sum of the squared excesses; and its gradient."""
-        used = {name: figure for name, figure in figures(responses).items() if name in {"reduction", *aims}}
-        shares, has_loop = (responses.scored / responses.scored.sum())[:, None], responses.loop.any()
-
-        def cost(parameters: Array) -> tuple[float, Array]:
-            control, slope = self.form.response(parameters)
-            signals, total, pulls = responses.signals(control), 0.0, np.zeros_like(control)
-            for name, figure in used.items():
-                value, derivative = signals[figure.signal]
-                level = figure.level(power := figure.power(value))
-                if name == "reduction":
-                    total, pull = total + np.vdot(shares, level), shares
-                else:
-                    excess = np.maximum(level - aims[name], 0)
-                    total, pull = total + weight * np.vdot(excess, excess), 2 * weight * excess
-                if pull.any():
-                    pulls += (2 * figure.pulled_back(pull, power) * value.conj() * derivative).sum(axis=0)
-            if has_loop and not responses.is_stable(control).all():
-                total = abs(total) + UNSTABLE
-            return float(total), slope(pulls)
-
-        return cost
+            control, factor = factor * control, factor**1.5
+        return float(levels(responses, control)["reduction"][responses.scored].mean()), coefficients
 
 
-def _mean_reduction(responses: Responses, coefficients: Array) -> float:
-    control = control_response(coefficients, len(responses.frequencies))
-    return float(levels(responses, control)["reduction"][responses.scored].mean())
+def _descend(responses: Responses, attempt: Attempt, stages: Stages) -> tuple[float, Array]:
+    start = attempt.parameters
+    for weight, iterations in stages:
+        cost, reached = _cost(responses, attempt.form, attempt.aims, weight), np.inf
+        while iterations > 0:  # a step into instability can end a search early, and then it starts afresh
+            options = {"maxiter": iterations, "maxcor": 40, "ftol": 1e-9}
+            found = scipy.optimize.minimize(
+                cost, start, jac=True, method="L-BFGS-B", bounds=attempt.form.bounds, options=options
+            )
+            iterations = (iterations - found.nit - 1) * (found.fun < reached - STALLED_DB)
+            reached, start = found.fun, found.x
+    return reached, start
+
+
+def _cost(
+    responses: Responses, form: Form, aims: dict[str, float], weight: float
+) -> Callable[[Array], tuple[float, Array]]:
+    """The mean reduction in dB, plus ``weight`` times the sum of the squared excesses; and its gradient."""
+    used = {name: figure for name, figure in figures(responses).items() if name in {"reduction", *aims}}
+    shares, has_loop = (responses.scored / responses.scored.sum())[:, None], responses.loop.any()
+
+    def cost(parameters: Array) -> tuple[float, Array]:
+        control, slope = form.response(parameters)
+        signals, total, pulls = responses.signals(control), 0.0, np.zeros_like(control)
+        for name, figure in used.items():
+            value, derivative = signals[figure.signal]
+            level = figure.level(power := figure.power(value))
+            if name == "reduction":
+                total, pull = total + np.vdot(shares, level), shares
+            else:
+                excess = np.maximum(level - aims[name], 0)
+                total, pull = total + weight * np.vdot(excess, excess), 2 * weight * excess
+            if pull.any():
+                pulls += (2 * figure.pulled_back(pull, power) * value.conj() * derivative).sum(axis=0)
+        if has_loop and not responses.is_stable(control).all():
+            total = abs(total) + UNSTABLE
+        return float(total), slope(pulls)
+
+    return cost
+
+
+def _reduction(found: Found) -> float:
+    return found.reduction_db
 
 
 def needed_gain(responses: Responses) -> float:

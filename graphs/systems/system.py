@@ -37,6 +37,10 @@ class System:
     @classmethod
     def own(cls, name: str, given: Any) -> System:
         """From a user's controller or graph, or a class or function that makes one. Its own default taps stand."""
+        is_module = callable(getattr(given, "state_dict", None))
+        require(not is_module, f"{name} is a torch module. Make it a block, with b.Torch(module, memory=...).")
+        if inspect.isfunction(given) and not inspect.signature(given).parameters:
+            given = made if isinstance(made := given(), b.Torch) else given
         if isinstance(given, b.Torch):
 
             def make(trained: b.TrainedModel | None = None) -> Element:
@@ -64,6 +68,11 @@ class System:
         """The optional arguments of the function that makes it, with their defaults."""
         own = {name: p.default for name, p in self.wanted.items() if p.default is not p.empty and name not in OFFERED}
         return own if inspect.isfunction(self.make) else {}
+
+    def settings(self, parameters: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Those that are its ``arguments``, and the rest by their paths. A bare name is the controller's."""
+        own = {name: value for name, value in parameters.items() if name in self.arguments}
+        return own, {n if "." in n else f"y.{n}": value for n, value in parameters.items() if n not in own}
 
     def made(self, **offered: Any) -> Element | Graph:
         wanted = self.wanted

@@ -43,7 +43,7 @@ def train(
     """
     chosen, given = as_system(system), None if noises is None else recordings_in(noises)
     learned = ", ".join(name for name, entry in SYSTEMS.items() if entry.training)
-    require(chosen.training, f"{chosen.name} needs no training. These do: {learned}, and a Torch block.")
+    require(chosen.training, f"{chosen.name} has nothing to train. These have: {learned}, and a Torch block.")
     plant = as_plant(plant, *given or ())
     check_channels(chosen, plant)
     taps = plant.taps if taps is None else taps
@@ -102,7 +102,7 @@ def model_for(
 ) -> b.TrainedModel | None:
     """The model that was given, or its folder, once it is checked. A learned system gets a default one."""
     model = given if given is None or isinstance(given, b.TrainedModel) else b.TrainedModel.load(given)
-    if not system.is_built_in and not (system.training and model):
+    if not system.is_built_in and "trained" in system.wanted and not (system.training and model):
         return model
     if not system.training:
         require(model is None, f"{system.name} is not trained, so it takes no model.")

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..engine.schedule import needed
 from ..errors import CompileError, located
-from ..language.block import Source
+from ..language.block import PythonBlock, Source
 from ..language.design import Design, Unit
 from ..language.netlist import PROBE, Wire
 from ..language.order import dependencies
@@ -29,6 +29,8 @@ from .library import LIBRARY, reshape
 from .names import Names
 from .numbers import ZERO, number
 from .objects import Module, Object, Struct
+
+NEEDS_PYTHON = " It is a PythonBlock, which may need Python. Write it as a Block, with any weights as parameters."
 
 
 @dataclass
@@ -110,6 +112,7 @@ class Controller:
             return work(*arguments)
         except Untranslatable as error:
             message = f"{unit.instance} cannot be exported: {error.culprit} {error}."
+            message += NEEDS_PYTHON * isinstance(unit.running, PythonBlock)
             raise CompileError(located(error.where or unit.instance.where, message)) from error.__cause__
 
     def _begin(self, name: str, comment: str) -> Expressions:

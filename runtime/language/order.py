@@ -39,9 +39,11 @@ def ordered(graph: Runnable) -> tuple[Netlist, list[str]]:
 
 def _describe_loop(netlist: Netlist, graph: nx.DiGraph) -> str:
     lines = ["this loop has no delay, so no block in it can go first:"]
-    for source, target in nx.find_cycle(graph):
+    for source, target in (cycle := nx.find_cycle(graph)):
         instance, port = netlist.primitives[target], graph.edges[source, target]["port"]
         hop = f"{netlist.name_of(instance.inputs[port])} -> input '{port}' of {instance}"
         lines.append("  " + located(instance.where, hop))
     lines.append("Put a Delay(1) on one of these wires, or read one of these inputs only in update().")
+    if any(outer.block.acoustic for name, _ in cycle for outer in netlist.primitives[name].lineage()):
+        lines.append("If the path was measured without its converters, add their latency: --latency, or with_latency.")
     return "\n".join(lines)

@@ -40,9 +40,10 @@ class Torch(PythonBlock):
 
     @property
     def kind(self) -> str:
-        """What a model trained for it is called. Modules of one class with other sizes differ."""
+        """What a model trained for it is called. It tells modules apart by their layers and the sizes of those."""
+        layers = [(type(part).__name__, getattr(part, "dilation", None)) for part in self.net.modules()]
         shapes = [(name, tuple(value.shape)) for name, value in self.net.state_dict().items()]
-        return f"{type(self.net).__name__} {str(fingerprint(shapes))[:6]}"
+        return f"{type(self.net).__name__} {str(fingerprint(layers, shapes))[:6]}"
 
     def setup(self, context: Context) -> None:
         from .runner import Runner

@@ -83,13 +83,16 @@ class Runner(torch.nn.Module):
         y, carried = self._carrying(frame, carried)
         return y.numpy().squeeze().T, carried
 
-    @torch.no_grad()
     def checked(self, channels: int) -> int:
         """Refuse it unless it can run sample by sample. Returns how many channels it gives."""
+        with torch.no_grad():  # as a decorator, its line would be blamed for a refusal
+            return self._checked(channels)
+
+    def _checked(self, channels: int) -> int:
         length, name = CHECKED_SAMPLES + 4 * self.memory, type(self.net).__name__
         random, self.padding = torch.Generator().manual_seed(0), 0
         x, other = torch.randn(2, len(LEVELS), channels, length, generator=random) * torch.tensor(LEVELS)[:, None, None]
-        y = self(x)
+        y = self.forward(x)
         require(y.ndim == 3 and len(y) == len(x), f"{name} must give (batch, channel, time), not {tuple(y.shape)}.")
         self.padding = length - y.shape[-1]
         require(self.padding >= 0, f"{name} gives more samples than it takes. Pad its input on the left only.")
@@ -97,11 +100,11 @@ class Runner(torch.nn.Module):
             self.padding <= self.memory,
             f"{name} gives {self.padding} samples fewer than it takes, which is more than its memory of {self.memory}.",
         )
-        y = self(x)
+        y = self.forward(x)
         allowed = TOLERANCE * y.abs().max()
         require(y.isfinite().all(), f"{name} gives NaN or infinity.")
         for cut in (length - back for back in CUTS):
-            changed = self(torch.cat([x[..., :cut], other[..., cut:]], -1))
+            changed = self.forward(torch.cat([x[..., :cut], other[..., cut:]], -1))
             require(
                 (changed - y)[..., :cut].abs().max() <= allowed,
                 f"{name} looks ahead: an output changes with a later input. Pad on the left only, and do not "
