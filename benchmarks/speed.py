@@ -181,7 +181,7 @@ def systems():
         ),
     }
     for title, graph in graphs.items():
-        row = against_c(title, lambda x, graph=graph: simulate(graph) and None, noise, c, 3)
+        row = against_c(title, lambda x, graph=graph: simulate(graph) and None, noise, c, 15)
         del row["differs by"]
         yield row | {"times real time": round(1e9 / row["ns a sample"] / (4000 if "duct" in title else 8000))}
 

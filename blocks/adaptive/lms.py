@@ -103,7 +103,6 @@ class LMSFilter(Block):
     def adapt(self, xf: Value, e: Value, leak: float) -> None:
         # The next output's sum rides along, with 0 for the sample to come, so the weights are read once a sample.
         self.filtered.push(xf)
-        self.reference.advance()
         references, speakers = len(self.reference.samples), len(self.from_past)
         pairs = speakers * references
         for speaker in range(speakers):
@@ -116,6 +115,7 @@ class LMSFilter(Block):
                 scale = self.step * element(e, 0)
                 total += adapt_and_filter(w, leak, scale, self.filtered.recent(pair), self.reference.recent(reference))
             self.from_past[speaker, 0] = total
+        self.reference.advance()
 
     def caption(self) -> str:
         return "LMS filter W"
@@ -130,12 +130,11 @@ class _RestrainedFilter(LMSFilter):
 
 @unchecked
 def adapt_and_filter(w: Array, leak: float, scale: float, u: Array, x: Array) -> float:
-    """w = leak w + scale u, and then w·x, in one pass."""
-    total = 0.0
+    """w = leak w + scale u, and then w·x as it will be at the next sample, with 0 for that sample, in one pass."""
+    total, newer = 0.0, 0.0
     for k in range(len(w)):
-        weight = leak * w[k] + scale * u[k]
-        w[k] = weight
-        total += weight * x[k]
+        w[k] = weight = leak * w[k] + scale * u[k]
+        total, newer = total + weight * newer, x[k]
     return total
 
 

@@ -27,13 +27,13 @@ from ...runtime import (
     sample_rate,
     scratch,
     state,
-    unchecked,
 )
 from ..design.responses import check_model, effective_length, mean_delay, power_of_two
 from ..signal.frames import FrameBuffer
 from ..signal.parts import TINY, Average, Energy, Peak
 from ..sources.generated import PseudoNoise
 from .bursts import SLOW_SECONDS, BurstGate
+from .lms import adapt_and_filter
 from .model_checks import SignificantChange
 
 RECOVERY_SECONDS = 2.5
@@ -155,23 +155,13 @@ class PathIdentifier(Block):
         self.move(step * error / (energy + unexplained + TINY), RESIDUE_STEP * error / (loudest + unexplained + TINY))
 
     def move(self, along_probe: float, along_x: float) -> None:
-        from_probe = adapt_and_foresee(self.model, along_probe, self.probes.line.recent())
-        self.from_past = from_probe + adapt_and_foresee(self.residue, along_x, self.references.line.recent())
+        probes, references = self.probes.line.recent(), self.references.line.recent()
+        from_probe = adapt_and_filter(self.model, 1.0, along_probe, probes, probes)
+        self.from_past = from_probe + adapt_and_filter(self.residue, 1.0, along_x, references, references)
 
     def restore_state(self, values: dict[str, Array]) -> None:
         super().restore_state(values)
         self.move(0.0, 0.0)
-
-
-@unchecked
-def adapt_and_foresee(w: Array, scale: float, x: Array) -> float:
-    """w += scale x, and then w·x as it will be at the next sample, with 0 for that sample, in one pass."""
-    total, newer = 0.0, 0.0
-    for k in range(len(w)):
-        sample = x[k]
-        w[k] = weight = w[k] + scale * sample
-        total, newer = total + weight * newer, sample
-    return total
 
 
 class PathWatchdog(Block):

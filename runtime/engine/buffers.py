@@ -11,7 +11,7 @@ from ..language.memory import aligned
 from ..language.netlist import Wire
 from ..language.ports import Array
 
-LONGEST_CHUNK = 16384  # a few such wires fit the L2 cache, and Python's cost per chunk is lost in it
+LONGEST_CHUNK = 32768  # Python's cost for each chunk is lost in it, and a network takes many frames at once
 BUFFER_VALUES = 2**21
 NEVER = 2**62  # the stride of clock 0, whose row is always the first
 
