@@ -241,7 +241,7 @@ def in_new_process(code, cache, **variables):
 
 
 LOOP_OF_BLOCKS = """
-import resource, time
+import re, time
 import numpy as np
 from antiphase import blocks as b
 from antiphase.graphs import Graph
@@ -254,7 +254,7 @@ for k in range({units}):  # five blocks each, all in one feedback loop
 g.e = g.x - signal
 began = time.perf_counter()
 Simulation(g).advance(samples=1)
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+print(time.perf_counter() - began, int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024)
 """
 NAMED_SYSTEM = """
 import time
