@@ -123,3 +123,10 @@ def test_a_recording_is_used_as_it_is_unless_asked():
     assert_array_equal(b.NoiseSource(X).process(samples=4000), np.resize(X, 4000))
     banded = scipy.signal.sosfilt(scipy.signal.butter(4, (50, 500), "bandpass", fs=4000, output="sos"), X)
     assert_allclose(b.NoiseSource(X, (50, 500), level=2).process(), 2 * banded / np.sqrt(np.mean(banded**2)))
+
+
+@pytest.mark.parametrize("shape", [(9,), (1, 9), (9, 1)])
+def test_a_channel_that_an_array_lacks_is_refused(shape):
+    assert_array_equal(b.NoiseSource(np.ones(shape), channel=1).load(100), np.ones(9))
+    with pytest.raises(GraphError, match="channels are 1 to 1"):
+        b.NoiseSource(np.ones(shape), channel=2)

@@ -52,8 +52,9 @@ class NoiseSource(Source):
         require(np.iterable(self.sound) and finite_array(self.sound, "the array").size, "expected a file or an array.")
         array = np.asarray(self.sound)
         array = array[0] if array.ndim == 2 and len(array) == 1 else array  # a row, as MATLAB saves one
-        if array.ndim == 2 and self.channel is not None:
-            require(np.max(self.channel) <= array.shape[1], f"the array's channels are 1 to {array.shape[1]}.")
+        if array.ndim <= 2 and self.channel is not None:
+            channels = array.size // len(array)
+            require(np.max(self.channel) <= channels, f"the array's channels are 1 to {channels}.")
         self.sound = array if array.dtype.kind == "c" else full_scale(array)
 
     @property

@@ -83,13 +83,10 @@ class Emitter:
         return self.builder.fadd(a, b, flags=["contract"])  # with no flag, numba would let it be reordered
 
     def add_product(self, total: Any, a: Any, b: Any) -> Any:
-        kind, name = (
-            total.type,
-            f"llvm.fmuladd.{f'v{self.width}' * isinstance(total.type, ir.VectorType)}f{8 * self.size}",
-        )
-        return self.builder.call(
-            self.builder.module.declare_intrinsic(name, (), ir.FunctionType(kind, [kind] * 3)), [a, b, total]
-        )
+        lanes = f"v{self.width}" if isinstance(total.type, ir.VectorType) else ""
+        signature = ir.FunctionType(total.type, [total.type] * 3)
+        fused = self.builder.module.declare_intrinsic(f"llvm.fmuladd.{lanes}f{8 * self.size}", (), signature)
+        return self.builder.call(fused, [a, b, total])
 
     def totals(self, registers: list[Any]) -> list[Any]:
         """The sum of each one's lanes. Two are halved at once into one register, for as long as there are two."""
@@ -113,18 +110,18 @@ def _arrays(context: Any, builder: Any, signature: Any, values: Any) -> list[Any
     return [members(context, builder, *pair) for pair in zip(signature.args, values, strict=True)]
 
 
-def _correlate_tile(emit: Emitter, registers: int, out: Any, taps: Any, count: Any, x: Any) -> None:
+def _correlate_tile(emit: Emitter, out: Any, taps: Any, count: Any, x: Any) -> None:
     """Taps that lie a register apart meet the same samples, so each load serves several products."""
     width = emit.width
 
     def two_phases(start: Any, phase: Any, *totals: Any) -> list[Any]:
         sums = list(totals)  # a set for each phase, so that no product waits for the one before it
         for odd in range(2):
-            samples = [emit.load(x, start, phase, odd + k * width) for k in range(registers + TILE - 1)]
+            samples = [emit.load(x, start, phase, odd + k * width) for k in range(2 * TILE - 1)]
             for k in range(TILE):
                 tap = emit.spread(taps, start, phase, odd + k * width)
-                for r in range(registers):
-                    sums[odd * registers + r] = emit.add_product(sums[odd * registers + r], tap, samples[k + r])
+                for r in range(TILE):
+                    sums[odd * TILE + r] = emit.add_product(sums[odd * TILE + r], tap, samples[k + r])
         return sums
 
     def many_taps(start: Any, *totals: Any) -> list[Any]:
@@ -134,9 +131,9 @@ def _correlate_tile(emit: Emitter, registers: int, out: Any, taps: Any, count: A
         tap = emit.spread(taps, k)
         return [emit.add_product(total, tap, emit.load(x, k, r * width)) for r, total in enumerate(totals)]
 
-    whole, first = emit.rounded_down(count, TILE * width), [emit.load(out, r * width) for r in range(registers)]
-    both = emit.loop(0, whole, TILE * width, many_taps, [*first, *[emit.zero] * registers])
-    merged = [emit.add(*pair) for pair in zip(both[:registers], both[registers:], strict=True)]
+    whole, first = emit.rounded_down(count, TILE * width), [emit.load(out, r * width) for r in range(TILE)]
+    both = emit.loop(0, whole, TILE * width, many_taps, [*first, *[emit.zero] * TILE])
+    merged = [emit.add(*pair) for pair in zip(both[:TILE], both[TILE:], strict=True)]
     for r, total in enumerate(emit.loop(whole, count, 1, one_tap, merged)):
         emit.store(total, out, r * width)
 
@@ -151,7 +148,7 @@ def add_correlation(typing_context: Any, out: Any, taps: Any, x: Any) -> Any:
         whole = emit.rounded_down(out.nitems, TILE * emit.width)
 
         def tile(i: Any) -> None:
-            _correlate_tile(emit, TILE, emit.at(out.data, i), taps.data, taps.nitems, emit.at(x.data, i))
+            _correlate_tile(emit, emit.at(out.data, i), taps.data, taps.nitems, emit.at(x.data, i))
 
         emit.loop(0, whole, TILE * emit.width, tile)
         return whole
@@ -201,10 +198,8 @@ def dots_into(typing_context: Any, out: Any, vectors: Any, rows: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         out, vectors, rows = _arrays(context, builder, signature, values)
-        emit, (height, length) = (
-            Emitter(builder, rows.data.type.pointee),
-            (builder.extract_value(rows.shape, k) for k in (0, 1)),
-        )
+        emit = Emitter(builder, rows.data.type.pointee)
+        height, length = (builder.extract_value(rows.shape, axis) for axis in (0, 1))
         count = builder.extract_value(vectors.shape, 0) if together > 1 else WORD(1)
 
         def places(first: Any, many: int, stop: Any) -> list[Any]:
@@ -218,9 +213,8 @@ def dots_into(typing_context: Any, out: Any, vectors: Any, rows: Any) -> Any:
             sums = iter(_dots(emit, left, [emit.at(rows.data, builder.mul(r, length)) for r in across], length))
             for v in down:
                 for r in across:
-                    builder.store(
-                        context.cast(builder, next(sums), number, stored), emit.at(out.data, builder.mul(v, height), r)
-                    )
+                    total = context.cast(builder, next(sums), number, stored)
+                    builder.store(total, emit.at(out.data, builder.mul(v, height), r))
 
         emit.loop(0, height, TILE, lambda row: emit.loop(0, count, together, lambda vector: tile(row, vector)))
         return context.get_dummy_value()
