@@ -73,6 +73,7 @@ AGREED = {
     "return (-3 * self.short[1]) ** 2 + (self.short[1] + 1 << 8)": [411456] * 3,
     "return self.counts[1] ** -self.k + min(1.0, self.k / self.zero)": [1.008] * 3,
     "return dot(self.short, self.short) + squared_norm(self.short) + abs(-self.short[0])": [260300] * 3,
+    "return np.array(x) ** 2": [1, 4, 9],
     "return (x + 1e16) - 1e16": [0, 2, 4],
     "return min(1.0, x / (self.k - 3.0))": [1, 1, 1],
     "return (self.z @ self.w[:2]).imag + np.dot(self.P.T, self.z)[0].real": [9, 9, 9],

@@ -139,14 +139,12 @@ def _float_power(step: Step) -> None:
     """numba's whole power is a loop, which keeps the loop around it from vectorising. And |z|² needs no root."""
     (base, exponent), (made, inside) = step.types, step.origin(step.operands[0])
     whole = exponent.literal_value if isinstance(exponent, types.IntegerLiteral) else 0
-    is_size = _is_call(made, abs, np.abs) and [_number_of(step.type_of(value)) for value in inside] == [
-        types.complex128
-    ]
-    if whole == 2 and is_size and step.unwrap(0):
+    numbers, result = [_number_of(step.type_of(value)) for value in inside], step.result_type
+    if whole == 2 and _is_call(made, abs, np.abs) and numbers == [types.complex128] and step.unwrap(0):
         step.become(step.call(forms.squared_size, step.operands[0]))
-    elif whole == 2 and is_array(base) and base.dtype == step.result_type.dtype and step.function is operator.pow:
+    elif whole == 2 and is_array(result) and base.dtype == result.dtype and step.function is operator.pow:
         step.become(step.call(np.square, step.operands[0]))
-    elif 0 < whole <= LARGEST_PRODUCT and step.result_type == base and not is_array(base):
+    elif 0 < whole <= LARGEST_PRODUCT and result == base and not is_array(base):
         step.become(step.call(forms.power_of(whole), step.operands[0]))
 
 
