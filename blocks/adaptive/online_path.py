@@ -27,13 +27,13 @@ from ...runtime import (
     sample_rate,
     scratch,
     state,
+    unchecked,
 )
 from ..design.responses import check_model, effective_length, mean_delay, power_of_two
 from ..signal.frames import FrameBuffer
 from ..signal.parts import TINY, Average, Energy, Peak
 from ..sources.generated import PseudoNoise
 from .bursts import SLOW_SECONDS, BurstGate
-from .lms import adapt_and_filter
 from .model_checks import SignificantChange
 
 RECOVERY_SECONDS = 2.5
@@ -154,10 +154,17 @@ class PathIdentifier(Block):
         step = self.step + (LEAST_URGENT_STEP + URGENT_STEP * urgency if urgency > 0 else 0.0)
         self.move(step * error / (energy + unexplained + TINY), RESIDUE_STEP * error / (loudest + unexplained + TINY))
 
+    @unchecked
     def move(self, along_probe: float, along_x: float) -> None:
-        probes, references = self.probes.line.recent(), self.references.line.recent()
-        from_probe = adapt_and_filter(self.model, 1.0, along_probe, probes, probes)
-        self.from_past = from_probe + adapt_and_filter(self.residue, 1.0, along_x, references, references)
+        """The next sample's sum rides along, with 0 for what is to come, so the weights are read once a sample."""
+        model, residue, probes, x = self.model, self.residue, self.probes.line.recent(), self.references.line.recent()
+        total, next_probe, next_x = 0.0, 0.0, 0.0
+        for k in range(len(model)):
+            this_probe, this_x = probes[k], x[k]
+            model[k] = tap = model[k] + along_probe * this_probe
+            residue[k] = weight = residue[k] + along_x * this_x
+            total, next_probe, next_x = total + (tap * next_probe + weight * next_x), this_probe, this_x
+        self.from_past = total
 
     def restore_state(self, values: dict[str, Array]) -> None:
         super().restore_state(values)

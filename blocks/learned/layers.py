@@ -63,10 +63,11 @@ class Affine(Part):
 
     def apply(self, v: Array) -> Array:
         self.staged[:] = v
-        return self.apply_staged()
+        return self.apply_single(self.staged)
 
-    def apply_staged(self) -> Array:
-        dots_into(self.result, self.staged, self.weights)
+    def apply_single(self, v: Array) -> Array:
+        """For a vector that is float32 already."""
+        dots_into(self.result, v, self.weights)
         self.activate(self.result)
         return self.result
 
@@ -149,36 +150,39 @@ class Conv(Block):
     activation: str = "identity"
     expand_to: Count | None = None
     layer: Affine = derived()
-    sources: Array = derived()
-    padded: Array = scratch()  # the input, and then a zero
+    inputs: int = derived()
+    margin: int = derived()
+    spacing: int = derived()
+    hop: int = derived()
+    padded: Array = scratch()  # place after place, so that what the kernel covers is one slice
     result: Array = scratch()
 
     def setup(self, context: Context) -> None:
-        weights = self.weights.transpose(1, 0, 2) if self.expand_to else self.weights
-        (outputs, inputs, kernel), found = weights.shape, context.wire_type("v")
+        """A transposed convolution is a plain one, with the kernel reversed and with zeros between the inputs."""
+        weights = self.weights.transpose(1, 2, 0)[:, ::-1] if self.expand_to else self.weights.transpose(0, 2, 1)
+        (outputs, kernel, inputs), found = weights.shape, context.wire_type("v")
         fits = found.shape and found.size % inputs == 0 and found.shape[:-1] in ((), (inputs,))
         context.require(fits, f"it takes {inputs} channel(s), and is given {found}.")
-        length, offsets = found.size // inputs, np.arange(kernel) - kernel // 2
-        context.afford(self.expand_to or length, inputs, kernel)
-        if self.expand_to:
-            places, between = np.divmod(np.arange(self.expand_to)[:, None] - offsets, self.stride)
-            places[between > 0] = -1
-        else:
-            places = np.arange(0, length + 1 - kernel % 2, self.stride)[:, None] + offsets
-        inside = ((places >= 0) & (places < length))[:, None]
-        sources = np.where(inside, places[:, None] + length * np.arange(inputs)[:, None], found.size)
-        self.sources = sources.reshape(len(places), -1)
+        self.inputs, length = inputs, found.size // inputs
+        self.margin = (kernel - 1) // 2 if self.expand_to else kernel // 2
+        self.spacing, self.hop = (self.stride, 1) if self.expand_to else (1, self.stride)
+        places = self.expand_to or (length - kernel % 2) // self.stride + 1
+        rows = max((length - 1) * self.spacing, (places - 1) * self.hop) + kernel
+        context.afford(rows, inputs)
+        context.produce((outputs, places))
         self.layer = Affine(weights.reshape(outputs, -1), self.bias, self.activation)
-        self.padded, self.result = np.zeros(found.size + 1, np.float32), np.zeros((outputs, len(places)))
-        context.produce(self.result.shape)
+        self.padded, self.result = np.zeros(rows * inputs, np.float32), np.zeros((outputs, places))
 
     @unchecked
     def output(self, v: Frame[Real[Value]]) -> Matrix:
-        self.padded[: v.size] = flat(v)
-        for place in range(len(self.sources)):
-            for k in range(len(self.layer.staged)):
-                self.layer.staged[k] = self.padded[self.sources[place, k]]
-            self.result[:, place] = self.layer.apply_staged()
+        inputs, covered = self.inputs, len(self.layer.staged)
+        values, length = flat(v), v.size // inputs
+        for channel in range(inputs):
+            for place in range(length):
+                self.padded[(self.margin + place * self.spacing) * inputs + channel] = values[channel * length + place]
+        for place in range(self.result.shape[1]):
+            first = place * self.hop * inputs
+            self.result[:, place] = self.layer.apply_single(self.padded[first : first + covered])
         return self.result
 
 

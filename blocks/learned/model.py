@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...runtime import AntiphaseError, Array
+from ...runtime.language.memory import frozen
 from ...runtime.storage.files import PathLike
 from ...runtime.storage.folders import Stored, load_folder, save_folder
 from ..plants.plant import Plant
@@ -42,7 +43,8 @@ class TrainedModel:
     sound: list[str] = field(default_factory=list, compare=False)
 
     def __post_init__(self) -> None:
-        self.arrays, self.settings = _Named(self.arrays), _Named(self.settings)
+        self.arrays = _Named({name: frozen(np.asarray(array)) for name, array in self.arrays.items()})
+        self.settings = _Named(self.settings)
 
     def save(self, folder: PathLike) -> None:
         """Write ``model.json`` and a safetensors file. Other files in the folder stay."""

@@ -23,6 +23,7 @@ from ...runtime import (
     require,
     scratch,
     state,
+    unchecked,
 )
 from ..design.responses import check_taps
 from .convolver import Direct, convolver
@@ -111,6 +112,7 @@ class VariableFIR(Block):
         g.y = b.VariableFIR()(g.x, g.frame)
     """
 
+    steady_inputs: ClassVar[tuple[str, ...]] = ("taps",)
     convolver: Any = derived()
     example: Any = derived()
     hop: int = derived()
@@ -137,12 +139,19 @@ class VariableFIR(Block):
         self.age = self.age + 1 if self.age + 1 < self.hop else 0
         return like(self.convolver.push(x), self.example)
 
+    def chunk(self, x: Array, taps: Any, out: Array) -> None:
+        self.follow(flat(taps))
+        self.age = (self.age + len(x)) % self.hop
+        self.convolver.push_many(x, out)
+
+    @unchecked
     def follow(self, taps: Array) -> None:
+        changed = 0
         for k in range(len(taps)):
-            if taps[k] != self.loaded[k] or not self.is_loaded:
-                self.loaded[:], self.is_loaded = taps, True
-                self.convolver.load(self.loaded)
-                break
+            changed += taps[k] != self.loaded[k]
+        if changed or not self.is_loaded:
+            self.loaded[:], self.is_loaded = taps, True
+            self.convolver.load(self.loaded)
 
 
 class _Ramp(Block):

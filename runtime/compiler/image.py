@@ -6,16 +6,17 @@ import ctypes
 import enum
 import functools
 import inspect
+import struct
 import weakref
 from types import FunctionType
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numba import from_dtype, types
 
 from ..errors import is_ours
 from ..language.block import Block
-from ..language.memory import aligned
+from ..language.memory import address, aligned
 from ..language.state import Part, Stateful
 from ..storage.code import assigned_in, names_in
 from .functions import Compilable, Functions, key_of
@@ -26,7 +27,16 @@ BLOCK_METHODS = {"output", "update", "chunk"}
 NUMBERS: dict[type, Any] = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
 
 _structs: dict[Any, tuple[str, Struct]] = {}
-_own_methods: dict[type, Any] = {}
+_own_methods: dict[type, Reach] = {}
+
+
+class Reach(NamedTuple):
+    """What a class's compiled code can call, read and assign. ``inherited`` are those ``names`` that the class has."""
+
+    methods: dict[str, Compilable]
+    names: frozenset[str]
+    inherited: frozenset[str]
+    assigned: frozenset[str]
 
 
 class Image:
@@ -42,52 +52,50 @@ class Image:
         """``images`` holds those that exist, by their owners' ids, so that one part never has two tables."""
         self.owner, images = owner, {} if images is None else images
         self.parts: list[Image] = []
-        methods, names, assigned = _reachable(type(owner), functions)
+        methods, names, inherited, assigned = _reachable(type(owner), functions)
         slots: list[int] = []
         extents: list[int] = []  # after all the slots, because a sample's work seldom reads them
-        fields: dict[str, Field] = {}
+        fields: dict[str, tuple[Any, ...]] = {}
         keys: list[Any] = []
         self._numbers: dict[str, tuple[int, Any]] = {}
-        held = {name for name in names if name not in methods and hasattr(owner, name)}
-        for name in sorted(held.union(owner._initial_state, () if isinstance(owner, Block) else vars(owner))):
-            value, offset, is_state = _plain_attribute(owner, name), len(slots), name in owner._initial_state
-            if type(value) in NUMBERS:
-                slots += [0, 0] if isinstance(value, complex) else [0]
-                self._numbers[name] = (offset, NUMBERS[type(value)])
-                fields[name] = Field(offset, _number_type(type(value)), is_state)  # type: ignore[arg-type]
+        own, variables = vars(owner), owner._initial_state
+        for name in sorted(inherited.union(variables, names.intersection(own) if isinstance(owner, Block) else own)):
+            value, offset, is_state = _plain_attribute(owner, name), len(slots), name in variables
+            if number := NUMBERS.get(type(value)):
+                slots += _bits(value)
+                self._numbers[name] = offset, number
+                fields[name] = offset, _number_type(type(value)), is_state  # type: ignore[arg-type]
                 keys += name, type(value).__name__, is_state
             elif isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
                 ones = tuple(axis for axis, extent in enumerate(value.shape) if extent == 1) if value.ndim > 1 else ()
-                array = _array_type(value.dtype, value.ndim, value.flags.writeable)
-                fields[name] = Field(offset, array, is_state, is_state and name in assigned, ones, len(extents))
-                slots.append(value.__array_interface__["data"][0])
-                extents += [*value.shape, 0] if fields[name].rebound else value.shape
+                array, is_rebound = _array_type(value.dtype, value.ndim, value.flags.writeable), name in assigned
+                fields[name] = offset, array, is_state, is_state and is_rebound, ones, len(extents)
+                slots.append(address(value))
+                extents += [*value.shape, 0] if is_state and is_rebound else value.shape
                 keys += name, array.name, is_state, ones
-            elif isinstance(value, Part | Block):
+            elif isinstance(value, (Part, Block)):
                 if id(value) not in images:
                     images[id(value)] = Image(value, functions, images)
                 self.parts.append(part := images[id(value)])
                 slots.append(part.address)
-                fields[name] = Field(offset, part.struct)
+                fields[name] = offset, part.struct
                 keys += name, part.key
             elif name not in methods and (constant := _constant(owner, name, value, functions)):
                 fields[name] = Field(offset, constant[0], constant=constant[1].value)
                 keys += name, str(constant[0]) if value is None else constant[1].key
         keys += [part for name, method in methods.items() for part in (name, method.key)]
-        if (known := (type(owner).__name__, *keys, *(m.value for m in methods.values()))) not in _structs:
+        if (known := (type(owner).__name__, *keys, *[m.value for m in methods.values()])) not in _structs:
             key, compiled = key_of(*keys), {name: method.value for name, method in methods.items()}
-            laid_out = {name: f._replace(shape_offset=len(slots) + f.shape_offset) for name, f in fields.items()}
+            found = {name: Field(*field) for name, field in fields.items()}
+            laid_out = {name: f._replace(shape_offset=len(slots) + f.shape_offset) for name, f in found.items()}
             _structs[known] = key, Struct(type(owner).__name__, f"{key}_{len(_structs)}", laid_out, compiled)
         self.key, self.struct = _structs[known]
         self.table = aligned((len(slots) + len(extents) + 1,), np.int64)
         self.table[:-1] = slots + extents
-        self.address: int = self.table.__array_interface__["data"][0]
-        rebound = {name: field for name, field in self.struct.fields.items() if field.rebound}
-        self._rebound = {name: field.offset for name, field in rebound.items()}
-        for field in rebound.values():
+        self.address: int = address(self.table)
+        self._rebound = {name: field for name, field in self.struct.fields.items() if field.rebound}
+        for field in self._rebound.values():
             weakref.finalize(self, _free, self.table, field.owner_offset).atexit = False
-        for name in self._numbers:
-            self._cell(name)[0] = _plain_attribute(owner, name)
 
     def _cell(self, name: str) -> Any:
         offset, dtype = self._numbers[name]
@@ -96,20 +104,27 @@ class Image:
     def push(self) -> None:
         for name in self._numbers.keys() & self.owner._initial_state.keys():
             self._cell(name)[0] = getattr(self.owner, name)
-        for name, offset in self._rebound.items():
+        for name, field in self._rebound.items():
             array = getattr(self.owner, name)
-            ctypes.memmove(int(self.table[offset]), array.ctypes.data, array.nbytes)
+            ctypes.memmove(int(self.table[field.offset]), array.ctypes.data, array.nbytes)
         for part in self.parts:
             part.push()
 
     def pull(self) -> None:
         for name in self._numbers.keys() & self.owner._initial_state.keys():
             vars(self.owner)[name] = self._cell(name)[0].item()
-        for name, offset in self._rebound.items():
+        for name, field in self._rebound.items():
             array = getattr(self.owner, name)
-            ctypes.memmove(array.ctypes.data, int(self.table[offset]), array.nbytes)
+            ctypes.memmove(array.ctypes.data, int(self.table[field.offset]), array.nbytes)
         for part in self.parts:
             part.pull()
+
+
+def _bits(number: Any) -> list[int]:
+    if isinstance(number, int):
+        return [number]
+    parts = (number.real, number.imag) if isinstance(number, complex) else (number,)
+    return [int.from_bytes(struct.pack("<d", part), "little", signed=True) for part in parts]
 
 
 @functools.cache
@@ -148,8 +163,7 @@ def _plain_attribute(owner: Stateful, name: str) -> Any:
     return value.item() if isinstance(value, (np.generic, np.ndarray)) and not value.ndim else value
 
 
-def _reachable(cls: type, functions: Functions) -> tuple[dict[str, Compilable], frozenset[str], frozenset[str]]:
-    """The methods that compiled code can call, the attributes that it can read, and those that it assigns."""
+def _reachable(cls: type, functions: Functions) -> Reach:
     if cls in _own_methods:
         return _own_methods[cls]
     base = Block if issubclass(cls, Block) else Part
@@ -161,8 +175,9 @@ def _reachable(cls: type, functions: Functions) -> tuple[dict[str, Compilable], 
             methods[name] = functions.prepare(method)
             waiting.update(*(names_in(function.__code__) for function in methods[name].functions))
     codes = {function.__code__ for method in methods.values() for function in method.functions}
-    names = frozenset[str]().union(*map(names_in, codes))
-    found = dict(sorted(methods.items())), names, frozenset[str]().union(*map(assigned_in, codes))
+    names = frozenset[str]().union(*map(names_in, codes)).difference(methods)
+    inherited = frozenset(name for name in names if hasattr(cls, name))
+    found = Reach(dict(sorted(methods.items())), names, inherited, frozenset[str]().union(*map(assigned_in, codes)))
     if is_ours(cls.__module__):
         _own_methods[cls] = found
     return found

@@ -451,20 +451,6 @@ def may_overlap(typing_context: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic
-def call_entry(typing_context: Any, function: Any, table: Any, error: Any) -> Any:
-    """Call an entry at an address. Gives its result; or minus its status, with the exception left in ``error[0]``."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        entry_type = llvm_ir.FunctionType(STATUS, [WORD.as_pointer()] * 2 + [WORD]).as_pointer()
-        result, raised = stack_slot(builder, WORD), members(context, builder, error, values[2]).data
-        status = builder.call(builder.inttoptr(values[0], entry_type), [result, raised, values[1]])
-        failed = builder.neg(builder.zext(status, WORD))
-        return builder.select(builder.icmp_signed("==", status, STATUS(0)), builder.load(result), failed)
-
-    return types.int64(types.int64, types.int64, error), generate
-
-
-@intrinsic
 def _propagate(typing_context: Any, status: Any, raised: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = builder.inttoptr(values[1], builder.function.args[1].type.pointee)

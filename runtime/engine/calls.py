@@ -43,7 +43,7 @@ class Call:
         name, interface = unit.instance.name, unit.instance.block.interface()
         self.written = [Wire(name, port) for port in interface.outputs]
         if method == "chunk":
-            arguments = [self._input(port) for port in interface.inputs] + [self._cell(self.written[0], True)]
+            arguments = [self._input(port) for port in interface.inputs] + [self._cell(self.written[0], True, True)]
             lines = [f"s.block.chunk({', '.join(arguments)})", f"return first_beyond(flat({arguments[-1]}), s.limit)"]
         elif method == "update":
             lines = [f"s.block.update({', '.join(map(self._input, interface.delayed))})", "return 0"]
@@ -58,27 +58,28 @@ class Call:
     def _outputs(self, results: list[str]) -> list[str]:
         lines = []
         for number, (wire, result) in enumerate(zip(self.written, results, strict=True), 1):
-            lines += [f"if not put({self._cell(wire, True)}, {result}, s.limit):", f"    return {number}"]
+            lines += [f"if not put({self._cell(wire, True, False)}, {result}, s.limit):", f"    return {number}"]
         return [*lines, "return 0"]
 
     def _input(self, port: str) -> str:
         wire = self.unit.instance.inputs[port]
-        found, cell = self._buffers.types[wire], self._cell(wire, False)
+        has_rows = self.method == "chunk" and port not in self.unit.running.steady_inputs
+        found, cell = self._buffers.types[wire], self._cell(wire, False, has_rows)
         wanted = self.unit.instance.block.interface().inputs[port].number or found.number
-        if found.shape or self.method == "chunk":
+        if found.shape or has_rows:
             return cell if wanted is found.number else f"{cell}.astype({NUMPY_NAMES[wanted]})"
         if wanted is int:
             return f"whole({cell})"
         return cell if wanted is found.number else f"{NUMPY_NAMES[wanted]}({cell})"
 
-    def _cell(self, wire: Wire, is_written: bool) -> str:
+    def _cell(self, wire: Wire, is_written: bool, has_rows: bool) -> str:
         array, k = self._buffers.arrays[wire], len(self.wires)
         self.wires.append(wire)
-        if is_written and array.ndim == 1 and self.method != "chunk":
+        if is_written and array.ndim == 1 and not has_rows:
             array = array[:, None]  # a sample's cell must be an array, for ``put`` to write to
         vars(self.ends)[f"w{k}"] = array if is_written else _read_only(array)
         vars(self.ends)[f"rows{k}"] = _read_only(self._buffers.rows[self._buffers.clock_of(wire)])
-        return f"s.w{k}[s.rows{k}[0]" + (f" : s.rows{k}[1]]" if self.method == "chunk" else "]")
+        return f"s.w{k}[s.rows{k}[0]" + (f" : s.rows{k}[1]]" if has_rows else "]")
 
     def in_python(self, whole: type = Whole) -> Callable[[], int]:
         return functools.partial(_interpreted(self.source, whole), self.ends)

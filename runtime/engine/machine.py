@@ -20,8 +20,8 @@ from ..language.rates import Input
 from ..language.wires import first_beyond
 from .buffers import Buffers, firings
 from .calls import Call
-from .program import CALL, COUNT, STAGE, START, TICK, Interpreted, Program
-from .schedule import needed, stages
+from .program import CALL, COUNT, PASS, PIECE, START, TICK, Calls, Interpreted, Program
+from .schedule import Stage, handed_on, needed, one_pass, stages
 
 ENGINES = ("numba", "python")
 BODY_ERRORS = (ArithmeticError, AssertionError, LookupError, TypeError, ValueError)
@@ -37,12 +37,16 @@ class Fault(NamedTuple):
 class Segment:
     """Stages that one program runs, compiled or in Python."""
 
-    def __init__(self, machine: Machine, calls: list[list[Call]], *, compiled: bool) -> None:
+    def __init__(self, machine: Machine, stages: Iterable[Stage], *, compiled: bool) -> None:
+        calls: Calls = [
+            [[Call(*task, machine.buffers, machine.limit) for task in tasks] for tasks in stage] for stage in stages
+        ]
         self._compiler, self._buffers = machine.compiler if compiled else None, machine.buffers
         self._numbers: Callable[[], Any] = contextlib.nullcontext if machine.compiler else strict_numbers
         self._python = {
             call: call.in_python(int if isinstance(call.unit.running, PythonBlock) else Whole)
-            for call in itertools.chain(*calls)
+            for stage in calls
+            for call in itertools.chain(*stage)
             if not compiled or isinstance(call.unit.running, PythonBlock)
         }
         self._program: Program
@@ -57,9 +61,9 @@ class Segment:
             return self._program.run()
 
     def run(self, start: int, count: int) -> Fault | None:
-        """After a fault, the later stages run only up to it."""
+        """After a fault, the later passes run only up to it."""
         at, fault = self._program.at, None
-        at[START], at[COUNT], at[STAGE], at[TICK] = start, count, 0, -1
+        at[START], at[COUNT], at[PASS], at[PIECE], at[TICK] = start, count, 0, 0, -1
         try:
             while result := self._run():
                 call = self._program.listed[at[CALL]]
@@ -70,7 +74,7 @@ class Segment:
                     at[CALL] += 1
                     continue
                 fault = self._fault(call, int(at[TICK]), result)
-                at[COUNT], at[STAGE], at[TICK] = fault.sample, at[STAGE] + 1, -1
+                at[COUNT] = at[TICK] = fault.sample
         except BODY_ERRORS as error:
             if isinstance(error, AntiphaseError):
                 raise
@@ -100,14 +104,12 @@ class Machine:
         self.units = needed(design, kept)
         self.sources = [unit for unit in self.units if isinstance(unit.running, Source)]
         blocks = [unit for unit in self.units if unit.instance.period and not isinstance(unit.running, Source)]
-        self.groups = stages(design, blocks) if staged else [blocks] * bool(blocks)
-        read = set(kept)
-        for group in self.groups:
-            inputs = {wire for unit in group for wire in unit.instance.inputs.values()}
-            inside = {unit.instance.name for unit in group}
-            read |= inputs
-            kept |= {wire for wire in inputs if wire.instance not in inside}
+        read = kept.union(*(unit.instance.inputs.values() for unit in blocks))
         self._probes = sorted(wire for wire in read if wire.port.startswith(PROBE))
+        self.stages = (
+            stages(design, blocks, self._probes) if staged else [[one_pass(blocks, self._probes)]] * bool(blocks)
+        )
+        kept.update(*(handed_on(design, stage) for stage in self.stages))
         wires = [*(Wire(unit.instance.name, port) for unit in self.units for port in unit.outputs), *self._probes]
         self.buffers = Buffers(design, wires, kept, (unit.stride("update") for unit in blocks))
         for unit in self.units:
@@ -122,28 +124,13 @@ class Machine:
             if not isinstance(unit.running, PythonBlock):
                 hold_to_compiled_types(unit.running)
         self.segments = [
-            Segment(self, [self.calls(group, by_chunk=staged) for group in groups], compiled=compiled)
-            for compiled, groups in itertools.groupby(self.groups, self.is_compiled)
+            Segment(self, alike, compiled=compiled)
+            for compiled, alike in itertools.groupby(self.stages, self.is_compiled)
         ]
 
-    def is_compiled(self, group: list[Unit]) -> bool:
-        return bool(self.compiler) and not all(isinstance(unit.running, PythonBlock) for unit in group)
-
-    def calls(self, group: list[Unit], *, by_chunk: bool) -> list[Call]:
-        """Every ``output`` in order, each followed by its probes, and then every ``update``."""
-        probes = {unit.instance.name: list[str]() for unit in group}
-        for wire in self._probes:
-            probes.get(wire.instance, []).append(wire.port)
-        if by_chunk and len(group) == 1 and not any(probes.values()) and self._takes_chunks(group[0]):
-            return [Call(group[0], "chunk", self.buffers, self.limit)]
-        methods = [(unit, method) for unit in group for method in ("output", *probes[unit.instance.name])]
-        methods += [(unit, "update") for unit in group if hasattr(unit.running, "update")]
-        return [Call(unit, method, self.buffers, self.limit) for unit, method in methods]
-
-    def _takes_chunks(self, unit: Unit) -> bool:
-        outputs, inputs = [Wire(unit.instance.name, port) for port in unit.outputs], unit.instance.inputs.values()
-        strides = {self.buffers.types[wire].stride for wire in (*inputs, *outputs)} | {unit.stride("update")}
-        return unit.running._has_chunk() and len(outputs) == len(strides) == 1 and outputs[0] not in inputs
+    def is_compiled(self, stage: Stage) -> bool:
+        is_python = all(isinstance(task.unit.running, PythonBlock) for tasks in stage for task in tasks)
+        return bool(self.compiler) and not is_python
 
     def advance(self, start: int, count: int, fed: dict[str, Array]) -> Fault | None:
         """Fill the buffers with ``count`` samples, or with those before the first fault."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler import internals
+from ..compiler import dispatch, internals
 from ..compiler.entries import Entry
 from ..compiler.functions import Functions
 from ..compiler.image import Image
@@ -21,10 +21,9 @@ from ..language.ports import Array
 from ..language.state import state
 from .buffers import Buffers
 from .calls import Call
-from .program import Program
+from .program import Calls, Program
 from .workshop import shared_out
 
-PYTHONS_TURN = -(2**40)  # what a call to a PythonBlock returns; any other negative result is an exception
 # Decaying tails end in numbers below 1e-308, on which x86 is many times slower. These two bits make them zero.
 RUN = """def entry(s):
     old = swap_float_mode(-1, 0x8040)
@@ -35,24 +34,25 @@ RUN = """def entry(s):
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
 
-def call_entry(function: int, table: int, raised: Array) -> int:
+def call_entries(table: Array, first: int, end: int, outcome: Array) -> tuple[int, int]:
     raise NotImplementedError("only compiled code calls an entry")
 
 
-KERNELS[call_entry] = internals.call_entry
+KERNELS[call_entries] = dispatch.call_entries
 
 
 class _Native(Program):
-    raised: Array = state()
+    """A PythonBlock's calls have no entry, so that the program stops at each."""
 
-    def __init__(self, stages: list[list[Call]], buffers: Buffers) -> None:
+    outcome: Array = state()
+
+    def __init__(self, stages: Calls, buffers: Buffers) -> None:
         super().__init__(stages, buffers)
-        self.entries, self.raised = np.zeros((len(self.listed), 2), np.int64), np.zeros(1, np.int64)
+        self.entries, self.outcome = np.zeros((len(self.listed), 2), np.int64), np.zeros(2, np.int64)
 
     @unchecked
-    def invoke(self, call: int) -> int:
-        function, table = self.entries[np.uint64(call), 0], self.entries[np.uint64(call), 1]
-        return call_entry(function, table, self.raised) if function else PYTHONS_TURN
+    def invoke(self, first: int, end: int) -> tuple[int, int]:
+        return call_entries(self.entries, first, end, self.outcome)
 
 
 class Compiler:
@@ -65,10 +65,10 @@ class Compiler:
     def image_of(self, unit: Unit) -> Image | None:
         return self._images.get(id(unit.running))
 
-    def program(self, stages: list[list[Call]], buffers: Buffers) -> tuple[Program, Any]:
+    def program(self, stages: Calls, buffers: Buffers) -> tuple[Program, Any]:
         """The program, and a function that runs it."""
         program, entries = _Native(stages, buffers), dict[Call, Entry]()
-        for call in (call for calls in stages for call in calls):
+        for call in dict.fromkeys(program.listed):
             if not isinstance(call.unit.running, PythonBlock):
                 entries[call] = Entry(call.source, Image(call.ends, self._functions, self._images))
         loop = Entry(RUN, Image(program, self._functions))
@@ -85,5 +85,5 @@ class Compiler:
         return program, lambda: enter() or results[0]
 
     def exception(self, program: Any, result: int) -> tuple[Exception, Location | None]:
-        error, tag, line = internals.exception_of(ctypes.c_int32(-result).value, int(program.raised[0]))
+        error, tag, line = internals.exception_of(ctypes.c_int32(-result).value, int(program.outcome[dispatch.RAISED]))
         return error, self._functions.place_of(tag, line)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from ..language.scope import Runnable
 from ..limits import DIVERGENCE_LEVEL
 from .buffers import firings
 from .machine import Machine, Segment
+from .schedule import Task
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,11 @@ def profile(graph: Runnable, seconds: float = 5.0, *, seed: int = 0) -> Profile:
             not isinstance(unit.running, Input), "a profile cannot feed it. Put a source in its place."
         )
         replays[unit.instance.name] = functools.partial(_read, twins[unit.instance.name].running, unit.stride("output"))
-    for group in machine.groups:
-        for twin in (twins[unit.instance.name] for unit in group):
-            calls = machine.calls([twin], by_chunk=len(group) == 1)
-            replays[twin.instance.name] = Segment(machine, [calls], compiled=machine.is_compiled([twin])).run
+    alone = defaultdict[str, list[Task]](list)
+    for unit, method in (task for stage in machine.stages for tasks in stage for task in tasks):
+        alone[unit.instance.name].append(Task(twins[unit.instance.name], method))
+    for name, tasks in alone.items():
+        replays[name] = Segment(machine, [[tasks]], compiled=machine.is_compiled([tasks])).run
     spent = dict.fromkeys(replays, 0)
     for start in range(0, samples, machine.buffers.chunk):
         count = min(machine.buffers.chunk, samples - start)

@@ -17,95 +17,112 @@ from ..language.state import Part, state
 from .buffers import NEVER, Buffers
 from .calls import Call
 
-START, COUNT, STAGE, TICK, CALL = range(5)  # the places in ``Program.at``
-FIRST, LAST, END, BASE, STEP = range(5)  # the columns of ``Program.stages``
+START, COUNT, PASS, PIECE, TICK, CALL = range(6)  # the places in ``Program.at``
+FIRST, LAST, END, BASE, AGAIN = range(5)  # the columns of ``Program.passes``
+ONWARD = -1
+
+Calls = list[list[list[Call]]]  # by stage, and then by pass
 
 
 class Program(Part):
     """Stages that run in turn over one chunk.
 
-    A stage's calls are ``FIRST`` to ``LAST``. Those of its fastest clock, ``BASE``, are listed again up to ``END``, for
-    the samples at which nothing slower is due. ``run`` returns 0, or what a call returned; ``at`` then says which.
+    A stage runs its passes over one piece of the chunk after another. A piece ends where one of its slower clocks is
+    next due. Its last pass names its first as ``AGAIN``, and the others have ``ONWARD`` there.
+
+    A pass's calls are ``FIRST`` to ``LAST``. Those of the stage's fastest clock, ``BASE``, are listed again up to
+    ``END``, for the rest of a piece. ``run`` returns 0, or what a call returned; ``at`` then says which.
     """
 
     at: Array = state()
     rows: Array = state()
     is_due: Array = state()
 
-    def __init__(self, stages: list[list[Call]], buffers: Buffers) -> None:
+    def __init__(self, stages: Calls, buffers: Buffers) -> None:
         strides = list(buffers.strides)
         self.listed: list[Call] = []
         table, watched, places = [], [], []
-        for calls in stages:
-            used = {call.stride for call in calls} | {
-                strides[buffers.clock_of(w)] for call in calls for w in call.wires
-            }
-            base, first = math.gcd(*used - {NEVER}), len(self.listed)
-            fast = [place for place, call in enumerate(calls, first) if call.stride == base]
-            places += [*range(first, first + len(calls)), *fast]
-            self.listed += [*calls, *(calls[place - first] for place in fast)]
-            step = NEVER if calls[0].method == "chunk" else base
-            table.append([first, first + len(calls), len(self.listed), strides.index(base) if fast else 0, step])
-            watched.append([stride in used and (stride != base or not fast) for stride in strides])
-        self.stages, self.watched = np.array(table), np.array(watched)
+        for stage in stages:
+            paces = {call.stride for calls in stage for call in calls}
+            used = paces | {strides[buffers.clock_of(w)] for calls in stage for call in calls for w in call.wires}
+            base = math.gcd(*used - {NEVER})
+            slow, base = (used - {base}, base) if base in paces else (paces, NEVER)
+            for calls in stage:
+                first = len(self.listed)
+                fast = [k for k, call in enumerate(calls, first) if call.stride == base and call.method != "chunk"]
+                places += [*range(first, first + len(calls)), *fast]
+                self.listed += [*calls, *(calls[place - first] for place in fast)]
+                table.append([first, first + len(calls), len(self.listed), strides.index(base), ONWARD])
+                watched.append([stride in slow for stride in strides])
+            table[-1][AGAIN] = len(table) - len(stage)
+        self.passes, self.watched = np.array(table), np.array(watched)
         self.strides, self.places = np.array(strides), np.array(places)
         self.clocks = np.array([strides.index(call.stride) for call in self.listed], np.uint64)
-        self.at, self.is_due = np.zeros(5, np.int64), np.zeros(len(strides), bool)
+        self.at, self.is_due = np.zeros(6, np.int64), np.zeros(len(strides), bool)
         self.rows = buffers.rows
 
-    def invoke(self, call: int) -> int:
+    def invoke(self, first: int, end: int) -> tuple[int, int]:
+        """Make these calls, until one does not return 0. Gives that call, and its result."""
         raise NotImplementedError
 
     @unchecked
     def run(self) -> int:
-        """From where ``at`` says. A ``TICK`` of -1 is the start of a stage."""
-        start, count, tick, resume = self.at[START], self.at[COUNT], self.at[TICK], self.at[CALL]
-        for stage in range(self.at[STAGE], len(self.stages)):
-            first, last, end = self.stages[stage, FIRST], self.stages[stage, LAST], self.stages[stage, END]
-            base, step = self.stages[stage, BASE], self.stages[stage, STEP]
+        """From where ``at`` says. A ``TICK`` of -1 is the start of a pass."""
+        start, count = self.at[START], self.at[COUNT]
+        now, piece, tick, resume = self.at[PASS], self.at[PIECE], self.at[TICK], self.at[CALL]
+        while now < len(self.passes):
+            first, last, end = self.passes[now, FIRST], self.passes[now, LAST], self.passes[now, END]
+            base, again = self.passes[now, BASE], self.passes[now, AGAIN]
+            step = self.strides[base]
             if tick < 0:
-                tick, resume = -start % self.strides[base] if base else 0, first
-            while tick < count:
-                event = self.set_clocks(stage, tick)
-                for call in range(resume, last):
-                    result = self.invoke(call) if self.is_due[self.clocks[call]] else 0
-                    if result:
-                        return self.stop(stage, tick, call, result)
-                tick, resume = tick + step if base else event, first
-                while tick < event:
-                    self.rows[base, 0] += np.uint64(1)
-                    for call in range(last, end):
-                        result = self.invoke(call)
-                        if result:
-                            return self.stop(stage, tick, self.places[call], result)
-                    tick += step
+                tick, resume = -start % step if base and not piece else piece, first
+            event = self.set_clocks(now, tick)
+            for call in range(resume, last if tick < count else resume):
+                result = self.invoke(call, call + 1)[1] if self.is_due[self.clocks[call]] else 0
+                if result:
+                    return self.stop(now, piece, tick, call, result)
+            while last < end and tick + step < event:
+                tick += step
+                self.rows[base, 0] += np.uint64(1)
+                call, result = self.invoke(last, end)
+                if result:
+                    return self.stop(now, piece, tick, self.places[call], result)
             tick = -1
+            if again == ONWARD:
+                now += 1
+            elif event < count:
+                now, piece = again, event
+            else:
+                now, piece = now + 1, 0
         return 0
 
-    def set_clocks(self, stage: int, tick: int) -> int:
-        """Returns the next sample at which one of the stage's slower clocks is due."""
-        start, event = self.at[START], self.at[COUNT]
+    def set_clocks(self, now: int, tick: int) -> int:
+        """Returns the end of the piece."""
+        start, event, base = self.at[START], self.at[COUNT], self.passes[now, BASE]
         for clock in range(1, len(self.strides)):
             stride = self.strides[clock]
-            passed, phase = start // stride, (start + tick) % stride
-            self.rows[clock, 0] = (start + tick) // stride - passed
-            self.rows[clock, 1] = (start + self.at[COUNT] - 1) // stride - passed + 1
-            self.is_due[clock] = phase == 0
-            if self.watched[stage, clock]:
+            row, phase = divmod(start % stride + tick, stride)
+            self.rows[clock, 0], self.is_due[clock] = row, phase == 0
+            if self.watched[now, clock]:
                 event = min(event, tick + stride - phase)
+        if base:
+            self.rows[base, 1] = (start % self.strides[base] + event - 1) // self.strides[base] + 1
         return event
 
     @unchecked
-    def stop(self, stage: int, tick: int, call: int, result: int) -> int:
-        self.at[STAGE], self.at[TICK], self.at[CALL] = stage, tick, call
+    def stop(self, now: int, piece: int, tick: int, call: int, result: int) -> int:
+        self.at[PASS], self.at[PIECE], self.at[TICK], self.at[CALL] = now, piece, tick, call
         return result
 
 
 class Interpreted(Program):
-    def __init__(self, stages: list[list[Call]], buffers: Buffers, entry: Callable[[Call], Any]) -> None:
+    def __init__(self, stages: Calls, buffers: Buffers, entry: Callable[[Call], Any]) -> None:
         super().__init__(stages, buffers)
         self.entries = list(map(entry, self.listed))
 
-    def invoke(self, call: int) -> int:
-        self.at[CALL] = self.places[call]  # for the message, if it raises
-        return self.entries[call]()
+    def invoke(self, first: int, end: int) -> tuple[int, int]:
+        for call in range(first, end):
+            self.at[CALL] = self.places[call]  # for the message, if it raises
+            if result := self.entries[call]():
+                return call, result
+        return end, 0

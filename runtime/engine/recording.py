@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..errors import GraphError, require, suggestion
+from ..language.memory import pooled
 from ..language.netlist import Wire
 from ..language.ports import Array
 from ..limits import MAX_RECORDING_BYTES
@@ -18,7 +18,6 @@ if TYPE_CHECKING:  # matplotlib is slow to import
     from ..display import Picture, Player
 
 HEARD = ("d", "e")
-HUGE_PAGE_BYTES = 2**22  # from this size on, NumPy asks the system for huge pages
 PAGE_BYTES = 2**12
 
 
@@ -101,7 +100,7 @@ class Recorder:
                 "Record fewer signals, keep vectors only every Nth sample, or advance a Simulation in pieces."
             )
         layouts = {n: ((firings(start, samples, s), *array.shape[1:]), array.dtype) for n, array, _, s in self._taps}
-        self._signals = _pooled(layouts) if size > PAGE_BYTES * 16 else {n: np.empty(*v) for n, v in layouts.items()}
+        self._signals = pooled(layouts) if size > PAGE_BYTES * 16 else {n: np.empty(*v) for n, v in layouts.items()}
 
     def take(self, count: int) -> None:
         position = self._start + self.samples
@@ -120,17 +119,3 @@ class Recorder:
         if self.samples < self._planned:
             signals = {n: s[: firings(self._start, self.samples, self._strides[n])] for n, s in signals.items()}
         return Run(self._fs, self._start, self.samples, signals, self._strides)
-
-
-def _pooled(layouts: dict[str, tuple[tuple[int, ...], np.dtype]]) -> dict[str, Array]:
-    """Short signals share one allocation. Apart, their page faults would take a fifth of a fast run's time."""
-    sizes = {name: math.prod(shape) * dtype.itemsize for name, (shape, dtype) in layouts.items()}
-    short = {name: size + -size % 16 for name, size in sizes.items() if size < HUGE_PAGE_BYTES}
-    pool, offsets = (
-        np.empty(sum(short.values()), np.uint8),
-        dict(zip(short, np.cumsum([0, *short.values()]), strict=False)),
-    )
-    return {
-        name: np.ndarray(shape, dtype, pool, offsets[name]) if name in short else np.empty(shape, dtype)
-        for name, (shape, dtype) in layouts.items()
-    }

@@ -177,6 +177,7 @@ class Block(Primitive):
     """
 
     memoryless: ClassVar[bool] = False  # if so, inputs that all share a frame rate pass it on to the output
+    steady_inputs: ClassVar[tuple[str, ...]] = ()  # frame-rate inputs, of which ``chunk`` gets the one present value
 
     @classmethod
     @functools.cache

@@ -213,9 +213,9 @@ class _Flattener:
                 signal = self.look_inside(node, signal)
             else:
                 assert isinstance(signal, Output)
-                node = signal._node
-                position = list(node.block.interface().outputs).index(signal._port)
-                port = list(self.instances[node].block.interface().outputs)[position]
+                node, port = signal._node, signal._port
+                if (block := self.instances[node].block) is not node.block:
+                    port = list(block.interface().outputs)[list(node.block.interface().outputs).index(port)]
                 if node not in self.results or not into_wirings:
                     return node, port
                 signal = self.results[node][port]

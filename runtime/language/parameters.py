@@ -15,7 +15,7 @@ import numpy as np
 
 from ..errors import is_ours, require
 from ..limits import MAX_TAPS, MAX_VALUES
-from .memory import SMALL_BYTES, aligned_copy
+from .memory import frozen
 from .ports import Array
 
 LARGEST = 1e30  # far past any real use, and its square still fits
@@ -97,12 +97,7 @@ def coerced(value: Any, hint: Any, name: str) -> Any:
             axes = " or ".join(f"{count}-D" for count in mark.counts)
             fits = value.ndim in mark.counts and value.size
             require(fits, f"{name} must be a {axes} array, not one of shape {value.shape}.")
-    if isinstance(value, np.ndarray):
-        value = (
-            np.array(value, order="C") if value.nbytes <= SMALL_BYTES or value.dtype.hasobject else aligned_copy(value)
-        )
-        value.flags.writeable = False
-    return value
+    return frozen(value) if isinstance(value, np.ndarray) else value
 
 
 def _number(value: Any, kind: type, name: str) -> Any:

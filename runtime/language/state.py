@@ -106,20 +106,21 @@ class Stateful:
     def _start(self, copies: dict[int, Any]) -> Self:
         """Settle the types of all variables, make everything but state read-only, and give it parts of its own."""
         values = vars(self)
-        for name in self._initial_state:
-            is_set = np.asarray(values.get(name)).dtype.kind in "biufc"
-            require(is_set, f"{type(self).__name__}.{name} needs a number or an array as its first value.")
         for cls in type(self).__mro__[:-1]:  # only a user's class holds an array or a part itself
             for name, value in () if is_ours(cls.__module__) else vars(cls).items():
                 if isinstance(value, np.ndarray | Part) and getattr(self, name) is value:
                     values[name] = value
+        for name in self._initial_state:
+            first = np.asarray(values.get(name))
+            if first.dtype.kind not in "biufc":
+                require(False, f"{type(self).__name__}.{name} needs a number or an array as its first value.")
+            values[name] = aligned_copy(first) if first.ndim else first.item()
         for name, value in values.items():
-            is_state, hint = name in self._initial_state, self._hints.get(name)
-            if isinstance(value, np.generic) or (is_state and not np.ndim(value)):
-                value = np.asarray(value).item()
-            if hint in (float, complex) and isinstance(value, int | float):
-                value = hint(value)
-            values[name] = aligned_copy(np.asarray(value)) if is_state and np.ndim(value) else _fixed(value, copies)
+            value = value.item() if isinstance(value, np.generic) else value
+            if not isinstance(value, (int, float)):
+                values[name] = value if name in self._initial_state else _fixed(value, copies)
+            else:
+                values[name] = hint(value) if (hint := self._hints.get(name)) in (float, complex) else value
         values["_running"] = True
         return self
 
