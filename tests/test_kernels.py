@@ -28,7 +28,7 @@ from antiphase.runtime import (
     dots_into,
     scratch,
 )
-from antiphase.runtime.language.memory import CACHE_LINE, aligned
+from antiphase.runtime.language.memory import CACHE_LINE, aligned, pooled
 
 SIZES = st.integers(1, 70) | st.sampled_from([128, 255, 257])
 
@@ -153,6 +153,15 @@ def test_arrays_in_a_slab_start_as_zeros_and_lie_apart(wanted):
     for array in arrays:
         assert not array.any() and (array.nbytes < CACHE_LINE or array.ctypes.data % CACHE_LINE == 0)
         array[:] = 1
+
+
+@given(st.lists(st.tuples(st.integers(0, 3000), st.sampled_from([bool, float, complex])), max_size=20))
+def test_arrays_in_a_pool_lie_apart(wanted):
+    arrays = pooled({key: ((size, 3), dtype) for key, (size, dtype) in enumerate(wanted)})
+    for key, array in arrays.items():
+        array[:] = key % 2
+    for key, (size, dtype) in enumerate(wanted):
+        assert_array_equal(arrays[key], np.full((size, 3), key % 2, dtype), strict=True)
 
 
 @pytest.mark.slow

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import soundfile
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from support import TOY, fir, noise
 
@@ -44,6 +46,31 @@ def test_compiled_cnn_gru_equals_torch(head, size):
     assert_same(
         NetworkControl(b.TrainedModel("cnn-gru", TOY, size, network.export(), {"head": head})).process(X), network
     )
+
+
+@settings(max_examples=60)
+@given(*[st.integers(1, 6)] * 4, st.integers(1, 12), st.none() | st.integers(1, 40))
+def test_a_convolution_of_any_size_equals_torchs(inputs, outputs, kernel, stride, length, expand_to):
+    v, bias, functions = noise((inputs, length)), noise(outputs, 1), torch.nn.functional
+    weights = noise((inputs, outputs, kernel) if expand_to else (outputs, inputs, kernel), 2)
+    if expand_to:
+        whole = functions.conv_transpose1d(torch.tensor(v), torch.tensor(weights), stride=stride)
+        expected = np.pad(whole.numpy(), [(0, 0), (0, 50)])[:, kernel // 2 :][:, :expand_to]
+    else:
+        expected = functions.conv1d(torch.tensor(v), torch.tensor(weights), stride=stride, padding=kernel // 2).numpy()
+    found = b.Conv(weights, bias, stride, expand_to=expand_to).process(np.stack([2 * v, v]))[1]
+    assert_allclose(found, expected + bias[:, None], atol=1e-7)
+
+
+def test_a_models_weights_are_safe_from_changes_and_are_not_copied_for_each_run():
+    weights = noise((200, 200))
+    model = b.TrainedModel("own", TOY, 1, {"weights": weights})
+    layer, expected = b.Dense(model.arrays["weights"]), weights.copy()
+    weights[:] = 0
+    assert np.shares_memory(layer.weights, model.arrays["weights"])
+    assert_array_equal(layer.weights, expected)
+    with pytest.raises(ValueError, match="WRITEABLE"):
+        model.arrays["weights"].flags.writeable = True
 
 
 def test_compiled_danc_equals_torch():

@@ -36,6 +36,7 @@ KINDS = [
     ),
     lambda a, c, anywhere, n: b.Upsample(2 * n)(b.Downsample(2)(b.Hold(3)(b.Downsample(n)(b.Stack()(a, c)))))[n % 2],
     lambda a, c, anywhere, n: 0.3 * b.AtRate(b.LMSFilter(3, 0.001, 0.99), 500)(a, c, b.Delay(1)(anywhere)),
+    lambda a, c, anywhere, n: b.VariableFIR()(a, np.tanh(b.FrameBuffer(4, 16 + n)(anywhere)) / 4),
 ]
 LINES = st.lists(
     st.tuples(st.integers(0, len(KINDS) - 1), *[st.integers(0, 99)] * 3, st.integers(1, 9)), min_size=2, max_size=6

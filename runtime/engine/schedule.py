@@ -9,6 +9,7 @@ loop falls apart into passes: its smaller loops, and the calls between them. Eac
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
@@ -88,13 +89,17 @@ def _loops(count: int, edges: list[tuple[int, int]]) -> list[list[int]]:
 
 
 def _stage(design: Design, tasks: Pass) -> Stage:
+    """In several passes only if that lets a block work by chunks. Otherwise, calls gain by overlapping."""
+    if not any(task.unit.running._has_chunk() for task in tasks):
+        return [tasks]
     paces = {task.unit.stride(task.method) for task in tasks}
     strides = paces | {design.type_of(wire).stride for task in tasks for wire in task.inputs()}
-    fastest, slow = math.gcd(*strides), strides - {0, min(paces)}
-    if fastest not in paces or min(slow, default=math.inf) < SHORTEST_PIECE * fastest:
+    fastest = math.gcd(*strides)
+    if fastest not in paces or any(fastest < stride < SHORTEST_PIECE * fastest for stride in strides):
         return [tasks]
-    is_split = slow and len({task.unit.instance.name for task in tasks}) > 1
-    return [_as_chunk(design, part, fastest) or part for part in (_parts(tasks, fastest) if is_split else [tasks])]
+    parts = _parts(tasks, fastest) if len(paces) > 1 else [tasks]
+    passes = [_as_chunk(design, part, fastest) or part for part in parts]
+    return [tasks] if all(map(operator.is_, passes, parts)) else passes
 
 
 def _parts(tasks: Pass, fastest: int) -> list[Pass]:
