@@ -28,6 +28,7 @@ from antiphase.runtime import (
     dots_into,
     scratch,
 )
+from antiphase.runtime.language.kernels import adapt_and_filter
 from antiphase.runtime.language.memory import CACHE_LINE, aligned, pooled
 
 SIZES = st.integers(1, 70) | st.sampled_from([128, 255, 257])
@@ -62,6 +63,13 @@ class Products(Block):
         return self.out.reshape(2, -1)
 
 
+class Adaptation(Block):
+    def output(self, v: Matrix) -> Value:
+        out = v[0].copy()
+        out[-1] = adapt_and_filter(out[:-1], 0.9, 0.3, v[1], v[2])
+        return out
+
+
 class Curves(Block):
     def output(self, x: Sample) -> Vector:
         return np.array([math.tanh(x), x**2, x**3, x**16, x**17])
@@ -73,6 +81,14 @@ def test_correlation_and_dot(length, outputs, unit, engine):
     taps, x = unit * noise(length, 1), noise(length + outputs + 2)
     expected = taps[0] + fir(taps[::-1], x)[length - 1 :][:outputs] + taps @ x[:length]
     assert_allclose(Correlation(taps, outputs).process(x[None], engine=engine)[0], expected, atol=1e-14)
+
+
+@settings(max_examples=60)
+@given(SIZES, st.sampled_from(["numba", "python"]))
+def test_adaptation_and_the_next_sum(length, engine):
+    w, u, x = v = noise((3, length + 1))
+    moved = 0.9 * w[:-1] + 0.3 * u[:-1]
+    assert_allclose(Adaptation().process(v[None], engine=engine)[0], [*moved, moved[1:] @ x[: length - 1]], atol=1e-15)
 
 
 def test_a_signal_that_is_too_short_to_correlate_is_refused():
@@ -168,4 +184,4 @@ def test_arrays_in_a_pool_lie_apart(wanted):
 def test_narrower_registers_give_the_same(monkeypatch):
     monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
     monkeypatch.setenv("NUMBA_CPU_FEATURES", "")
-    assert "passed" in python("-m", "pytest", "-q", __file__, "-k", "correlation_and or products or tanh")
+    assert "passed" in python("-m", "pytest", "-q", __file__, "-k", "correlation_and or adaptation or products or tanh")

@@ -29,6 +29,7 @@ from ...runtime import (
     state,
     unchecked,
 )
+from ...runtime.language.kernels import adapt_and_filter
 from ..design.responses import effective_length
 from ..signal.filters import FIR, path_filter
 from ..signal.parts import ChannelLines
@@ -126,16 +127,6 @@ class _RestrainedFilter(LMSFilter):
 
     def update(self, xf: Real[Value], e: Real[Value], keep: Sample) -> None:  # type: ignore[override]
         self.adapt(xf, e, self.leak * keep)
-
-
-@unchecked
-def adapt_and_filter(w: Array, leak: float, scale: float, u: Array, x: Array) -> float:
-    """w = leak w + scale u, and then w·x as it will be at the next sample, with 0 for that sample, in one pass."""
-    total, newer = 0.0, 0.0
-    for k in range(len(w)):
-        w[k] = weight = leak * w[k] + scale * u[k]
-        total, newer = total + weight * newer, x[k]
-    return total
 
 
 class FilteredX(Wiring):

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 from ..language import kernels
-from . import forms, products, transforms
+from . import forms, lanes, products, transforms
 
 KERNELS: dict[Callable[..., Any], Any] = {
     kernels.dot: products.dot,
     kernels.add_scaled: products.add_scaled,
     kernels.add_correlation: products.add_correlation,
     kernels.dots_into: products.dots_into,
+    kernels.adapt_and_filter: lanes.adapt_and_filter,
     kernels.copy_into: forms.fill,
     kernels.rfft_into: transforms.rfft_into,
     kernels.irfft_into: transforms.irfft_into,

@@ -69,8 +69,15 @@ class Emitter:
 
     def spread(self, pointer: Any, *offsets: Any) -> Any:
         """One value in every lane."""
-        (first,) = self.holding([self.builder.load(self.at(pointer, *offsets))])
+        return self.everywhere(self.builder.load(self.at(pointer, *offsets)))
+
+    def everywhere(self, number: Any) -> Any:
+        (first,) = self.holding([number])
         return self._shuffled(first, first, [0] * self.width)
+
+    def moved_down(self, register: Any, above: Any) -> Any:
+        """By one lane, with the first lane of ``above`` in its last."""
+        return self._shuffled(register, above, list(range(1, self.width + 1)))
 
     def holding(self, numbers: list[Any]) -> list[Any]:
         """Registers with these in their first lanes."""
@@ -175,6 +182,43 @@ def dot(typing_context: Any, a: Any, b: Any) -> Any:
         return lane.totals(summed(lane, done, lane.holding(emit.totals(totals)))[1])[0]
 
     return types.float64(a, b), generate
+
+
+@intrinsic
+def adapt_and_filter(typing_context: Any, w: Any, leak: Any, scale: Any, u: Any, x: Any) -> Any:
+    """From the last weight to the first: the newest samples were only just stored, and a load of them must wait."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        w, u, x = (members(context, builder, signature.args[k], values[k]) for k in (0, 3, 4))
+
+        def swept(emit: Emitter, top: Any, bottom: Any, above: Any, totals: list[Any]) -> tuple[Any, list[Any]]:
+            """``above`` is the new weight at ``top``. Gives the one at ``bottom``, and the totals."""
+            leak, scale = map(emit.everywhere, values[1:3])
+
+            def step(done: Any, above: Any, *totals: Any) -> list[Any]:
+                sums = []
+                for r, total in enumerate(totals, 1):
+                    place = builder.sub(top, done), -r * emit.width
+                    along, heard = emit.load(u.data, *place), emit.load(x.data, *place)
+                    weights = emit.add_product(builder.fmul(leak, emit.load(w.data, *place)), scale, along)
+                    emit.store(weights, w.data, *place)
+                    sums.append(emit.add_product(total, emit.moved_down(weights, above), heard))
+                    above = weights
+                return [above, *sums]
+
+            count, first = builder.sub(top, bottom), [emit.everywhere(above), *totals]
+            above, *totals = emit.loop(0, count, len(totals) * emit.width, step, first)
+            return builder.extract_element(above, WORD(0)), totals
+
+        emit, lane = Emitter(builder, ir.DoubleType()), Emitter(builder, ir.DoubleType(), 1)
+        registers, tiles = (emit.rounded_down(w.nitems, count * emit.width) for count in (1, TILE))
+        above, totals = swept(lane, w.nitems, registers, lane.number(0.0), [lane.zero])
+        above, totals = swept(emit, registers, tiles, above, emit.holding(lane.totals(totals)))
+        _, totals = swept(emit, tiles, WORD(0), above, [*totals, *[emit.zero] * (TILE - 1)])
+        return emit.totals([emit.add(emit.add(*totals[:2]), emit.add(*totals[2:]))])[0]
+
+    fits = all(array.layout == "C" and array.ndim == 1 and array.dtype == types.float64 for array in (w, u, x))
+    return (types.float64(w, types.float64, types.float64, u, x), generate) if fits else None
 
 
 def _dots(emit: Emitter, vectors: list[Any], rows: list[Any], length: Any) -> list[Any]:

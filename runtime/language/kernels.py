@@ -41,6 +41,19 @@ def dots_into(out: Array, vectors: Array, rows: Array) -> None:
     out[...] = vectors @ rows.T
 
 
+@unchecked
+def adapt_and_filter(w: Array, leak: float, scale: float, u: Array, x: Array) -> float:
+    """w = leak w + scale u, and then w·x as it will be at the next sample, with 0 for that sample, in one pass.
+
+    The three are float64 vectors, and w lies apart from the others.
+    """
+    total, newer = 0.0, 0.0
+    for k in range(len(w)):
+        w[k] = weight = leak * w[k] + scale * u[k]
+        total, newer = total + weight * newer, x[k]
+    return total
+
+
 def copy_into(target: Array, source: Array) -> None:
     """target[:] = source."""
     target[:] = source
