@@ -90,22 +90,23 @@ class Direct(Part):
     def push(self, x: Any) -> Array:
         """One sample in. Gives the outputs as a vector."""
         (outputs, columns), inputs, far, older = self.y.shape, len(self.window), self.far, self.older
-        now, phase = self.reach + self.position, self.position & (STRETCH - 1)
+        position = self.position
+        now, phase = self.reach + position, position & (STRETCH - 1)
         if far and (phase == 0 or not self.is_ahead):
-            self._sum_ahead(self.position - phase, STRETCH, far)
+            self._sum_ahead(position - phase, STRETCH, far)
             self.is_ahead = True
-        for i in range(outputs):
-            for c in range(columns):
-                total = self.early[i, c, phase] if far else self._from_tail(i, c, self.position)
-                for j in range(inputs):
-                    taps, past = self.head[i, j], self.window[j, c, now - older + far :]
-                    total += dot(taps[far:older], past) + taps[older] * element(x, j * columns + c)
-                self.y[i, c] = total
-        for j in range(inputs):  # only now: loading a sample that was just stored stalls
+        self.position = position + 1
+        for j in range(inputs):
             for c in range(columns):
                 self.window[j, c, now] = element(x, j * columns + c)
-        self.position += 1
-        if self.position == self.block:
+        for i in range(outputs):
+            for c in range(columns):
+                total = self.early[i, c, phase] if far else self._from_tail(i, c, position)
+                for j in range(inputs):  # not from the window: loading a sample that was just stored stalls
+                    taps, past = self.head[i, j], self.window[j, c, now - older + far :]
+                    total = total + dot(taps[far:older], past) + taps[older] * element(x, j * columns + c)
+                self.y[i, c] = total
+        if position + 1 == self.block:
             self._next_block()
         return flat(self.y)
 
