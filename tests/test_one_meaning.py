@@ -20,8 +20,10 @@ from antiphase.runtime import (
     CompileError,
     DivergenceError,
     GraphError,
+    Integer,
     Part,
     Sample,
+    Vector,
     check_block,
     derived,
     simulate,
@@ -73,6 +75,8 @@ AGREED = {
     "return (-3 * self.short[1]) ** 2 + (self.short[1] + 1 << 8)": [411456] * 3,
     "return self.counts[1] ** -self.k + min(1.0, self.k / self.zero)": [1.008] * 3,
     "return dot(self.short, self.short) + squared_norm(self.short) + abs(-self.short[0])": [260300] * 3,
+    "a = self.P[:1, :].ravel(); a[0] = x; c = np.ravel(self.P[:, 1]); c[0] = 9; return self.P[0].sum()": [3, 4, 5],
+    "return ~((self.w > x) * (self.w < 4)) @ self.w": [5, 7, 10],
     "return np.array(x) ** 2": [1, 4, 9],
     "return (x + 1e16) - 1e16": [0, 2, 4],
     "return min(1.0, x / (self.k - 3.0))": [1, 1, 1],
@@ -139,6 +143,17 @@ def test_the_integers_of_a_constant_table_are_exact_too(engine):
     assert Table().process([0], engine=engine) == 252 + 4**4 + 3**2
     with pytest.raises(GraphError, match="too large for its type"):
         Table().process([1], engine=engine)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_integers_on_a_wire_are_exact_too(engine):
+    class Cubed(Block):
+        def output(self, v: Integer[Vector]) -> Sample:
+            return v[0] ** 3 / 1e20
+
+    assert Cubed().process([[1000, 1]], engine=engine) == 1e-11
+    with pytest.raises(GraphError, match="too large for its type"):
+        Cubed().process([[10**7, 1]], engine=engine)
 
 
 def test_a_complex_value_on_a_real_port_gets_one_message():

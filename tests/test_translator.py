@@ -44,6 +44,10 @@ BODIES = [
     "self.w[np.array([3, 0])] += x; return np.stack((self.w, -self.w), 1)[3, 1] + np.clip(self.w, 0, 2).sum()",
     "k = int(3 * x); m = -(k % 4); return 10**-k + 2**m + (x - x + 1.0) // 0.1",
     "return len(range(int(3 * x))) + 10 * sum(range(5)) + 100 * max(range(2, 9, 3))",
+    "a = self.w[::2].ravel(); a[0] = x; self.w[2] += x; return self.w[0] + 10 * a[1]",
+    "a = self.P[:, :1].reshape(-1); a[1] = x; self.P[0, 0] += x; return self.P[1, 0] + 10 * a[0]",
+    "a = self.w[::-1].reshape(2, 2); a[0, 1] += x; c = self.P.T.reshape(4); c[1] = x; return self.w[2] + self.P[1, 0]",
+    "a, c = self.w > x, self.w < 3; return (~(a * c)).sum() + 10 * (~np.maximum(a, c)).sum() + (~abs(a) * self.w)[1]",
 ]
 
 
@@ -168,6 +172,10 @@ REFUSED = {
     "self.counts[0] = x; return x": "Start it as floats",
     "part = self.z.real; part[0] = x; return x": "writes through",
     "return self.w[4]": "out of bounds",
+    "return ((self.w > x) + (self.w > 0)).sum()": "truth values",
+    "return np.add(x > 0, x > 1)": "truth values",
+    "return (self.w > x) @ (self.w > 0)": "truth values",
+    "return np.reciprocal(self.counts + 1)[0]": "Write 1 / a",
     "return self.output(x)": "calls itself",
 }
 

@@ -15,7 +15,7 @@ from ..storage.cache import Cache
 from ..storage.fingerprint import fingerprint
 from ..storage.folders import Stored
 from . import internals, wires
-from .forms import OPTIONS, flat, swap_float_mode
+from .forms import OPTIONS, flat, inlined, swap_float_mode
 from .functions import UNIQUE, key_of
 from .image import Image
 
@@ -26,6 +26,7 @@ NAMESPACE: dict[str, Any] = {
     "first_beyond": wires.first_beyond,
     "flat": flat,
     "whole": np.int64,
+    "exact": inlined(lambda integers: integers),
     "swap_float_mode": swap_float_mode,
 }
 

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 import numba
+import numpy
 from llvmlite import ir as llvm_ir
 from numba import types
 from numba.core import cgutils, codegen, compiler, environment, ir, ir_utils, lowering, typed_passes, untyped_passes
@@ -158,6 +159,9 @@ def _operation(state: Any, statement: Any) -> tuple[Any, list[Any]] | None:
     if kind == "getitem":
         return operator.getitem, [value.value, value.index]
     if kind == "call" and not (value.kws or value.vararg):
+        callee = ir_utils.guard(ir_utils.get_definition, state.func_ir, value.func)
+        if getattr(callee, "op", None) == "getattr" and callee.attr == "ravel" and not value.args:
+            return numpy.ravel, [callee.value]
         return _named(state, value.func), list(value.args)
     return None
 

@@ -123,6 +123,8 @@ def after_typing(step: Step) -> None:
         for position in range(function.nin):
             if is_shared(given[position]):
                 step.set_operand(position, step.call(forms.apart, step.operands[-1], step.operands[position]))
+    elif function is np.ravel and is_array(given[0]) and given[0].layout != "C":
+        step.become(step.call(_ravelled, step.operands[0]))
     elif _is(function, *ROUNDINGS) and len(given) == 1 and isinstance(given[0], types.Float) and step.is_checked:
         step.set_operand(0, step.call(integers.roundable, step.operands[0]))
     elif _is(function, operator.pow, operator.ipow) and isinstance(_number_of(given[0]), types.Float):
@@ -188,6 +190,8 @@ def _store(step: Step) -> None:
 
 
 _copied = forms.compiled(lambda value: value.copy())
+_ravelled = forms.compiled(lambda array: np.ascontiguousarray(array).ravel())  # a view, where NumPy's would be one
+_both = forms.compiled(lambda one, other: one & other)
 
 
 def _integer_operator(step: Step) -> None:
@@ -195,7 +199,9 @@ def _integer_operator(step: Step) -> None:
     numbers = list(map(_number_of, given))
     if _is(function, operator.add, operator.iadd) and all(isinstance(one, types.Boolean) for one in numbers):
         raise Refusal("adds two truth values, which NumPy takes for 'or'. Convert one with int(...), or use |")
-    if any(map(is_array, given)):
+    if function is operator.mul and is_array(step.result_type) and step.result_type.dtype == types.boolean:
+        step.become(step.call(_both, *operands))  # within a longer expression, numba's product would be an integer
+    elif any(map(is_array, given)):
         narrow = [one.dtype for one in given if is_array(one) and one.dtype not in (types.int64, types.boolean)]
         if narrow and step.result_type.dtype != types.boolean and (function in ARITHMETIC or numbers[0] != numbers[1]):
             raise Refusal(f"computes on a whole array of {narrow[0]}, which overflows unseen. Use .astype(np.int64)")

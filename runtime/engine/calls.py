@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..language.design import Unit
-from ..language.integers import Whole
+from ..language.integers import Whole, guarded
 from ..language.kernels import flat
 from ..language.netlist import PROBE, Wire
 from ..language.ports import Array
@@ -67,7 +67,8 @@ class Call:
         found, cell = self._buffers.types[wire], self._cell(wire, False, has_rows)
         wanted = self.unit.instance.block.interface().inputs[port].number or found.number
         if found.shape or has_rows:
-            return cell if wanted is found.number else f"{cell}.astype({NUMPY_NAMES[wanted]})"
+            cell = cell if wanted is found.number else f"{cell}.astype({NUMPY_NAMES[wanted]})"
+            return f"exact({cell})" if wanted is int else cell
         if wanted is int:
             return f"whole({cell})"
         return cell if wanted is found.number else f"{NUMPY_NAMES[wanted]}({cell})"
@@ -89,6 +90,7 @@ class Call:
 def _interpreted(source: str, whole: type) -> Any:
     namespace = {"np": np, "put": put, "first_beyond": first_beyond, "flat": flat, "__name__": __name__}
     namespace["whole"] = lambda value: whole(int(value))
+    namespace["exact"] = guarded if whole is Whole else np.asarray
     exec(compile(source, "<antiphase entry>", "exec"), namespace)
     return namespace["entry"]
 

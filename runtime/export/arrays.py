@@ -84,6 +84,15 @@ class View(Tensor):
         steps = zip(self.shape, self.strides, strides_for([1, *inner]) if None not in inner else (), strict=False)
         return None not in inner and all(known(size) == 1 or own == plain for size, own, plain in steps)
 
+    def strides_as(self, shape: Sequence[int]) -> tuple[int, ...] | None:
+        """Those of the same elements in another shape, or None where NumPy would copy them."""
+        if self.is_contiguous:
+            return strides_for(shape)
+        reach = sum(abs(stride) * size for stride, size in zip(self.strides, self.fixed_shape(), strict=True))
+        memory = np.zeros(2 * reach + 1, np.uint8)
+        shaped = np.ndarray(self.fixed_shape(), np.uint8, memory, reach, self.strides).reshape(shape)
+        return shaped.strides if np.may_share_memory(shaped, memory) else None
+
     def is_same(self, other: View) -> bool:
         return all(getattr(self, name) == getattr(other, name) for name in ("base", "offset", "strides", "shape"))
 

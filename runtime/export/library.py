@@ -80,12 +80,35 @@ def _rounded(name: str, to_integer: bool) -> Callable[[Term], Term]:
     return rounded
 
 
+def _added(a: Term, b: Term) -> Term:
+    if a.type.kind is b.type.kind is Kind.BOOL:
+        raise Untranslatable("adds two truth values, which NumPy takes for 'or'. Convert one with int(...), or use |")
+    return n.add(a, b)
+
+
+def _reciprocal(a: Term) -> Term:
+    if a.type.is_whole:
+        raise Untranslatable("takes np.reciprocal of an integer, which NumPy cuts to an integer. Write 1 / a")
+    return n.divide(ONE, a)
+
+
+def _keeping_truth(form: Entry) -> Entry:
+    """From arrays of truth values, NumPy gives truth values, and not the integers 0 and 1."""
+
+    def kept(here: Expressions, *operands: Any, **named: Any) -> Any:
+        result = form(here, *operands, **named)
+        are_truths = all(isinstance(one, Term | Tensor) and one.type.kind is Kind.BOOL for one in operands)
+        return here.body.mapped(n.truth, result) if are_truths and isinstance(result, Lazy) else result
+
+    return kept
+
+
 ELEMENTWISE: dict[Any, Callable[..., Term]] = {
-    np.add: n.add, np.subtract: n.subtract, np.multiply: n.multiply, np.divide: n.divide, np.power: n.power,
+    np.add: _added, np.subtract: n.subtract, np.multiply: n.multiply, np.divide: n.divide, np.power: n.power,
     np.floor_divide: n.floor_divide, np.remainder: n.remainder, np.negative: n.negative, np.positive: lambda a: a,
     np.absolute: n.absolute, np.sign: n.sign, np.minimum: n.minimum, np.maximum: n.maximum, np.conj: n.conjugate,
     np.left_shift: n.shift_left, np.right_shift: n.shift_right, np.invert: n.invert, np.logical_not: n.negation,
-    np.square: lambda a: n.power(a, number(2)), np.reciprocal: lambda a: n.divide(ONE, a),
+    np.square: lambda a: n.power(a, number(2)), np.reciprocal: _reciprocal,
     np.rint: _rounded("rint", False), **{getattr(np, name): _rounded(name, False) for name in ROUNDINGS},
     **{f: functools.partial(n.logical, s) for f, s in {np.logical_and: "&&", np.logical_or: "||"}.items()},
     **{getattr(np, f"bitwise_{name}"): functools.partial(n.bitwise, symbol) for name, symbol in BITWISE.items()},
@@ -93,6 +116,7 @@ ELEMENTWISE: dict[Any, Callable[..., Term]] = {
     **{getattr(np, name): functools.partial(n.libm, name) for name in IN_LIBM.split() if hasattr(np, name)},
 }  # fmt: skip
 LIBRARY |= {ufunc: _elementwise(function, ufunc.nin) for ufunc, function in ELEMENTWISE.items()}
+LIBRARY |= {f: _keeping_truth(LIBRARY[f]) for f in (np.multiply, np.minimum, np.maximum, np.absolute)}
 LIBRARY |= {getattr(math, name): _elementwise(functools.partial(n.libm, name), 2) for name in IN_LIBM.split()}
 LIBRARY |= {getattr(math, name): _elementwise(_rounded(name, True), 1) for name in ROUNDINGS}
 LIBRARY |= {
@@ -203,18 +227,27 @@ def reshape(here: Expressions, a: Any, *shape: Any) -> Any:
     sizes = np.ravel(fixed(shape, "a shape")).astype(int).tolist()
     if sizes == [-1] and len(tensor.shape) == 1:
         return tensor
-    plain = tensor if isinstance(tensor, View) and tensor.is_contiguous else here.body.stored(tensor)
+    plain = here.body.in_memory(tensor)
     try:
         sizes = np.broadcast_to(0, math.prod(plain.fixed_shape())).reshape(sizes).shape
     except ValueError as error:
         raise Untranslatable(str(error)) from None
-    result = replace(plain, shape=tuple(map(number, sizes)), strides=strides_for(sizes))
+    strides = plain.strides_as(sizes)
+    if strides is None:
+        plain, strides = here.body.stored(plain), strides_for(sizes)
+    result = replace(plain, shape=tuple(map(number, sizes)), strides=strides)
     return result if sizes else result.at(())
 
 
-@entry(np.ravel, kernels.flat)
-def _ravel(here: Expressions, a: Any) -> Tensor:
+@entry(kernels.flat)
+def _flat(here: Expressions, a: Any) -> Tensor:
     return reshape(here, a, number(-1))
+
+
+@entry(np.ravel)
+def _ravel(here: Expressions, a: Any) -> Tensor:
+    """Unlike ``reshape``, it copies whatever is not contiguous."""
+    return _flat(here, here.body.stored(a) if isinstance(a, View) and not a.is_contiguous else a)
 
 
 @entry(np.flip)
@@ -230,7 +263,7 @@ def _axis_first(a: Tensor, axis: int) -> Tensor:
 @entry(np.roll)
 def _roll(here: Expressions, a: Tensor, shift: Term, axis: Any = None) -> Tensor:
     if axis is None and len(a.shape) > 1:
-        return reshape(here, _roll(here, _ravel(here, a), shift), a.shape)
+        return reshape(here, _roll(here, _flat(here, a), shift), a.shape)
     axis = fixed(axis, "an axis") or 0
     result = here.body.temporary(a.type, a.shape, "rolled")
     old, new = _axis_first(a, axis), _axis_first(result, axis)
@@ -348,6 +381,8 @@ def _matmul(here: Expressions, a: Any, b: Any) -> Any:
     a, b = here.body.as_array(a), here.body.as_array(b)
     if not {len(shape_of(a)), len(shape_of(b))} <= {1, 2}:
         raise Untranslatable("uses @ on something that is not a vector or a matrix")
+    if a.type.kind is b.type.kind is Kind.BOOL:
+        raise Untranslatable("uses @ on truth values, where NumPy takes a sum for 'or'. Use .astype(np.int64)")
     if len(a.shape) == len(b.shape) == 1:
         return _sum(here, here.body.mapped(n.multiply, a, b))
     rows, columns = here.body.in_memory(a), transposed(here.body.in_memory(b))
@@ -381,7 +416,7 @@ def _add_scaled(here: Expressions, target: View, scale: Term, source: Tensor) ->
 
 @entry(kernels.element)
 def _element(here: Expressions, value: Any, index: Term) -> Term:
-    return indexed(_ravel(here, value), index) if shape_of(value) else value
+    return indexed(_flat(here, value), index) if shape_of(value) else value
 
 
 LIBRARY[kernels.like] = lambda here, values, example: reshape(here, values, shape_of(example))
@@ -390,7 +425,7 @@ METHODS: dict[str, Entry] = {
     "astype": astype,
     "view": view,
     "item": lambda here, a: _element(here, a, ZERO),
-    "flatten": lambda here, a: here.body.stored(_ravel(here, a)),
+    "flatten": lambda here, a: here.body.stored(_flat(here, a)),
     "fill": LIBRARY[kernels.copy_into],
 }
 ATTRIBUTES: dict[str, Entry] = {

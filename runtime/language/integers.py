@@ -34,7 +34,7 @@ class Exact:
         return getattr(ufunc, method)(*map(_plain, operands), **options)
 
     def __invert__(self) -> Any:
-        return _guarded(~_plain(self))
+        return guarded(~_plain(self))
 
     def __divmod__(self, other: Any) -> Any:
         return _computed(operator.floordiv, self, other), _computed(operator.mod, self, other)
@@ -82,7 +82,7 @@ def _computed(function: Callable[..., Any], *operands: Any) -> Any:
     """The result must fit the type that NumPy would give it. From then on it has 64 bits."""
     left, right = operands[0], operands[-1]
     if function is operator.truediv or not (isinstance(left, INTEGERS) and isinstance(right, INTEGERS)):
-        return _guarded(function(*map(_plain, operands)))
+        return guarded(function(*map(_plain, operands)))
     grows = function is operator.lshift or (function is operator.pow and abs(int(left)) > 1)
     if grows and int(right) >= BITS:  # before Python spends all memory on it
         raise OverflowError(TOO_LARGE)
@@ -108,17 +108,17 @@ class Guarded(np.ndarray):
         super().__setitem__(index, value)
 
     def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return _guarded(result[()] if return_scalar else result)
+        return guarded(result[()] if return_scalar else result)
 
 
 class Integers(Guarded):
     """An array whose elements are exact."""
 
     def __getitem__(self, index: Any) -> Any:
-        return _guarded(super().__getitem__(index))
+        return guarded(super().__getitem__(index))
 
 
-def _guarded(value: Any) -> Any:
+def guarded(value: Any) -> Any:
     """NumPy's integers, alone or in an array, with their exact arithmetic. Anything else stays as it is."""
     if isinstance(value, np.integer):
         plain: Any = value.dtype.type
@@ -146,6 +146,6 @@ def hold_to_compiled_types(owner: Stateful) -> None:
             vars(owner)[name] = Whole(value) if type(value) is int else np.asarray(value)[()]
         elif isinstance(value, np.ndarray):
             is_real_state = name in owner._initial_state and value.dtype.kind != "c"
-            vars(owner)[name] = _guarded(value.view(Guarded) if is_real_state else value)
+            vars(owner)[name] = guarded(value.view(Guarded) if is_real_state else value)
     for _, part in parts_of(owner):
         hold_to_compiled_types(part)
