@@ -16,6 +16,7 @@ from ...runtime import (
     Count,
     Fraction,
     Frame,
+    Part,
     Reals,
     Sample,
     Scope,
@@ -53,6 +54,36 @@ class Correction(NamedTuple):
     gain: Sample
 
 
+class _LagGrid(Part):
+    """Lags ``spacing`` apart, and ``reach`` either way. Its phasors are kept while its centre and frequencies stay."""
+
+    centre: float = scratch(0.0)
+    frequencies: Array = scratch()
+    starts: Array = scratch()
+    turns: Array = scratch()
+    terms: Array = scratch()
+
+    def __init__(self, spacing: float, reach: int, bins: int, fs: float) -> None:
+        self.spacing, self.reach, self.per_hertz = spacing, reach, 2 * math.pi / fs
+        self.frequencies = np.zeros(bins)
+        self.starts, self.turns, self.terms = np.ones((3, bins), complex)
+
+    def peak(self, cross: Array, frequencies: Array, centre: float) -> tuple[float, float]:
+        """The best lag, and c there."""
+        first = centre - self.spacing * self.reach
+        for k in range(len(cross)):
+            if centre != self.centre or frequencies[k] != self.frequencies[k]:
+                self.frequencies[k], angle = frequencies[k], self.per_hertz * frequencies[k]
+                self.starts[k], self.turns[k] = cmath.rect(1.0, angle * first), cmath.rect(1.0, angle * self.spacing)
+            self.terms[k] = cross[k] * self.starts[k]
+        self.centre, best, highest = centre, (first, 0.0), -math.inf
+        for index in range(2 * self.reach + 1):
+            lag, match = first + self.spacing * index, _sum_and_turn(self.terms, self.turns)
+            if match * (1 - NEARNESS * lag * lag) > highest:
+                best, highest = (lag, match), match * (1 - NEARNESS * lag * lag)
+        return best
+
+
 class PhaseTracker(Block):
     """Finds the delay, in samples, and the gain that the plant has gained since its filter was designed.
 
@@ -70,19 +101,18 @@ class PhaseTracker(Block):
     """
 
     rate: Fraction = 0.2
-    per_hertz: float = derived()
+    coarse: _LagGrid = derived()
+    fine: _LagGrid = derived()
     usual: float = state(0.0)
     engaged: bool = state(False)
     delay: float = state(0.0)
     gain: float = state(1.0)
-    terms: Array = scratch()
-    turns: Array = scratch()
 
     def setup(self, context: Context) -> None:
         for port in ("predicted", "error"):
             context.expect(port, context.length("frequencies"))
-        self.per_hertz = 2 * math.pi / context.fs
-        self.terms, self.turns = np.zeros((2, context.length("frequencies")), complex)
+        self.coarse = _LagGrid(COARSE_SPACING, COARSE_LAGS, context.length("frequencies"), context.fs)
+        self.fine = _LagGrid(FINE_SPACING, FINE_LAGS, context.length("frequencies"), context.fs)
 
     def output(
         self, predicted: Frame[Complex[Vector]], error: Frame[Complex[Vector]], frequencies: Frame[Vector]
@@ -96,8 +126,7 @@ class PhaseTracker(Block):
         if is_steady:
             delivered = predicted - error
             cross = delivered * np.conj(predicted) * (1 / power)
-            lag = self.peak(cross, frequencies, 0.0, COARSE_SPACING, COARSE_LAGS)[0]
-            lag, gain = self.peak(cross, frequencies, lag, FINE_SPACING, FINE_LAGS)
+            lag, gain = self.fine.peak(cross, frequencies, self.coarse.peak(cross, frequencies, 0.0)[0])
             arrived, left = squared_norm(delivered) / power, squared_norm(error) / power
             is_explained = arrived - gain * gain < min(UNEXPLAINED_OF_ARRIVED * arrived, UNEXPLAINED_OF_ERROR * left)
             if gain > 0 and is_explained and (self.engaged or left > ENGAGING_ERROR):
@@ -108,19 +137,6 @@ class PhaseTracker(Block):
         self.engaged, gain = True, min(max(gain, 1 / LARGEST_GAIN_STEP), LARGEST_GAIN_STEP)
         self.delay = min(max(self.delay + self.rate * lag, -LONGEST_SHIFT), LONGEST_SHIFT)
         self.gain = min(max(self.gain * gain**self.rate, LOWEST_GAIN), HIGHEST_GAIN)
-
-    def peak(self, cross: Array, frequencies: Array, centre: float, spacing: float, reach: int) -> tuple[float, float]:
-        """The best lag on a grid, and c there."""
-        first = centre - spacing * reach
-        for k in range(len(cross)):
-            self.terms[k] = cross[k] * cmath.rect(1.0, self.per_hertz * frequencies[k] * first)
-            self.turns[k] = cmath.rect(1.0, self.per_hertz * frequencies[k] * spacing)
-        best, highest = (first, 0.0), -math.inf
-        for index in range(2 * reach + 1):
-            lag, match = first + spacing * index, _sum_and_turn(self.terms, self.turns)
-            if match * (1 - NEARNESS * lag * lag) > highest:
-                best, highest = (lag, match), match * (1 - NEARNESS * lag * lag)
-        return best
 
 
 @unchecked

@@ -9,6 +9,7 @@ import numpy as np
 from ..language.design import Design
 from ..language.memory import aligned, pooled
 from ..language.netlist import Wire
+from ..language.ports import Array
 
 LONGEST_CHUNK = 32768  # Python's cost for each chunk is lost in it, and a network takes many frames at once
 BUFFER_VALUES = 2**21
@@ -27,6 +28,7 @@ class Buffers:
         self.kept = {wire for wire in kept if self.types[wire].period}
         self.strides = [NEVER, *sorted({*strides, *(found.stride for found in self.types.values())} - {0})]
         self.rows = aligned((len(self.strides), 2), np.uint64)
+        self.clocks = list(read_only(self.rows))
         per_sample = sum(self.types[wire].size / self.types[wire].stride for wire in self.kept)
         self.chunk = int(min(max(BUFFER_VALUES / max(per_sample, 1), 1), LONGEST_CHUNK))
         layouts = {
@@ -48,6 +50,13 @@ class Buffers:
         for array, stride in self._carried:
             if last := (start + count - 1) // stride - start // stride:
                 array[0] = array[last]
+
+
+def read_only(array: Array) -> Array:
+    """So that no reader of a wire can change what the others see."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
 
 
 def firings(start: int, count: int, stride: int) -> int:

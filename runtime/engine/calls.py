@@ -15,10 +15,9 @@ from ..language.design import Unit
 from ..language.integers import Whole, guarded
 from ..language.kernels import flat
 from ..language.netlist import PROBE, Wire
-from ..language.ports import Array
 from ..language.state import Part
 from ..language.wires import first_beyond, put
-from .buffers import Buffers
+from .buffers import Buffers, read_only
 
 NUMPY_NAMES = {int: "np.int64", float: "np.float64", complex: "np.complex128"}
 
@@ -78,8 +77,8 @@ class Call:
         self.wires.append(wire)
         if is_written and array.ndim == 1 and not has_rows:
             array = array[:, None]  # a sample's cell must be an array, for ``put`` to write to
-        vars(self.ends)[f"w{k}"] = array if is_written else _read_only(array)
-        vars(self.ends)[f"rows{k}"] = _read_only(self._buffers.rows[self._buffers.clock_of(wire)])
+        vars(self.ends)[f"w{k}"] = array if is_written else read_only(array)
+        vars(self.ends)[f"rows{k}"] = self._buffers.clocks[self._buffers.clock_of(wire)]
         return f"s.w{k}[s.rows{k}[0]" + (f" : s.rows{k}[1]]" if has_rows else "]")
 
     def in_python(self, whole: type = Whole) -> Callable[[], int]:
@@ -93,10 +92,3 @@ def _interpreted(source: str, whole: type) -> Any:
     namespace["exact"] = guarded if whole is Whole else np.asarray
     exec(compile(source, "<antiphase entry>", "exec"), namespace)
     return namespace["entry"]
-
-
-def _read_only(array: Array) -> Array:
-    """So that no reader of a wire can change what the others see."""
-    view = array.view()
-    view.flags.writeable = False
-    return view

@@ -3,11 +3,13 @@
 A stage is one feedback loop, or one block outside every loop. It runs over a whole chunk before the next one starts.
 
 Between two samples at which something slow is due, nothing gets through a slow wire. So over such a piece of time, a
-loop falls apart into passes: its smaller loops, and the calls between them. Each pass runs over the whole piece.
+loop falls apart into passes: its smaller loops, the chunks, and the calls between them. Each pass runs over the whole
+piece.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Collection, Iterable, Iterator
@@ -99,7 +101,10 @@ def _stage(design: Design, tasks: Pass) -> Stage:
         return [tasks]
     parts = _parts(tasks, fastest) if len(paces) > 1 else [tasks]
     passes = [_as_chunk(design, part, fastest) or part for part in parts]
-    return [tasks] if all(map(operator.is_, passes, parts)) else passes
+    if all(map(operator.is_, passes, parts)):
+        return [tasks]
+    runs = itertools.groupby(passes, lambda part: len(part) == 1 and part[0].method != "chunk")
+    return [part for are_lone, run in runs for part in ([list(itertools.chain(*run))] if are_lone else run)]
 
 
 def _parts(tasks: Pass, fastest: int) -> list[Pass]:
