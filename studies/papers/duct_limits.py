@@ -28,15 +28,19 @@ SECONDS_FOR_200 = {
 }
 SMALLEST_STEP, LARGEST_STEP = 1e-8, 16.0
 SMALL_STEP = 1e-3
+TIMING_ROUNDS = 9
 
 
-def _seconds_per_second(graph: Graph, seconds: float) -> float:
-    simulation, spans = Simulation(graph, record="e"), []
-    for _ in range(3):
-        began = time.perf_counter()
-        simulation.advance(seconds, progress=False)
-        spans.append(time.perf_counter() - began)
-    return min(spans) / seconds
+def _seconds_per_second(graphs: dict[str, Graph], seconds: float) -> dict[str, float]:
+    """They take turns, so that a busy moment on the machine does not fall on one alone."""
+    simulations = {name: Simulation(graph, record="e") for name, graph in graphs.items()}
+    least = dict.fromkeys(graphs, math.inf)
+    for _ in range(TIMING_ROUNDS):
+        for name, simulation in simulations.items():
+            began = time.perf_counter()
+            simulation.advance(seconds, progress=False)
+            least[name] = min(least[name], (time.perf_counter() - began) / seconds)
+    return least
 
 
 def costs(lab: Lab) -> Findings:
@@ -52,10 +56,7 @@ def costs(lab: Lab) -> Findings:
     graphs = {name: made(x) for name, made in recipes.items()} | {"plant": feedforward(x, plant, b.Gain(0.0))}
     textbook = {"fxlms": b.FxLMS(plant.model, TAPS, SMALL_STEP), "fxnlms": b.FxNLMS(plant.model, TAPS, SMALL_STEP)}
     graphs |= {name: feedforward(x, plant, controller) for name, controller in textbook.items()}
-    cost = {
-        name: lab.once(["cost", graph, seconds], functools.partial(_seconds_per_second, graph, seconds))
-        for name, graph in graphs.items()
-    }
+    cost = lab.once(["cost", *graphs.values(), seconds], lambda: _seconds_per_second(graphs, seconds))
     for name, count in list(MULTIPLICATIONS.items())[1:]:
         ratios = count / MULTIPLICATIONS["fxlms"], (cost[name] - cost["plant"]) / (cost["fxlms"] - cost["plant"])
         findings.claims.append(
