@@ -318,7 +318,18 @@ def multichannel():
         }
 
 
-SECTIONS = (duct, from_zero, changes, parts, departures, wavenet, trees, machines, multichannel, safety, hardships)
+def ears():
+    """fxnlms with 256 taps on each PANDAR ear at 48 kHz, with two samples of latency. The noises take turns."""
+    file = DATA / "paths" / "pandar" / "ears.mat"
+    plants = [ear.with_latency(2) for ear in b.Plant.set_from_files(f"{file}:P:{{fit}}", f"{file}:S:{{fit}}")]
+    results = [
+        evaluate(ready("fxnlms", plant, taps=256)(clip(NOISEX[k % len(NOISEX)], 48000.0, None, 9)), 256)
+        for k, plant in enumerate(plants)
+    ]
+    yield {"ears": len(plants), "mean": mean(results), "Wiener": mean(results, "wiener_db"), "worst second": worst(results)}
+
+
+SECTIONS = (ears, duct, from_zero, changes, parts, departures, wavenet, trees, machines, multichannel, safety, hardships)
 
 if __name__ == "__main__":
     sections = {f.__name__: f for f in SECTIONS}

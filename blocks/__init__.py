@@ -8,16 +8,15 @@ from .acoustics.microphones import ErrorMic, ReferenceMic
 from .adaptive.clipping import ClipShaper, InverseLoudspeaker
 from .adaptive.combiner import ConvexCombiner
 from .adaptive.fast import AffineProjection, BinPower, FrequencyDomainFxLMS, FxAP, Register, SubbandFxLMS
-from .adaptive.guard import Guard, Headroom, Restraint, Throttle
-from .adaptive.lms import FxLMS, FxNLMS, LMSFilter, MultichannelFxLMS
-from .adaptive.model_checks import RunawayAlarm, SignificantChange
+from .adaptive.lms import FxLMS, FxNLMS, LMSFilter, MultichannelFxLMS, ShadowedFilter
+from .adaptive.model_checks import SignificantChange
 from .adaptive.nonlinear import FLANN, FxGMN, MixedNorm, Trigonometric
 from .adaptive.online_path import OnlinePathModel, PathIdentifier, PathWatchdog, ProbeNoise
 from .adaptive.plant_tracker import PlantTracker
 from .adaptive.redesign import WienerDesigner
 from .adaptive.rls import FxRLS, FxRMC, RecentLevel, RLSFilter
 from .adaptive.robust import DisturbanceEstimator, FineTuneFilter, RobustLMS
-from .adaptive.step import Normaliser, StableStep
+from .adaptive.step import AutomaticStep, Normaliser
 from .analyzers.clustering import PCA, MajorityVote, NearestCentre, NoiseClassifier, fit_clusters, window_features
 from .analyzers.features import ApproximateEntropy, BandEnergies, ModeEnergies, NoiseFeatures, Normalise, random_windows
 from .analyzers.fourier import (
@@ -73,26 +72,30 @@ from .sources.generated import (
 from .sources.machines import machine_noises, taking_turns
 from .sources.pairs import Pair
 from .sources.recording import NoiseSource
+from .supervision.governor import Governor
+from .supervision.referee import Referee
+from .supervision.rein import Rein
+from .supervision.supervisor import Supervised, Supervisor, TrackingSupervisor
 
 __all__ = [
-    "CNNGRU", "DAMPED_ROOM", "DANC", "FIR", "FLANN", "GFANC", "GRU", "IIR", "LSTM", "PCA", "PLANTS", "ROOMS", "VMD",
     "AcousticPath", "Add", "AffineProjection", "AirConditioner", "AlphaStable", "ApproximateEntropy", "AtRate",
-    "Average", "BandEnergies", "BinPower", "Biquads", "Burst", "CausalAttention", "ClipShaper", "Constant", "Conv",
-    "Converter", "ConvexCombiner", "CrossFade", "CrossSpectrum", "DCBlocker", "Delay", "DelayLine", "Dense", "Designer",
-    "DisturbanceEstimator", "Dot", "Downsample", "Duct", "ErrorFourierAnalyzer", "ErrorMic", "FadingFIR", "Feedback",
-    "FilterBank", "FineTuneFilter", "FixedBiquads", "FixedFIR", "FixedFxLMS", "FourierAnalyzer", "FrameBuffer",
-    "FramePlayer", "FrequencyDomainFxLMS", "FrequencyTracker", "FxAP", "FxGMN", "FxLMS", "FxNLMS", "FxRLS", "FxRMC",
-    "GBDTBank", "Gain", "Guard", "Harmonics", "Headroom", "Hold", "InFixedPoint", "Input", "InverseLoudspeaker",
-    "KalmanSelector", "KernelMachine", "LMSFilter", "Limit", "LogSpectrum", "Loudspeaker", "MajorityVote", "Material",
+    "AutomaticStep", "Average", "BandEnergies", "BinPower", "Biquads", "Burst", "CNNGRU", "CausalAttention",
+    "ClipShaper", "Constant", "Conv", "Converter", "ConvexCombiner", "CrossFade", "CrossSpectrum", "DAMPED_ROOM",
+    "DANC", "DCBlocker", "Delay", "DelayLine", "Dense", "Designer", "DisturbanceEstimator", "Dot", "Downsample", "Duct",
+    "ErrorFourierAnalyzer", "ErrorMic", "FIR", "FLANN", "FadingFIR", "Feedback", "FilterBank", "FineTuneFilter",
+    "FixedBiquads", "FixedFIR", "FixedFxLMS", "FourierAnalyzer", "FrameBuffer", "FramePlayer", "FrequencyDomainFxLMS",
+    "FrequencyTracker", "FxAP", "FxGMN", "FxLMS", "FxNLMS", "FxRLS", "FxRMC", "GBDTBank", "GFANC", "GRU", "Gain",
+    "Governor", "Harmonics", "Hold", "IIR", "InFixedPoint", "Input", "InverseLoudspeaker", "KalmanSelector",
+    "KernelMachine", "LMSFilter", "LSTM", "Limit", "LogSpectrum", "Loudspeaker", "MajorityVote", "Material",
     "MatrixFIR", "MixedNorm", "ModeEnergies", "MultichannelFxLMS", "NearestCentre", "NoiseClassifier", "NoiseFeatures",
-    "NoiseSource", "Normalise", "Normaliser", "Obstacle", "OnlinePathModel", "Oscillator", "Pair", "PathIdentifier",
-    "PathWatchdog", "PerChannel", "Perceptron", "PhaseTracker", "PhaseTrackingFilter", "Pick", "PinkNoise", "Plant",
-    "PlantTracker", "PreFourierAnalyzer", "PrimaryPath", "ProbeNoise", "Product", "PseudoNoise", "RLSFilter",
-    "RecentLevel", "ReferenceMic", "Register", "RegressorControl", "Restraint", "RobustLMS", "Room", "RunawayAlarm",
-    "RunningSpectrum", "Saturation", "SecondaryPath", "Select", "SelfLoadingFilter", "SignificantChange", "Spectrum",
-    "StableStep", "Stack", "SubbandFxLMS", "Sum", "TapLine", "TapShifter", "Throttle", "ToFixed", "Tone", "Torch",
-    "TrainedModel", "TreeBank", "TreeEnsemble", "Trees", "Trigonometric", "UnitLevel", "Upsample", "VariableFIR",
-    "Whistle", "WhiteNoise", "WienerDesigner", "fit_clusters", "generated_noises", "identify_path", "load_path",
-    "machine_noises", "named_plant", "noise_spectrum", "path_at_rate", "random_windows", "regressor", "taking_turns",
-    "wiener_filter", "window_features",
+    "NoiseSource", "Normalise", "Normaliser", "Obstacle", "OnlinePathModel", "Oscillator", "PCA", "PLANTS", "Pair",
+    "PathIdentifier", "PathWatchdog", "PerChannel", "Perceptron", "PhaseTracker", "PhaseTrackingFilter", "Pick",
+    "PinkNoise", "Plant", "PlantTracker", "PreFourierAnalyzer", "PrimaryPath", "ProbeNoise", "Product", "PseudoNoise",
+    "RLSFilter", "ROOMS", "RecentLevel", "Referee", "ReferenceMic", "Register", "RegressorControl", "Rein", "RobustLMS",
+    "Room", "RunningSpectrum", "Saturation", "SecondaryPath", "Select", "SelfLoadingFilter", "ShadowedFilter",
+    "SignificantChange", "Spectrum", "Stack", "SubbandFxLMS", "Sum", "Supervised", "Supervisor", "TapLine",
+    "TapShifter", "ToFixed", "Tone", "Torch", "TrackingSupervisor", "TrainedModel", "TreeBank", "TreeEnsemble", "Trees",
+    "Trigonometric", "UnitLevel", "Upsample", "VMD", "VariableFIR", "Whistle", "WhiteNoise", "WienerDesigner",
+    "fit_clusters", "generated_noises", "identify_path", "load_path", "machine_noises", "named_plant", "noise_spectrum",
+    "path_at_rate", "random_windows", "regressor", "taking_turns", "wiener_filter", "window_features",
 ]  # fmt: skip

@@ -193,6 +193,30 @@ def sweep(
 
 
 @app.command()
+@with_groups
+def prove(
+    system: Annotated[str, typer.Argument(help="A name from 'antiphase list', or my_file.py:name.")],
+    out: Out,
+    plant: PlantOptions,
+    scenes: Annotated[int, option("How many scenes to run.")] = 200,
+    seed: Seed = 0,
+    noise: Annotated[list[str] | None, option("A recording or a folder of them, for scenes to draw from too.")] = None,
+    seconds: Annotated[float, option("How long each scene lasts.")] = 14.0,
+    workers: Annotated[int | None, option("How many cores to use (default: all).")] = None,
+) -> None:
+    """Run a system through seeded scenes, and report where it is louder than no control."""
+    from .. import studies
+
+    plants = [] if plant == PlantOptions() else plant.build_set()
+    print(
+        studies.prove(
+            system, scenes, seed, plants=plants, noises=noise or (), seconds=seconds, out=out, workers=workers
+        )
+    )
+    print(f"Open {out / 'report.html'}")
+
+
+@app.command()
 def reproduce(
     paper: Annotated[str, typer.Argument(help="duct or rooms.")],
     out: Annotated[Path | None, option("The folder for the results (default: out/PAPER).")] = None,

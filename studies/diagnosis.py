@@ -9,7 +9,7 @@ import numpy as np
 from .. import blocks as b
 from ..blocks.design.responses import onsets, power_of_two
 from ..blocks.design.spectral import LARGEST_MULTICHANNEL
-from ..blocks.design.wiener import WienerFit, filtered_references
+from ..blocks.design.wiener import figures_by_taps
 from ..runtime import Array, require
 from .coherence import CoherenceLimit, coherence_limit
 
@@ -69,14 +69,10 @@ def _from_microphones(plant: b.Plant, noise: Array | None, sizes: list[int]) -> 
     silence = np.zeros((len(noise), *plant.secondary.shape[1:-1]))
     heard = plant.but(changes=()).process(np.squeeze(noise), silence, fs=plant.fs)
     x, d = (signal.reshape(len(noise), -1) for signal in (heard.x, heard.e))
-    limit, filtered, figures = coherence_limit(x, d, plant.fs, sizes[-1]), filtered_references(plant.secondary, x), {}
-    for size in (size for size in sizes if size == sizes[0] or SAMPLES_A_WEIGHT * size * filtered.shape[1] <= d.size):
-        start = min(size + plant.secondary.shape[-1], len(d) // 2)
-        fit = WienerFit(len(filtered), filtered.shape[1], size)
-        fit.skip(filtered[..., :start])
-        fit.add(filtered[..., start:], d.T[:, start:])
-        by_chance = min(fit.cross.size / d[start:].size, 0.99)
-        figures[size] = float(10 * np.log10(min(fit.solve()[1] / (1 - by_chance), 1)))
+    limit, figures = (
+        coherence_limit(x, d, plant.fs, sizes[-1]),
+        figures_by_taps(x, d, plant.secondary, sizes, SAMPLES_A_WEIGHT),
+    )
     lead = _lead(limit.paths, plant.secondary) - limit.early
     return Diagnosis(plant.fs, lead, figures, _wrong_phase(plant), limit)
 

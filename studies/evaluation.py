@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections.abc import Callable
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -15,10 +17,12 @@ from ..graphs.systems.own_graphs import controller_taps
 from ..runtime import DivergenceError, Run, Simulation, Source, Wiring, require
 from ..runtime.engine.buffers import firings
 from ..runtime.language.design import Design
+from ..runtime.language.flatten import flatten
 from ..runtime.language.netlist import Instance, Netlist
 from ..runtime.language.order import dependencies
 from ..runtime.limits import MAX_SECONDS
 from ..runtime.progress import progress_bar
+from . import interventions
 from .meter import Meter
 from .result import Result
 from .scores import magnitude, scored_start
@@ -40,7 +44,7 @@ def check_seconds(seconds: float | None) -> None:
 def started(graph: Graph, seed: int = 0) -> tuple[Simulation, Simulation]:
     """A graph, and its twin with no control. The twin has the same noise at its microphones, by name and seed."""
     names = [name for name in SIGNALS if name in dir(graph) or name in ("y", "e")]
-    simulation = Simulation(graph, seed=seed, record=names, every=1)
+    simulation = Simulation(graph, seed=seed, record=[*names, *interventions.reason_signals(flatten(graph))], every=1)
     return simulation, Simulation(_silenced(graph, simulation.design), seed=seed, every=1)
 
 
@@ -103,6 +107,7 @@ def evaluate(
     result.notes = tuple(dict.fromkeys(line for model in _models(design.netlist) for line in model.caveats()))
     bound = WienerFigure(graph, result.taps, first / fs) if wiener else None
     meter, spent = Meter(result.fs, firings(0, samples, error.period)), 0
+    stepped_in: dict[str, list[Any]] = {name: [] for name in simulation.recorded if name not in SIGNALS}
     with progress_bar("Simulating", samples) as report:
         while simulation.position < samples and not result.diverged:
             scored, began = simulation.position >= first, time.perf_counter_ns()
@@ -115,6 +120,8 @@ def evaluate(
             silent = twin.advance(samples=run.samples, progress=False)
             e, before = run["e"], silent[NO_CONTROL]
             meter.add(e, before, run["d"] if "d" in run and run["d"].shape == e.shape else before, run["y"], scored)
+            for name, found in stepped_in.items():
+                interventions.extend(found, run, name)
             if bound:
                 bound.add(silent.get("heard"), before, scored)
             if keep:
@@ -125,6 +132,7 @@ def evaluate(
             report(simulation.position)
     require(result.diverged or meter.scored[1], "the noise is silent at the microphone in the part that is scored.")
     meter.fill(result)
+    result.interventions = tuple(sorted(itertools.chain(*stepped_in.values())))
     if result.diverged and result.diverged_at is None:
         result.diverged_at = result.samples / result.fs
     result.nanoseconds_per_sample = spent / max(result.samples, 1)

@@ -9,11 +9,18 @@ from ..blocks.design.responses import power_of_two
 from ..blocks.design.weighting import a_weighting
 from ..runtime import Array
 from .result import Result
-from .scores import ANR_MEMORY, decibels, magnitude, settling_time
+from .scores import ANR_MEMORY, TENTHS, decibels, magnitude, seconds_db, settling_time
 
 CURVE_POINTS = 2000
 SEGMENT_SECONDS = 0.25  # fine enough for a third-octave band at 50 Hz
-INAUDIBLE = 1e-12  # of the loudest second's power: what is left in silence, from rounding
+
+
+def by_tenths(powers: Array, first: int, fs: float) -> tuple[Array, Array]:
+    """Which tenths of a second hold the samples from ``first`` on, and the sum over each. Time is the last axis."""
+    tenths = np.arange(int(first * TENTHS / fs), int((first + powers.shape[-1] - 1) * TENTHS / fs) + 1)
+    starts = np.maximum(np.ceil(tenths * fs / TENTHS).astype(int) - first, 0)
+    has_samples = np.diff(starts, append=powers.shape[-1]) > 0
+    return tenths[has_samples], np.add.reduceat(powers, starts[has_samples], axis=-1)
 
 
 class Meter:
@@ -22,7 +29,7 @@ class Meter:
     def __init__(self, fs: float, samples: int) -> None:
         self.fs, self.stride, self.count = fs, max(samples // CURVE_POINTS, 1), 0
         self.memory, self.curve = np.zeros((2, 1)), [np.zeros(0)]
-        self.seconds, self.peaks = np.zeros((2, int(samples / fs) + 1)), np.zeros(2)
+        self.tenths, self.peaks = np.zeros((2, int(samples * TENTHS / fs) + 1)), np.zeros(2)
         self.scored, self.true = np.zeros(2), np.zeros(2)
         self.spectra = _Spectra(fs)
         self.drive_energy, self.drive_count, self.drive_peak = 0.0, 0, 0.0
@@ -36,9 +43,9 @@ class Meter:
         sizes = np.array([magnitude(e), magnitude(no_control)])
         levels, self.memory = scipy.signal.lfilter([1 - ANR_MEMORY], [1, -ANR_MEMORY], sizes, zi=self.memory)
         self.curve.append(decibels(*levels[:, (self.stride - 1 - self.count) % self.stride :: self.stride] ** 2))
-        powers, second = np.square(both).sum(axis=2), ((self.count + np.arange(len(e))) / self.fs).astype(int)
-        starts = np.flatnonzero(np.diff(second, prepend=-1))
-        self.seconds[:, second[starts]] += np.add.reduceat(powers, starts, axis=1)
+        powers = np.square(both).sum(axis=2)
+        tenths, energies = by_tenths(powers, self.count, self.fs)
+        self.tenths[:, tenths] += energies
         self.peaks, self.count = np.maximum(self.peaks, np.abs(both).max(axis=(1, 2))), self.count + len(e)
         if scored:
             self.scored += powers.sum(axis=1)
@@ -48,12 +55,13 @@ class Meter:
     def fill(self, result: Result) -> None:
         result.anr_db, result.samples = np.concatenate(self.curve), self.count
         result.times = (np.arange(len(result.anr_db)) + 1) * self.stride / self.fs
-        result.seconds_db = decibels(*self.seconds[:, : int(self.count / self.fs)] + INAUDIBLE * self.seconds[1].max())
+        result.tenths = self.tenths[:, : int(self.count * TENTHS / self.fs)]
+        result.seconds_db = seconds_db(result.tenths)
         if result.diverged:
             return
         result.frequencies, densities = self.spectra.densities()
         result.after_db, result.before_db = 10 * np.log10(densities + 1e-300)
-        result.nmse_db, result.whole_run_db = float(decibels(*self.scored)), float(decibels(*self.seconds.sum(axis=1)))
+        result.nmse_db, result.whole_run_db = float(decibels(*self.scored)), float(decibels(*self.tenths.sum(axis=1)))
         result.worst_second_db = float(result.seconds_db.max()) if len(result.seconds_db) else None
         result.peak_db = float(decibels(*self.peaks**2))
         result.a_weighted_db = float(decibels(*densities @ a_weighting(result.frequencies) ** 2))

@@ -17,6 +17,7 @@ FAMILIES = {
     "signal": "Signal processing",
     "acoustics": "Acoustics",
     "adaptive": "Adaptive filters",
+    "supervision": "Supervision",
     "analyzers": "Analyzers",
     "learned": "Learned blocks",
 }

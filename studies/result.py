@@ -9,6 +9,7 @@ import numpy as np
 
 from ..blocks.design.weighting import a_weighting, band_weights, third_octaves
 from ..runtime import Array
+from .interventions import Intervention, described
 from .tables import to_html
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Result:
 
     If the run blew up, ``diverged`` says how and ``diverged_at`` when, in seconds, and they are None.
     ``imperfections`` is None for a graph with a plant of its own, and empty for an ideal plant.
+    ``interventions`` says when and why a supervisor stepped in.
     """
 
     fs: float
@@ -53,6 +55,8 @@ class Result:
     diverged_at: float | None = None
     imperfections: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
+    interventions: tuple[Intervention, ...] = ()
+    tenths: Array = field(default_factory=_empty, repr=False)
     seconds_db: Array = field(default_factory=_empty, repr=False)
     times: Array = field(default_factory=_empty, repr=False)
     anr_db: Array = field(default_factory=_empty, repr=False)
@@ -130,7 +134,7 @@ class Result:
         found = self.conditions()
         if None not in (self.residual_db, self.nmse_db) and abs(self.residual_db - self.nmse_db) > LOUDER_DB:  # type: ignore[operator]
             found.append(f"Without the microphone's own noise, the true residual is {self.residual_db:.1f} dB.")
-        return [*found, *self.notes]
+        return [*found, *described(self.interventions), *self.notes]
 
     @property
     def is_louder(self) -> bool:

@@ -9,6 +9,8 @@ from ..runtime import Array, require
 
 ANR_MEMORY = 0.999
 FLOOR = 1e-30
+INAUDIBLE = 1e-12  # of the loudest second's power: what is left in silence, from rounding
+TENTHS = 10  # in a second
 
 
 def decibels(after: Array | float, before: Array | float) -> Array:
@@ -16,6 +18,18 @@ def decibels(after: Array | float, before: Array | float) -> Array:
     after, before = np.asarray(after, float), np.asarray(before, float)
     floor = FLOOR * np.maximum(after, before) + 1e-300
     return 10 * np.log10((after + floor) / (before + floor))
+
+
+def seconds_db(tenths: Array) -> Array:
+    """Each whole second against no control, from the energy in each tenth with control and without."""
+    seconds = tenths[:, : tenths.shape[1] // TENTHS * TENTHS].reshape(2, -1, TENTHS).sum(axis=2)
+    return decibels(*seconds + INAUDIBLE * seconds[1].max(initial=0))
+
+
+def bursts_db(tenths: Array) -> Array:
+    """Each tenth of a second against the loudest tenth of no control within half a second."""
+    floor = INAUDIBLE * tenths[1].max(initial=0)
+    return decibels(tenths[0] + floor, scipy.ndimage.maximum_filter1d(tenths[1], TENTHS + 1) + floor)
 
 
 def nmse_db(e: Array, d: Array, last: float = 1 / 3) -> float:

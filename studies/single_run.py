@@ -180,6 +180,7 @@ def _metrics(recipe: Recipe, name: str, result: Result, seed: int, gain: float) 
         "ideal": None if result.imperfections is None else not result.imperfections,
         "imperfections": result.imperfections,
         "notes": result.notes,
+        "interventions": [one._asdict() for one in result.interventions],
         "system": recipe.name,
         "plant": recipe.plant.name if recipe.controller else "the graph's own",
         "noise": name,

@@ -2,34 +2,25 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import itertools
-import platform
-import sys
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-import cloudpickle
-import joblib
 import numpy as np
 from matplotlib.figure import Figure
-from threadpoolctl import threadpool_limits
 
 from .. import blocks as b
 from ..graphs import Graph, replace
 from ..graphs.systems.catalogue import as_system
 from ..graphs.systems.inputs import as_plant, named_noises
 from ..graphs.systems.recipe import INTERFERENCE, Recipe, prepare
-from ..runtime import AntiphaseError, require
-from ..runtime.errors import is_ours
+from ..runtime import require
 from ..runtime.language.block import summary
 from ..runtime.language.design import Design
 from ..runtime.language.flatten import flatten
 from ..runtime.progress import progress_bar
-from ..runtime.storage.code import is_library
 from ..runtime.storage.files import PathLike
 from ..runtime.storage.fingerprint import fingerprint, own_code
 from ..runtime.storage.folders import Stored
@@ -37,6 +28,7 @@ from ..runtime.storage.results import progress_in, results_folder
 from .evaluation import check_seconds, evaluate, started
 from .plots import plot_lines, rendered
 from .tables import Tabular, write_csv
+from .workers import check_workers, on_cores, on_dask
 
 MOST_RUNS = 1_000_000
 
@@ -104,7 +96,7 @@ def sweep(
     }
     total = np.prod([*map(len, grid.values()), len(sources), len(seeds)], dtype=float)
     require(0 < total <= MOST_RUNS, f"a sweep has from 1 to {MOST_RUNS} runs, and this has {total:.0f}.")
-    require(workers is None or workers >= 1, "a sweep needs at least one worker.")
+    check_workers(workers)
     default_taps = options.pop("taps", None)
 
     @functools.cache
@@ -120,7 +112,7 @@ def sweep(
         graph, taps = replace(recipe(sources[noise], **interference), changes), changes.get("y.taps", recipe.taps)
         described = fingerprint(own_code(), Design(graph)) if out else None
         for seed in seeds:
-            jobs[len(rows)] = (graph, taps, seconds, seed)
+            jobs[len(rows)] = Job(graph, taps, seconds, seed)
             keys.append(described and fingerprint(described, taps, seconds, seed))
             rows.append({name: _shown(value) for name, value in point.items()} | {"noise": noise, "seed": seed})
     if len(set(grid.get("taps", ()))) > 1:
@@ -137,7 +129,7 @@ def sweep(
     if waiting:
         started(next(iter(waiting.values()))[0])  # compiles once, for all workers
         with progress_bar("Sweeping", len(jobs)) as report:
-            for key, row in _on_dask(waiting, scheduler) if scheduler else _on_cores(waiting, workers):
+            for key, row in on_dask(waiting, scheduler, Job.loaded) if scheduler else on_cores(waiting, workers):
                 finished.put(keys[key], Stored(row, {}))
                 done[key] = row
                 report(len(done))
@@ -154,87 +146,19 @@ def _shown(value: Any) -> Any:
     return getattr(value, "__name__", None) or summary(value)
 
 
-DESERTED_SECONDS, POLL_SECONDS = 60.0, 0.05
-KEPT_MEMORY = {-1: 2**28, -3: 2**25}  # bytes, for glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
-Job = tuple[Graph, int, float | None, int]
+class Job(NamedTuple):
+    graph: Graph
+    taps: int
+    seconds: float | None
+    seed: int
 
+    def __call__(self) -> dict[str, Any]:
+        return evaluate(self.graph, self.taps, seconds=self.seconds, seed=self.seed).row()
 
-def _score(key: int, job: Job | bytes) -> tuple[int, dict[str, Any]]:
-    graph, taps, seconds, seed = cloudpickle.loads(job) if isinstance(job, bytes) else job
-    with threadpool_limits(1):  # the same sums in the same order, wherever it runs
-        return key, evaluate(graph, taps, seconds=seconds, seed=seed).row()
-
-
-def _score_on_dask(key: int, job: bytes) -> tuple[int, dict[str, Any]]:
-    """Dask has glibc hand each freed array back to the system, and fetching it again takes as long as a run's sums."""
-    if platform.libc_ver()[0] == "glibc":
-        for option, size in KEPT_MEMORY.items():
-            ctypes.CDLL(None).mallopt(option, size)
-    return _score(key, job)
-
-
-def _loaded(job: Job) -> Job:
-    """With its recordings in it, because a cluster's workers may not see these files."""
-    netlist = flatten(job[0])
-    blocks = {name: instance.block for name, instance in netlist.primitives.items()}
-    files = {name: block for name, block in blocks.items() if isinstance(block, b.NoiseSource) and block.is_file}
-    return replace(job[0], {name: b.NoiseSource(block.load(netlist.fs)) for name, block in files.items()}), *job[1:]
-
-
-def _packed(job: Job) -> bytes:
-    """A job with the code of the user's own blocks in it, so that a worker needs only Antiphase."""
-    netlist = flatten(job[0])
-    blocks = [instance.block for instance in (*netlist.primitives.values(), *netlist.wirings.values())]
-    classes = {cls for block in blocks for part in (block, *block.parameters().values()) for cls in type(part).__mro__}
-    own = {sys.modules[cls.__module__] for cls in classes if _is_users(cls.__module__)}
-    for module in list(own):  # and what those import from the user's other files
-        names = (getattr(value, "__module__", getattr(value, "__name__", None)) for value in vars(module).values())
-        own |= {sys.modules[name] for name in names if isinstance(name, str) and _is_users(name)}
-    own = {module for module in own if module.__name__ not in cloudpickle.list_registry_pickle_by_value()}
-    try:
-        for module in own:
-            cloudpickle.register_pickle_by_value(module)
-        return cloudpickle.dumps(job)
-    finally:
-        for module in own:
-            cloudpickle.unregister_pickle_by_value(module)
-
-
-def _is_users(name: str) -> bool:
-    return hasattr(sys.modules.get(name), "__file__") and not is_ours(name) and not is_library(name)
-
-
-def _on_cores(jobs: dict[int, Job], workers: int | None) -> Iterator[tuple[int, dict[str, Any]]]:
-    workers = min(workers or joblib.cpu_count(), len(jobs))
-    calls = (joblib.delayed(_score)(key, job if workers == 1 else _packed(job)) for key, job in jobs.items())
-    return joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)(calls)
-
-
-def _on_dask(jobs: dict[int, Job], scheduler: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    try:
-        from distributed import Client, as_completed
-    except ImportError:
-        raise AntiphaseError("a cluster needs Dask. Install it with: pip install 'dask[distributed]'") from None
-    with Client(scheduler, set_as_default=False) as client:
-        pending = iter(jobs.items())
-        ahead = 4 * max(sum(client.nthreads().values()), 1)  # keeps the workers busy, and the scheduler's memory small
-
-        def submit(count: int) -> Sequence[Any]:
-            return [
-                client.submit(_score_on_dask, key, _packed(_loaded(job)), pure=False)
-                for key, job in itertools.islice(pending, count)
-            ]
-
-        running = as_completed(submit(ahead), loop=client.loop)
-        deserted = time.monotonic() + DESERTED_SECONDS
-        while not running.is_empty():
-            if running.has_ready():
-                yield next(running).result()
-                running.update(submit(1))
-                continue
-            time.sleep(POLL_SECONDS)
-            deserted = time.monotonic() + DESERTED_SECONDS if client.nthreads() else deserted
-            require(
-                time.monotonic() < deserted,
-                f"the cluster at {scheduler} has had no workers for {DESERTED_SECONDS:g} s. Start some, and run again.",
-            )
+    def loaded(self) -> Job:
+        """With its recordings in it, because a cluster's workers may not see these files."""
+        netlist = flatten(self.graph)
+        blocks = {name: instance.block for name, instance in netlist.primitives.items()}
+        files = {name: block for name, block in blocks.items() if isinstance(block, b.NoiseSource) and block.is_file}
+        arrays = {name: b.NoiseSource(block.load(netlist.fs)) for name, block in files.items()}
+        return self._replace(graph=replace(self.graph, arrays))

@@ -10,7 +10,6 @@ from support import TOY, P, S, db, fir, fxlms_loop, loop_graph, noise, rows_of_t
 from antiphase import blocks as b
 from antiphase.blocks.design import wiener
 from antiphase.graphs import feedforward
-from antiphase.graphs.systems.catalogue import Guarded
 from antiphase.runtime import check_block, simulate
 from antiphase.studies import evaluate, nmse_db
 
@@ -118,10 +117,10 @@ def test_clip_shaper_passes_small_signals_and_beats_plain_clipping():
     assert db(fir(low_pass, shaped - v), fir(low_pass, v.clip(-0.6, 0.6) - v)) < -1
 
 
-def test_guard_leaves_a_good_controller_and_stops_a_bad_one():
+def test_a_supervisor_leaves_a_good_controller_and_stops_a_bad_one():
     x = noise(12_000)
     weights = b.wiener_filter(x, fir(P, x), S, 16)
-    good, bad = (nmse_db(error(Guarded(b.FIR(sign * weights), S), x), fir(P, x)) for sign in (1, -1))
+    good, bad = (nmse_db(error(b.Supervised(b.FIR(sign * weights), S), x), fir(P, x)) for sign in (1, -1))
     assert good == pytest.approx(db((fir(P, x) - fir(S, fir(weights, x)))[8000:], fir(P, x)[8000:]), abs=0.1)
     assert abs(bad) < 0.1
 

@@ -17,9 +17,9 @@ DUCT = b.named_plant("duct")
 
 
 def inner(controller, *names):
-    """Its filter's output, and what it learns from. The guard and the DC blockers have tests of their own."""
+    """Its filter's output, and what it learns from."""
     run = simulate(
-        loop_graph(controller, X), record=["e", *(f"y.{name}" for name in ("filter", "centred", "xf", "d_hat", *names))]
+        loop_graph(controller, X), record=["e", *(f"y.{name}" for name in ("filter", "xf", "d_hat", *names))]
     )
     assert db(run["y.d_hat"], fir(P, X)) == pytest.approx(0, abs=0.1)
     assert db(run["e"][-100:], fir(P, X)[-100:]) < -10
@@ -36,7 +36,7 @@ def before(signal, n, count):
 
 def test_affine_projection_equals_a_loop():
     run = inner(b.FxAP(S, TAPS, step=0.3, regularisation=0.01, order=3))
-    xs, us, floor = rows_of_taps(run["centred"], TAPS), rows_of_taps(run["xf"], TAPS), floor_of(run["centred"], 0.01)
+    xs, us, floor = rows_of_taps(X, TAPS), rows_of_taps(run["xf"], TAPS), floor_of(X, 0.01)
     w, y = np.zeros(TAPS), np.zeros(len(X))
     for n in range(len(X)):
         y[n], times = w @ xs[n], [k for k in range(n - 2, n + 1) if k >= 0]
@@ -48,7 +48,7 @@ def test_affine_projection_equals_a_loop():
 
 def test_frequency_domain_fxlms_equals_a_loop():
     run = inner(b.FrequencyDomainFxLMS(S, TAPS, step=0.4), "spectra")
-    xs, us, w, y = rows_of_taps(run["centred"], TAPS), rows_of_taps(run["xf"], TAPS), np.zeros(TAPS), np.zeros(len(X))
+    xs, us, w, y = rows_of_taps(X, TAPS), rows_of_taps(run["xf"], TAPS), np.zeros(TAPS), np.zeros(len(X))
     powers = np.array([abs(np.fft.rfft(before(run["xf"], n, 2 * TAPS))) ** 2 for n in range(0, len(X), 2)])
     divisors = b.BinPower(0.003).process(powers)
     for n in range(len(X)):
@@ -70,7 +70,7 @@ def test_a_bins_power_follows_peaks_and_spreads_to_its_neighbours():
 def test_subband_fxlms_equals_a_loop():
     run, bank = inner(b.SubbandFxLMS(S, TAPS, step=0.4, bands=4)), fast.cosine_bank(4)
     assert np.ptp((abs(np.fft.rfft(bank, 256)) ** 2).sum(axis=0)) < 0.35
-    xs, floor = rows_of_taps(run["centred"], TAPS), floor_of(run["centred"], 0.001 / 4)
+    xs, floor = rows_of_taps(X, TAPS), floor_of(X, 0.001 / 4)
     bands = [(rows_of_taps(fir(h, run["xf"]), TAPS), fir(h, run["d_hat"])) for h in bank]
     w, y = np.zeros(TAPS), np.zeros(len(X))
     for n in range(len(X)):
@@ -83,13 +83,16 @@ def test_subband_fxlms_equals_a_loop():
 def test_sfanc_is_its_chosen_filter_plus_fxnlms_on_what_that_leaves():
     clips = [fir([1, slope], noise(16_000, seed)) for seed, slope in enumerate((0.9, -0.9))]
     model, x = train("sfanc", clips, TOY, taps=4, clusters=2), np.concatenate([c[:6000] for c in clips])[::-1]
-    run = simulate(system("sfanc", x, TOY, trained=model), record=["e", "y", "y.cluster"])
+    run = simulate(system("sfanc", x, TOY, trained=model), record=["e", "y.fixed", "y.adaptive", "y.cluster"])
     each, shares = (
         np.array([fir(f, x) for f in model.arrays["filters"]]).T,
         b.CrossFade(2, 512).process(run["y.cluster"]),
     )
     assert {run["y.cluster"][5999], run["y.cluster"][-1]} == {0, 1}
-    assert_allclose(run["y"], (shares * each).sum(axis=1) + b.FxNLMS(S, 4).process(x, run["e"]), atol=1e-9)
+    assert_allclose(run["y.fixed"], (shares * each).sum(axis=1), atol=1e-9)
+    fixed_alone = fir(P, x) - fir(S, run["y.fixed"])
+    assert_allclose(run["e"][-3000:], (fixed_alone - fir(S, run["y.adaptive"]))[-3000:], atol=1e-9)
+    assert db(run["e"][-3000:], fixed_alone[-3000:]) < 0.5
 
 
 @pytest.mark.parametrize("name", ["fxap", "fd-fxlms", "subband-fxlms", "sfanc"])

@@ -96,7 +96,7 @@ def test_matrices_are_inverted_at_each_frequency():
 def test_the_path_fit_is_the_least_squares_solution_for_its_weights():
     x, u = noise(256, 1), noise(256, 2)
     e, paths = fir(P, x) - fir(S, u) + noise(256, 3, 0.01), np.zeros((2, 12))
-    fit = PathFit(paths, np.ones(2), 1, [12, 6], 256, 16)
+    fit = PathFit(paths, np.ones(2), 1, [12, 6], 256, 32, 640.0)
     fit.rows = 224
     fit.hear(paths, x, u, e)
     fit.improve(paths, 0.0)

@@ -77,9 +77,9 @@ def test_the_only_channel_of_a_matrix_of_paths_is_taken_with_no_box():
 
 def test_inputs_are_named_and_those_that_steer_have_hollow_arrows():
     g = Graph(4000)
-    g.out = b.Guard(S)(b.WhiteNoise(), b.PinkNoise())
-    assert {"y", "e"} <= set(texts(draw(g)))
-    assert [wire.head for wire in wires(draw(g))].count(Head.HOLLOW) == 1
+    g.out = b.Rein()(b.WhiteNoise(), b.PinkNoise())
+    assert "left" in texts(draw(g))
+    assert [wire.head for wire in wires(draw(g))].count(Head.HOLLOW) == 2
 
 
 def test_a_wire_that_forks_many_ways_becomes_tags():
@@ -87,7 +87,7 @@ def test_a_wire_that_forks_many_ways_becomes_tags():
     g.level = b.WhiteNoise()
     g.s0 = b.PinkNoise()
     for k in range(5):
-        setattr(g, f"s{k + 1}", b.Guard(S)(getattr(g, f"s{k}"), g.level))
+        setattr(g, f"s{k + 1}", b.FxLMS(S, 8, 0.1)(getattr(g, f"s{k}"), g.level))
     assert texts(draw(g)).count("level") == len(outlines(draw(g), Ink.TAG)) == 6
 
 

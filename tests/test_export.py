@@ -49,7 +49,7 @@ def test_a_system_in_c_is_clean_and_cancels_as_its_simulation_does(case, tmp_pat
 
 
 def test_it_has_no_mutable_globals_and_its_cost_table_is_true(tmp_path):
-    rows = {row["block"]: row for row in export(b.FxNLMS(noise(128), 256), tmp_path).costs}
+    rows = {row["block"]: row for row in export(b.FxNLMS(noise(128), 256, 0.1), tmp_path).costs}
     output_of("gcc", *STRICT, "-O2", "-c", *sources(tmp_path), folder=tmp_path)
     symbols = output_of("nm", "-S", "controller.o", "controller_tables.o", folder=tmp_path)
     assert not re.search(r" [bBdDC] ", symbols)
@@ -60,7 +60,6 @@ def test_it_has_no_mutable_globals_and_its_cost_table_is_true(tmp_path):
     output_of("gcc", "size.c", "-o", "size", folder=tmp_path)
     assert int(output_of("./size", folder=tmp_path)) == pytest.approx(rows["(all)"]["ram_bytes"], abs=16)
     assert rows["xf"]["mean_operations"] == pytest.approx(2 * 128, abs=12)
-    assert rows["mu"]["worst_operations"] == pytest.approx(256 * rows["mu"]["mean_operations"], rel=0.2)
     assert rows["(output)"]["worst_operations"] < 30
 
 

@@ -96,6 +96,16 @@ def test_an_earbuds_ratio_survives_resampling(data):
 
 
 @pytest.mark.slow
+def test_fxnlms_is_never_louder_on_thirty_ears(data):
+    ears = [ear.with_latency(2) for ear in earbuds(data, "ears")]
+    results = [
+        evaluate(system("fxnlms", clip(data, TEN[k % 10], 48000, 9), ear, taps=256)) for k, ear in enumerate(ears)
+    ]
+    assert max(result.worst_second_db for result in results) < 0.5
+    assert np.mean([result.nmse_db - result.wiener_db for result in results]) < 3
+
+
+@pytest.mark.slow
 def test_one_feedforward_filter_serves_thirty_ears(data):
     ears = [ear.with_latency(2) for ear in earbuds(data, "ears")]
     design = design_feedforward(ears, biquads=6, band=(50, 2000), max_boost_db=3.5)

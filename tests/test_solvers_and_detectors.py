@@ -13,8 +13,6 @@ from antiphase.blocks.design.fixed_control import Responses
 from antiphase.blocks.learned.clips import Clip, Clips
 from antiphase.blocks.learned.regressors.boosting import Boosting
 from antiphase.blocks.learned.regressors.rehearsal import Rehearsal, Stage
-from antiphase.graphs import Graph
-from antiphase.runtime import simulate
 from antiphase.studies import design_feedback, design_feedforward
 
 FS = 4000
@@ -83,15 +81,6 @@ def test_the_watchdog_barks_at_its_threshold_and_calms_down_in_its_time(share, i
     assert_allclose(urgency[np.argmax(urgency) :: 256][:11], is_raised * np.linspace(1, 0, 11), atol=1e-9)
 
 
-@pytest.mark.parametrize(("true_gain", "silent_seconds"), [(1, 0), (0.7, 0), (-1, 2)])
-def test_the_alarm_silences_a_loudspeaker_that_has_turned_round_for_two_seconds(true_gain, silent_seconds):
-    d, time = noise(6 * FS), np.arange(6 * FS) / FS
-    e = d * (1 - np.where((time > 2) & (time < 2.5), true_gain, 1)) + noise(6 * FS, 1, 1e-3)
-    silent = time[b.RunawayAlarm().process(d, e, e + d) == 0]
-    assert len(silent) == silent_seconds * FS
-    assert ((silent > 2.1) & (silent < 4.25)).all()
-
-
 def burst_gate(error):
     ones = np.ones(len(error))
     return b.RobustLMS(4, step=0).process(ones, ones, error, ones, 0 * ones).gate
@@ -110,35 +99,6 @@ def test_the_burst_gate_accepts_a_rise_that_lasts():
     gate = burst_gate(np.where(np.arange(5 * FS) < FS, 1, 100))
     assert gate[FS + 100 : 3 * FS].max() < 1e-3
     assert gate[round(3.5 * FS) :].min() == 1
-
-
-def test_a_throttle_settles_on_the_least_squares_gain_for_several_microphones():
-    heard, d = np.array([1.0, -2.0, 0.5]), np.array([0.1, -0.9, -0.3])
-    gain = np.linalg.lstsq(heard[:, None], d)[0][0] / 0.7
-    throttle = b.Throttle(memory=0.01)
-    g = Graph(FS)
-    g.heard = b.Constant(heard)
-    g.gain = throttle(g.heard, b.Constant(d) - g.gain * g.heard, 1.0)
-    assert simulate(g, seconds=0.5)["gain"][-1] == pytest.approx(gain)
-
-
-@pytest.mark.parametrize("size", [1.0, 1.4, 3.0, 10.0])
-def test_a_restraint_shrinks_weights_that_are_too_large_to_where_they_do_good(size):
-    g = Graph(FS)
-    g.d = b.NoiseSource(noise(FS))
-    g.size = size + b.Delay(1)(g.size * g.factor - size)
-    g.factor = b.Restraint()(g.size * g.d, g.d - g.size * g.d)
-    assert simulate(g)["size"][-1] == pytest.approx(min(size, 1 / 0.7), rel=0.02)
-
-
-def test_headroom_opens_in_a_quarter_second_and_recovers_from_a_peak_in_ten():
-    y = np.full(4 * FS, 0.1)
-    y[2 * FS] = -2
-    gain = b.Headroom(0.5).process(y)
-    assert_allclose(gain[: 2 * FS], np.minimum(np.arange(1, 2 * FS + 1) / (FS / 4), 1))
-    assert_allclose(gain[2 * FS :], 0.25 * np.exp(np.arange(2 * FS) / (10 * FS)), rtol=1e-3)
-    wild = b.AlphaStable(1.2).process(samples=FS)
-    assert np.abs(wild * b.Headroom(0.5).process(wild)).max() == pytest.approx(0.5)
 
 
 HERTZ = np.linspace(50, 1000, 40)

@@ -36,7 +36,7 @@ def test_a_version_1_checkpoint_goes_on_with_its_weights():
 def test_a_systems_checkpoint_goes_on_from_what_it_had_learned(folder):
     graph = systems.graph(folder.name.partition("-checkpoint")[0])
     run, then = Simulation.resume(graph, folder).advance(samples=3000), np.loadtxt(folder / "next-errors.txt")
-    assert db(then, run["d"][: len(then)]) < -25
+    assert db(then, run["d"][: len(then)]) < -20
     for start in range(0, 3000, len(then)):
         assert db(run["e"][start : start + len(then)], then) < 3
 

@@ -10,7 +10,7 @@ from support import TOY, S, loop_graph, noise
 from antiphase import blocks as b
 from antiphase.graphs import feedforward
 from antiphase.runtime import GraphError
-from antiphase.studies import Sweep, evaluate, sweep, sweeping
+from antiphase.studies import Sweep, evaluate, sweep, sweeping, workers
 
 X = noise(3000)
 STEPS = {"step": [0.01, 0.1, 50.0]}
@@ -124,7 +124,7 @@ def test_dask_gives_the_same_table_for_a_users_block_when_a_worker_stops(tmp_pat
 
 
 def test_a_cluster_with_no_workers_says_so(monkeypatch):
-    monkeypatch.setattr(sweeping, "DESERTED_SECONDS", 0.3)
+    monkeypatch.setattr(workers, "DESERTED_SECONDS", 0.3)
     with (
         LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster,
         pytest.raises(GraphError, match="has had no workers"),

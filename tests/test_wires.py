@@ -126,7 +126,7 @@ def test_ports_convert_upwards_and_name_what_does_not_fit():
     check_block(Quantised(), Z)
     with pytest.raises(GraphError, match="takes a complex matrix, and 'in_z' is a vector of 3"):
         Quantised().process(V)
-    with pytest.raises(GraphError, match="takes a sample, and 'in_x' is a complex sample"):
+    with pytest.raises(GraphError, match="takes real values, and 'in_x' is a complex sample"):
         b.RecentLevel().process(1j * X)
 
 

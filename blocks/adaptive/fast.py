@@ -1,7 +1,7 @@
 """The standard algorithms that converge faster than FxNLMS on coloured noise.
 
 All have the modified form. They rebuild the noise, d_hat = e + model * y, and fit the weights to it, so the secondary
-path's delay is not in their loop. All run behind a Guard.
+path's delay is not in their loop.
 """
 
 from __future__ import annotations
@@ -20,7 +20,6 @@ from ...runtime import (
     Frame,
     Matrix,
     NonNegative,
-    Paths,
     Positive,
     Real,
     Reals,
@@ -29,7 +28,6 @@ from ...runtime import (
     Signal,
     Value,
     Vector,
-    Wiring,
     Within,
     require,
     state,
@@ -37,17 +35,19 @@ from ...runtime import (
 from ..design.responses import as_matrix
 from ..plants.plant import Size
 from ..signal.delays import Delay, TapLine
-from ..signal.filters import FIR, VariableFIR, path_filter
+from ..signal.filters import FIR, VariableFIR
 from ..signal.frames import FrameBuffer, Hold
 from ..signal.parts import TINY
-from ..signal.recursive import audible, centred
-from .guard import Guard
+from .learner import Learner
 from .rls import RecentLevel
 from .solver import smooth
+from .step import AutomaticStep
 
 Step = Annotated[float, Within(0, 2)]
 POWER_FALL, POWER_REACH = 0.9, 1.0  # for each frame; in bins
 UPDATES_A_FILTER = 8
+STEP_CAUTION = 5.0
+LEAST_BIN = 0.1  # times the usual floor, for a sound that the loudspeaker hardly plays
 CAUTION = 4.0  # so that no error, however large against the reference, moves the weights by more than step / 4
 FEWEST_BANDS, MOST_BANDS, TAPS_A_BAND = 8, 64, 16
 PROTOTYPE_TAPS_A_BAND, PROTOTYPE_WINDOW = 6, ("kaiser", 6.0)
@@ -124,35 +124,30 @@ class BinPower(Block):
         return np.maximum(spread, self.peak) + self.floor * self.peak.mean() + TINY
 
 
-class _Modified(Wiring):
+class _Modified(Learner):
     """
-    model: The controller's copy of the secondary path.
-    taps: The length of the control filter, in samples.
-    step: The normalised step size.
+    step: The normalised step size. With one, it is the textbook rule and no more. Without one, an AutomaticStep
+        chooses it, offsets are taken out, and it is supervised.
     regularisation: The floor under the step's divisor, against the recent level.
     """
 
-    adaptation_inputs: ClassVar[tuple[str, ...]] = ("e",)
-    model: Paths
-    taps: Count = 256
-    step: Step = 0.5
+    usual_step: ClassVar[float] = 0.5
+    step: Step | None = None
     regularisation: Positive = 0.003
 
-    def controlled(self, g: Scope, x: Signal) -> Signal:
-        """The drive, from the reference and from ``g.xf`` and ``g.d_hat``."""
-        raise NotImplementedError
+    def is_supervised(self) -> bool:
+        return self.step is None
 
-    def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        g.centred = centred(self.model, x)
-        g.xf = FIR(self.model)(audible(g, self.model, x))
-        g.d_hat = audible(g, self.model, e + path_filter(self.model)(g.sent))
-        g.filter = self.controlled(g, g.centred)
-        g.sent = Guard(self.model)(g.filter, e)
-        return g.sent
+    def mu(self, g: Scope, hop: int = 1) -> Signal | float:
+        if self.step is not None:
+            return self.step
+        automatic = AutomaticStep(self.taps, self.usual_step, STEP_CAUTION)
+        g.mu = g.supervisor.shown * automatic(xf=g.xf, error=g.supervisor.left, d_hat=g.d_hat)
+        return Hold(hop)(Delay(1)(g.mu)) if hop > 1 else g.mu
 
     def floor(self, g: Scope, regularisation: float) -> Signal:
         """For the energy of xf over the filter's length. It follows the loudest recent sound."""
-        return regularisation * self.taps * RecentLevel(float(np.linalg.norm(self.model)))(g.centred) ** 2
+        return regularisation * self.taps * RecentLevel(float(np.linalg.norm(self.model)))(g.reference) ** 2
 
 
 class FxAP(_Modified):
@@ -168,7 +163,7 @@ class FxAP(_Modified):
     """
 
     model: Reals
-    step: Step = 0.1
+    usual_step: ClassVar[float] = 0.1
     order: Annotated[int, Within(1, 64)] = 4
 
     def controlled(self, g: Scope, x: Signal) -> Signal:
@@ -176,7 +171,7 @@ class FxAP(_Modified):
         g.errors = TapLine(self.order)(g.d_hat) - g.rows @ g.w
         g.floor = self.floor(g, self.regularisation) + CAUTION * (g.errors @ g.errors)
         g.change = AffineProjection()(g.rows, g.errors, g.floor)
-        g.w = Register((self.taps,))(g.w + self.step * g.change)
+        g.w = Register((self.taps,))(g.w + self.mu(g) * g.change)
         return g.w @ TapLine(self.taps)(x)
 
 
@@ -213,10 +208,11 @@ class FrequencyDomainFxLMS(_Modified):
         g.old = Register((taps, 1, speakers * self.references), hop)(g.w)
         g.spectra = spectra(g.xf, mics, speakers * self.references)
         g.errors = FrameBuffer(taps, hop)(g.d_hat).reshape((taps, mics)) - through(g.old, g.spectra)
-        g.power = BinPower(self.regularisation)((abs(g.spectra) ** 2).sum(axis=2).sum(axis=1))
+        floor = Hold(hop)(self.floor(g, LEAST_BIN * self.regularisation)) if self.is_supervised() else 0.0
+        g.power = BinPower(self.regularisation)((abs(g.spectra) ** 2).sum(axis=2).sum(axis=1) + floor)
         errors = np.fft.rfft(np.concatenate([np.zeros((taps, mics)), g.errors]), axis=0)
         gradient = (g.spectra.conj() * errors[:, :, None]).sum(axis=1) / g.power[:, None]
-        g.free = g.old + self.step * np.fft.irfft(gradient, axis=0)[:taps, None]
+        g.free = g.old + self.mu(g, hop) * np.fft.irfft(gradient, axis=0)[:taps, None]
         if self.power_limit < math.inf:
             drive = through(g.free.reshape((taps, speakers, -1)), spectra(x, 1, self.references))
             g.w = g.free / np.sqrt(np.maximum(1.0, (drive**2).sum() / (self.power_limit * taps)))
@@ -261,7 +257,7 @@ class SubbandFxLMS(_Modified):
         g.rows = FrameBuffer(self.taps, bands)(bank(g.xf))[::-1]
         g.errors = Hold(bands)(Delay(1)(bank(g.d_hat))) - g.old @ g.rows
         g.energy = (g.rows * g.rows).sum(axis=0) + Hold(bands)(self.floor(g, self.regularisation / bands)) + TINY
-        g.w = g.old + self.step * (g.rows @ (g.errors / g.energy))
+        g.w = g.old + self.mu(g, bands) * (g.rows @ (g.errors / g.energy))
         return VariableFIR()(x, g.w)
 
     def caption(self) -> str:

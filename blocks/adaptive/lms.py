@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,15 +13,16 @@ from ...runtime import (
     Count,
     NonNegative,
     Paths,
+    Positive,
     Real,
     Sample,
     Scope,
     Signal,
     Value,
-    Wiring,
     Within,
     add_scaled,
     derived,
+    dot,
     element,
     flat,
     like,
@@ -30,17 +31,11 @@ from ...runtime import (
     unchecked,
 )
 from ...runtime.language.kernels import adapt_and_filter
-from ..design.responses import effective_length
-from ..signal.filters import FIR, path_filter
 from ..signal.parts import ChannelLines
-from ..signal.recursive import audible, centred
-from .guard import Restraint
-from .step import LARGEST_STEP, Normaliser, stable_step
+from .learner import Learner
+from .step import AutomaticStep, Normaliser
 
 PEAK_MEMORY_SECONDS = 5.0
-RESTRAINT_SECONDS = 0.1
-ONSET = 1 / 8
-MULTICHANNEL_REACH = 2.0  # the step times the paths' length
 Leak = Annotated[float, Within(0, 1, above=True)]
 
 
@@ -73,6 +68,10 @@ class LMSFilter(Block):
     example: Any = derived()
 
     def setup(self, context: Context) -> None:
+        context.produce(self.prepare(context)[1])
+
+    def prepare(self, context: Context) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Returns the shapes of the error and of the drive."""
         x, xf = context.wire_type("x"), context.wire_type("xf")
         channels = xf.shape[: len(xf.shape) - len(x.shape)]
         fits = len(x.shape) <= 1 and len(channels) in (0, 2) and xf.shape[len(channels) :] == x.shape
@@ -84,7 +83,7 @@ class LMSFilter(Block):
         self.reference, self.filtered = ChannelLines(self.taps, x.size), ChannelLines(self.taps, xf.size)
         self.w = np.zeros(shape) if self.initial is None else self.initial
         self.from_past, self.y, self.example = np.zeros((speakers, 1)), np.zeros(speakers), np.zeros(channels[1:])[()]
-        context.produce(channels[1:])
+        return channels[:1], channels[1:]
 
     @unchecked
     def output(self, x: Real[Value]) -> Value:
@@ -97,14 +96,11 @@ class LMSFilter(Block):
             self.y[speaker] = y
         return like(self.y, self.example)
 
-    def update(self, xf: Real[Value], e: Real[Value]) -> None:
-        self.adapt(xf, e, self.leak)
-
     @unchecked
-    def adapt(self, xf: Value, e: Value, leak: float) -> None:
+    def update(self, xf: Real[Value], e: Real[Value]) -> None:
         # The next output's sum rides along, with 0 for the sample to come, so the weights are read once a sample.
         self.filtered.push(xf)
-        references, speakers = len(self.reference.samples), len(self.from_past)
+        references, speakers, leak = len(self.reference.samples), len(self.from_past), self.leak
         pairs = speakers * references
         for speaker in range(speakers):
             total = 0.0
@@ -118,78 +114,122 @@ class LMSFilter(Block):
             self.from_past[speaker, 0] = total
         self.reference.advance()
 
+    @unchecked
+    def row(self, weights: Array, pair: int) -> Array:
+        """The taps from one reference to one loudspeaker."""
+        return flat(weights)[pair * self.taps : (pair + 1) * self.taps]
+
     def caption(self) -> str:
         return "LMS filter W"
 
 
-class _RestrainedFilter(LMSFilter):
-    adaptation_inputs: ClassVar[tuple[str, ...]] = ("xf", "e", "keep")
-
-    def update(self, xf: Real[Value], e: Real[Value], keep: Sample) -> None:  # type: ignore[override]
-        self.adapt(xf, e, self.leak * keep)
+class Shadowed(NamedTuple):
+    y: Value
+    fit: Value
 
 
-class FilteredX(Wiring):
+class ShadowedFilter(LMSFilter):
+    """A filter that learns aside, and plays the average of what it has learned: y = w·x and fit = shadow·xf.
+
+    Then shadow = leak shadow + step mu e xf, and w follows it with a lag of seconds / mu. Give it e = d_hat - fit.
+    The shadow's loop has no delay, so it can take a large step. The average leaves out the jitter of that step.
+
+    seconds: How long the weights take to follow the shadow, while mu is 1.
+
+        g.y, g.fit = b.ShadowedFilter(32, step=0.01)(g.x, b.FIR(model)(g.x), g.e, 1.0)
     """
-    model: The controller's copy of the secondary path. For several channels it is shaped (mic, speaker, tap).
-    taps: The length of the control filter, in samples.
-    step: The step size. Without one it looks after itself: a StableStep chooses the step from the reference, offsets
-        are taken out, and a Restraint stops any harm. With one, it is the textbook rule and no more.
+
+    seconds: Positive = 0.0015
+    shadow: Array = state()
+    age: int = state(0)
+    fit: Array = scratch()
+    hop: int = derived()
+    blend: float = derived()
+    heard: Any = derived()
+
+    def setup(self, context: Context) -> None:
+        mics, speakers = self.prepare(context)
+        self.shadow, self.fit, self.heard = self.w.copy(), np.zeros(mics or 1), np.zeros(mics)[()]
+        self.hop = max(round(self.seconds * context.fs), 1)
+        self.blend = self.hop / (self.seconds * context.fs)
+        context.produce(speakers, "y")
+        context.produce(mics, "fit")
+
+    @unchecked
+    def output(self, x: Real[Value], xf: Real[Value]) -> Shadowed:  # type: ignore[override]
+        self.reference.push(x)
+        self.filtered.push(xf)
+        references, pairs = len(self.reference.samples), len(self.y) * len(self.reference.samples)
+        self.y[:], self.fit[:] = 0.0, 0.0
+        for pair in range(pairs):
+            self.y[pair // references] += dot(self.row(self.w, pair), self.reference.recent(pair % references))
+            for mic in range(len(self.fit)):
+                self.fit[mic] += dot(self.row(self.shadow, pair), self.filtered.recent(mic * pairs + pair))
+        return Shadowed(like(self.y, self.example), like(self.fit, self.heard))
+
+    @unchecked
+    def update(self, e: Real[Value], mu: Sample) -> None:  # type: ignore[override]
+        w, shadow, pairs = flat(self.w), flat(self.shadow), len(self.filtered.samples) // len(self.fit)
+        for mic in range(len(self.fit)):
+            for pair in range(pairs):
+                add_scaled(
+                    self.row(shadow, pair), self.step * mu * element(e, mic), self.filtered.recent(mic * pairs + pair)
+                )
+        self.age += 1
+        if self.age == self.hop:
+            self.age, kept, blend = 0, self.leak**self.hop, min(mu * self.blend, 1.0)
+            for k in range(len(w)):
+                shadow[k] *= kept
+                w[k] += blend * (shadow[k] - w[k])
+
+
+class FilteredX(Learner):
+    """
+    step: The step size. With one, it is the textbook rule and no more. Without one, it learns aside in a
+        ShadowedFilter with an AutomaticStep, offsets are taken out, and it is supervised.
     leak: Multiplies the weights each sample, so 1 is no leak.
     """
 
-    adaptation_inputs: ClassVar[tuple[str, ...]] = ("e",)
-    model: Paths
-    taps: Count = 256
     step: NonNegative | None = None
     leak: Leak = 1.0
 
-    def normalise(self, g: Scope, x: Signal, e: Signal, **options: Any) -> Signal:
-        """``x`` is the reference as it came, so that the thump with which an offset starts counts as loud."""
-        onset, level = (ONSET, audible(g, self.model, x)) if self.step is None else (0.0, x)
-        return Normaliser(self.taps, float(np.square(self.model).sum()), onset=onset, **options)(level, g.xf, e)
+    def is_supervised(self) -> bool:
+        return self.step is None
 
-    def sensed(self, g: Scope, x: Signal, e: Signal) -> tuple[Signal, Signal]:
-        """The reference and the error that it works from. Defines ``xf`` too."""
-        if self.step is None:
-            g.centred, g.error = centred(self.model, x), audible(g, self.model, e)
-            x, e = g.centred, g.error
-        g.xf = FIR(self.model)(x)
-        return x, e
+    def normalised_error(self, g: Scope, e: Signal, **options: float) -> Signal:
+        return Normaliser(self.taps, float(np.square(self.model).sum()), **options)(g.reference, g.xf, e)
 
-    def stepped(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        g.mu = stable_step(self.model, self.taps, x) if self.step is None else self.step
-        return g.mu * e
+    def filters(self, g: Scope, x: Signal, kind: type[LMSFilter], *more: Signal) -> Any:
+        """The outputs of a filter of this kind, which adapts to ``g.scaled``."""
+        return kind(self.taps, leak=self.leak)(x, g.xf, g.scaled, *more)
 
-    def adapted(self, g: Scope, x: Signal, xf: Signal, e: Signal, **options: Any) -> Signal:
-        if self.step is None:
-            return _RestrainedFilter(self.taps, leak=self.leak, **options)(x, xf, e, g.keep)
-        return LMSFilter(self.taps, leak=self.leak, **options)(x, xf, e)
+    def textbook(self, g: Scope, x: Signal, e: Signal) -> Signal:
+        g.mu = self.step
+        g.scaled = g.mu * self.normalised_error(g, e)
+        return self.filters(g, x, LMSFilter)
 
-    def restrained(self, g: Scope, y: Signal) -> Signal:
-        if self.step is None:
-            g.keep = Restraint(RESTRAINT_SECONDS)(path_filter(self.model)(y), g.error)
+    def controlled(self, g: Scope, x: Signal) -> Signal:
+        g.mu = AutomaticStep(self.taps)(xf=g.xf, error=g.supervisor.left, d_hat=g.d_hat)
+        g.scaled = g.supervisor.shown * self.normalised_error(g, g.d_hat - g.fit)
+        y, g.fit = self.filters(g, x, ShadowedFilter, g.mu)
         return y
 
 
 class FxLMS(FilteredX):
     """Filtered-x LMS: y(n) = w(n)·x(n), and then w(n+1) = leak w(n) + step e(n) xf(n), where xf = model * x.
 
-    Without a ``step``, it takes the stable normalised step divided by the recent peak of |xf|².
+    Without a ``step``, it takes a normalised one divided by the recent peak of |xf|².
 
         g.y = b.FxLMS(model, taps=256, step=1e-4)(x=g.x, e=g.e)
 
     Source: Kuo and Morgan, "Active Noise Control Systems: Algorithms and DSP Implementations".
     """
 
-    def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        reference, error = self.sensed(g, x, e)
-        if self.step is None:
-            g.scaled = self.stepped(g, reference, self.normalise(g, x, error, memory=PEAK_MEMORY_SECONDS))
-            g.filter = self.adapted(g, reference, g.xf, g.scaled)
-        else:
-            g.filter = self.adapted(g, reference, g.xf, e, step=self.step)
-        return self.restrained(g, g.filter)
+    def normalised_error(self, g: Scope, e: Signal, **options: float) -> Signal:
+        return super().normalised_error(g, e, memory=PEAK_MEMORY_SECONDS)
+
+    def textbook(self, g: Scope, x: Signal, e: Signal) -> Signal:
+        return LMSFilter(self.taps, self.step or 0.0, self.leak)(x, g.xf, e)
 
 
 class FxNLMS(FilteredX):
@@ -204,11 +244,8 @@ class FxNLMS(FilteredX):
 
     regularisation: NonNegative = 0.01
 
-    def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        reference, error = self.sensed(g, x, e)
-        g.scaled = self.stepped(g, reference, self.normalise(g, x, error, regularisation=self.regularisation))
-        g.filter = self.adapted(g, reference, g.xf, g.scaled)
-        return self.restrained(g, g.filter)
+    def normalised_error(self, g: Scope, e: Signal, **options: float) -> Signal:
+        return super().normalised_error(g, e, regularisation=self.regularisation)
 
 
 class MultichannelFxLMS(FilteredX):
@@ -218,7 +255,7 @@ class MultichannelFxLMS(FilteredX):
     microphones m.
 
     ``model`` is shaped (mic, speaker, tap), and the weights (speaker, reference, tap). With one reference, x may be a
-    sample. Without a ``step``, it takes a normalised one that is small against the paths' length.
+    sample. Without a ``step``, it takes a normalised one.
 
     normalised: Whether the step is divided by the energy in all of xf.
     memory: For how many seconds that energy is held at its peak.
@@ -234,13 +271,14 @@ class MultichannelFxLMS(FilteredX):
     memory: NonNegative = 0.0
     initial: Paths | None = None
 
-    def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        step = (
-            min(MULTICHANNEL_REACH / effective_length(self.model, 0.05), LARGEST_STEP)
-            if self.step is None
-            else self.step
+    def normalised_error(self, g: Scope, e: Signal, **options: float) -> Signal:
+        return super().normalised_error(g, e, memory=self.memory)
+
+    def filters(self, g: Scope, x: Signal, kind: type[LMSFilter], *more: Signal) -> Any:
+        return kind(self.taps, 1.0 if self.step is None else self.step, self.leak, self.initial)(
+            x, g.xf, g.scaled, *more
         )
-        reference, error = self.sensed(g, x, e)
-        g.scaled = self.normalise(g, x, error, memory=self.memory) if self.normalised or self.step is None else e
-        g.filter = self.adapted(g, reference, g.xf, g.scaled, step=step, initial=self.initial)
-        return self.restrained(g, g.filter)
+
+    def textbook(self, g: Scope, x: Signal, e: Signal) -> Signal:
+        g.scaled = self.normalised_error(g, e) if self.normalised else e
+        return self.filters(g, x, LMSFilter)

@@ -31,16 +31,17 @@ class Misfit(SpectralSolver):
     input_spectra: Array = scratch()
     residual: Array = scratch()
     noise: Array = scratch()
+    anti: Array = scratch()
     spectrum: Array = scratch()
 
     def __init__(self, mics: int, references: int, lengths: list[int], size: int) -> None:
         super().__init__(mics, lengths, size)
         self.mics, self.references, self.valid = mics, references, size - self.taps
-        self.inputs, self.residual, self.noise = np.zeros((self.channels, size)), *np.zeros((2, mics, size))
+        self.inputs, (self.residual, self.noise, self.anti) = np.zeros((self.channels, size)), np.zeros((3, mics, size))
         self.input_spectra, self.spectrum = np.zeros((self.channels, self.bins), complex), np.zeros(self.bins, complex)
 
     def hear(self, paths: Array, x: Any, u: Any, e: Any) -> None:
-        """Leaves the ``noise`` that the paths expect, and the ``residual`` of e that they do not explain."""
+        """Leaves the ``noise`` and the ``anti``-noise that the paths expect, and the ``residual`` of e."""
         _by_channel(self.inputs[: self.references], x, 1.0)
         _by_channel(self.inputs[self.references :], u, -1.0)
         _by_channel(self.residual, e, 1.0)
@@ -52,6 +53,7 @@ class Misfit(SpectralSolver):
             self.noise[m] = self.signal
             self.residual[m] -= self.signal
             self.predict(m, self.references, self.channels)
+            self.anti[m] = self.signal
             self.residual[m] -= self.signal
 
     def predict(self, mic: int, first: int, stop: int) -> None:

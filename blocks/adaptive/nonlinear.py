@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from typing import Annotated
+import operator
+from typing import Annotated, Any
 
 from ...runtime import Block, Context, Fraction, NonNegative, Sample, Scope, Signal, Within, derived
 from ..signal.filters import FIR
 from ..signal.parts import TINY, Average, Peak
-from .lms import FilteredX
+from .lms import FilteredX, LMSFilter
 
 Norm = Annotated[float, Within(1, 16)]
 Order = Annotated[int, Within(0, 32)]
@@ -58,12 +60,9 @@ class FxGMN(FilteredX):
     q: Norm = 1.5
     mix: Fraction = 0.5
 
-    def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        reference, error = self.sensed(g, x, e)
-        g.shaped = MixedNorm(self.p, self.q, self.mix)(error)
-        g.scaled = self.stepped(g, reference, self.normalise(g, x, g.shaped))
-        g.filter = self.adapted(g, reference, g.xf, g.scaled)
-        return self.restrained(g, g.filter)
+    def normalised_error(self, g: Scope, e: Signal, **options: float) -> Signal:
+        g.shaped = MixedNorm(self.p, self.q, self.mix)(e)
+        return super().normalised_error(g, g.shaped)
 
 
 class Trigonometric(Block):
@@ -108,12 +107,11 @@ class FLANN(FilteredX):
     order: Order = 1
     link_step: NonNegative = 0.1
 
-    def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        reference, error = self.sensed(g, x, e)
-        g.scaled = self.stepped(g, reference, self.normalise(g, x, error))
-        y = self.adapted(g, reference, g.xf, g.scaled)
+    def filters(self, g: Scope, x: Signal, kind: type[LMSFilter], *more: Signal) -> Any:
+        outputs = [super().filters(g, x, kind, *more)]
         for order in range(1, self.order + 1):
             for cosine in (False, True):
-                link, step = Trigonometric(order, cosine)(reference), self.link_step / (2 * self.order)
-                y = y + self.adapted(g, link, FIR(self.model)(link), g.scaled, step=step)
-        return self.restrained(g, y)
+                link, step = Trigonometric(order, cosine)(x), self.link_step / (2 * self.order)
+                outputs.append(kind(self.taps, step, self.leak)(link, FIR(self.model)(link), g.scaled, *more))
+        total = functools.partial(functools.reduce, operator.add)
+        return total(outputs) if kind is LMSFilter else map(total, zip(*outputs, strict=True))

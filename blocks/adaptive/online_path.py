@@ -43,7 +43,7 @@ PAUSE_SAMPLES, PAUSE_RATIO = 16, 3.0  # so that it stops when the noise does
 FAST_SAMPLES, ERROR_SAMPLES, LEVEL_SAMPLES = 32, 128, 256
 RESIDUE_STEP, LOUDEST_SECONDS = 0.2, 0.25
 LEAST_URGENT_STEP, URGENT_STEP = 0.03, 0.6  # added to the identifier's: the second for each unit of urgency
-WORTH_OF_MEMORY = 1.5  # independent frames, for each that the watchdog's averages remember
+SCATTER = 4 / 3  # neighbouring bins are not independent
 HOPELESS_CHANCE = 0.5  # a bin counts for less as its chance error nears this
 DEVIATIONS, PRIOR_WEIGHT = 2.0, 8.0  # chance is taken off so many times; and a few bins cannot decide alone
 SHORTEST_FRAME, FRAME_DELAYS = 256, 8  # the watchdog's frame: in samples, and in mean delays of the path
@@ -193,7 +193,7 @@ class PathWatchdog(Block):
     frames: Count = 12
     window: Array = derived()
     fall: float = derived()
-    sums: Array = state()  # the mean power of the probe in each bin, and that of the misfit
+    sums: Array = state()  # the mean power of the probe in each bin, and the variance of ``cross``
     cross: Array = state()
     heard: int = state(0)
     urgency: float = state(0.0)
@@ -220,19 +220,19 @@ class PathWatchdog(Block):
         window, path = scale * self.window, np.fft.rfft(model, len(probe))
         sent, arrived = np.fft.rfft(window * probe), np.fft.rfft(window * e)
         self.heard += 1
-        rate, sent_power, misfit_power = 1 / min(self.heard, self.frames), self.sums[0], self.sums[1]
+        rate, sent_power, variance = 1 / min(self.heard, self.frames), self.sums[0], self.sums[1]
         for k in range(len(self.cross)):
-            misfit = arrived[k] - path[k] * sent[k]
-            self.cross[k] += rate * (misfit * sent[k].conjugate() - self.cross[k])
+            product = (arrived[k] - path[k] * sent[k]) * sent[k].conjugate()
+            self.cross[k] += rate * (product - self.cross[k])
             sent_power[k] += rate * (abs(sent[k]) ** 2 - sent_power[k])
-            misfit_power[k] += rate * (abs(misfit) ** 2 - misfit_power[k])
+            variance[k] = (1 - rate) ** 2 * variance[k] + rate**2 * abs(product) ** 2
 
     def relative_error(self, path_energy: float) -> float:
-        sent_power, misfit_power, frames = self.sums[0], self.sums[1], min(self.heard, WORTH_OF_MEMORY * self.frames)
+        sent_power, variance = self.sums[0], self.sums[1]
         total, scatter, weights = 0.0, 0.0, PRIOR_WEIGHT
         for k in range(len(self.cross)):
             per_sent = 1 / (sent_power[k] + TINY)
-            chance = misfit_power[k] * per_sent / (frames * path_energy)
+            chance = SCATTER * variance[k] * per_sent * per_sent / path_energy
             weight = 1 / (chance + HOPELESS_CHANCE) ** 2
             total += weight * (abs(self.cross[k] * per_sent) ** 2 / path_energy - chance)
             scatter += (weight * chance) ** 2
@@ -274,7 +274,9 @@ class OnlinePathModel(Wiring):
         frames = FrameBuffer(power_of_two(max(2 * length, FRAME_DELAYS * mean_delay(self.initial), SHORTEST_FRAME)))
         seconds = max(RECOVERY_SECONDS, RECOVERY_LENGTHS * len(self.initial) / sample_rate(g))
         g.noise = PseudoNoise()
-        g.probe = ProbeNoise(float(np.linalg.norm(self.initial)), self.ratio)(g.noise, x, e, d_hat, g.urgency)
+        gain = float(np.linalg.norm(self.initial))
+        g.louder = np.maximum(np.sqrt(g.identified @ g.identified) / gain, 1.0)
+        g.probe = ProbeNoise(gain, self.ratio)(g.noise / g.louder, x, e, d_hat, g.urgency)
         identifier = PathIdentifier(self.initial, self.step, max(SHORTEST_HOP, len(self.initial) // 4))
         g.identified = identifier(probe=g.probe, x=x, e=e, urgency=g.urgency)
         memory = len(self.initial) / max(self.step * min(self.ratio, 1) ** 2, 1e-9)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from ...runtime import Array, dot, flat, irfft_into, rfft_into, scratch, state
+from ..design.responses import power_of_two
 from ..signal.parts import TINY
 from .misfit import Misfit, energy
 from .solver import add_conjugate_product, add_power, smooth
 
-MOST_ITERATIONS, ENOUGH = 60, 0.002
-CELL_REACH = 1.0  # how far a cell's power is smoothed, in its bins
-CELL_FLOOR = 1e-4  # of the mean power
+MOST_ITERATIONS, ENOUGH = 60, 0.002  # in one frame; the next goes on from there
+CELL_SECONDS, CELL_FLOOR = 0.025, 1e-4  # the floor is a share of the mean power
+MEMORY_SECONDS, MOST_FORGOTTEN = 30.0, 0.9
+PROGRESS, PATIENCE = 0.05, 6  # while a fit takes this share off the misfit, the next comes when the rows grow by 1/6
 
 
 class PathFit(Misfit):
@@ -25,6 +27,14 @@ class PathFit(Misfit):
     anchor: Array = state()
     information: Array = state()
     rows: int = state(0)
+    age: int = state(0)  # the samples since it started afresh, up to a frame
+    heard: int = state(0)  # those with sound in them, while it has no primary path
+    waited: int = state(0)  # those since the last fit
+    is_due: bool = state(False)
+    is_learning: bool = state(True)
+    least: float = state(1.0)
+    expected: float = state(1.0)
+    secondary_doubt: float = state(0.0)
     cells: int = scratch(0)
     weights: Array = scratch()
     piece: Array = scratch()
@@ -33,15 +43,68 @@ class PathFit(Misfit):
     weighed_inputs: Array = scratch()
 
     def __init__(
-        self, paths: Array, variances: Array, references: int, lengths: list[int], size: int, step: int
+        self, paths: Array, variances: Array, references: int, lengths: list[int], size: int, hop: int, fs: float
     ) -> None:
         """``variances`` are those of each input's taps. Cells are two ``step``s long, and overlap by half."""
+        step = min(power_of_two(CELL_SECONDS * fs), hop // 2)
         super().__init__(len(paths) // len(lengths), references, lengths, size)
         self.anchor, self.information = paths.copy(), np.diag(1 / variances)[..., None] * np.ones(self.bins, complex)
         self.step, self.window = step, np.sin(np.pi * (np.arange(2 * step) + 0.5) / (2 * step))
         self.weights, self.piece, self.weighed = np.zeros((size // step, step + 1)), np.zeros(2 * step), np.zeros(size)
         self.piece_spectrum = np.zeros(step + 1, complex)
         self.weighed_inputs = np.zeros((self.channels, self.bins), complex)
+        self.hop, self.forgetting = hop, min(self.valid / (MEMORY_SECONDS * fs), MOST_FORGOTTEN)
+
+    def know(self, doubt: float) -> None:
+        """Before the run: how wrong the paths may be. A doubt of 1 is for a primary path that was never measured."""
+        self.expected, self.age = doubt, self.size if doubt < 1 else 0
+        self.heard = self.age
+
+    def advance(self) -> None:
+        self.rows += self.hop
+        self.age, self.waited = min(self.age + self.hop, self.size), min(self.waited + self.hop, self.size)
+
+    def note(self, share: float) -> None:
+        """``least`` follows the least recent misfit."""
+        self.least = min((1 + 2 / PATIENCE) * self.least, share)
+
+    def size_up(self, error: float, reference: float) -> None:
+        """With no primary path to start from, the energies of the first sound say about how large one is."""
+        for r in range(self.references):
+            self.information[r, r] = self.taps * (reference + TINY) / (error + TINY)
+        self.heard += self.hop
+        self.age = self.heard
+
+    def start_afresh(self, paths: Array, share: float, primary: float, secondary: float, rows: int) -> None:
+        """From the last rows alone. A tap may have moved by this share of the mean square of its path's taps."""
+        flat(self.anchor)[:] = flat(paths)
+        flat(self.information)[:] = 0.0
+        for channel in range(self.channels):
+            power = primary if channel < self.references else secondary
+            self.information[channel, channel] = 1 / (2 * share * power + TINY)
+        self.least, self.rows, self.age, self.waited = share, rows, rows, rows
+
+    def allow_for(self, misfit: float) -> None:
+        """Forgets enough to explain a misfit that is no jump."""
+        self.forget(min(max(1 - 4 * self.expected / misfit, 0.0), MOST_FORGOTTEN))
+
+    def is_ready(self, is_notable: bool) -> bool:
+        """Whether to fit now. A frame whose misfit was never notable is let go."""
+        self.is_due = self.is_due or is_notable
+        if self.rows + self.hop <= self.valid:
+            return is_notable and self.is_learning and self.waited * PATIENCE >= self.rows
+        if not self.is_due:
+            self.rows = 0
+        return self.is_due
+
+    def refine(self, paths: Array) -> None:
+        self.is_learning, self.waited = self.improve(paths, self.least) > PROGRESS, 0
+        self.expected, self.secondary_doubt = self.expected_misfit(), self.doubt_of_secondary(paths)
+        if self.rows + self.hop > self.valid:  # the rows that were just fitted join the earlier ones
+            self.add_rows(self.information)
+            flat(self.anchor)[:] = flat(paths)
+            self.forget(self.forgetting)
+            self.rows, self.is_due = 0, False
 
     def improve(self, paths: Array, least: float) -> float:
         """Returns the share of the misfit that it took away.
@@ -65,12 +128,6 @@ class PathFit(Misfit):
         cost = float(self.cells * self.step * self.mics)
         return 1 - self.descend(paths, MOST_ITERATIONS, cost, ENOUGH) / cost
 
-    def commit(self, paths: Array) -> None:
-        """The rows that were just fitted join the earlier ones."""
-        self.add_rows(self.information)
-        flat(self.anchor)[:] = flat(paths)
-        self.rows = 0
-
     def forget(self, share: float) -> None:
         """Of the primary paths. What is known of the secondary ones stays."""
         information = self.information
@@ -89,7 +146,7 @@ class PathFit(Misfit):
                 total += np.vdot(self.input_spectra[j], self.input_spectra[i] * self.inverse[i, j]).real
         return self.mics * self.taps * max(total, 0.0) / self.bins / (energy(self.noise, self.valid) + TINY)
 
-    def secondary_doubt(self, paths: Array) -> float:
+    def doubt_of_secondary(self, paths: Array) -> float:
         """The last fit's error in the secondary paths, from 0 to 1, over the frequencies of the noise."""
         self.to_spectra(paths)
         noise, size, error = np.zeros(self.bins), np.zeros(self.bins), np.zeros(self.bins)
@@ -128,9 +185,9 @@ class PathFit(Misfit):
                 add_power(self.weights[cell], self.piece_spectrum)
                 self.find_cell(self.noise[m], cell)
                 add_power(floor, self.piece_spectrum)
-            smooth(self.weights[cell], CELL_REACH)
+            smooth(self.weights[cell], 1.0)
         floor *= least / self.cells
-        smooth(floor, CELL_REACH)
+        smooth(floor, 1.0)
         floor += CELL_FLOOR * (floor.mean() + flat(self.weights)[: self.cells * len(floor)].mean()) + TINY
         for cell in range(self.cells):
             self.weights[cell] = self.mics * self.step / (self.weights[cell] + floor)

@@ -13,21 +13,23 @@ from ...runtime import (
     Context,
     NonNegative,
     Positive,
+    Real,
     Reals,
     Sample,
     Scope,
     Signal,
-    Wiring,
+    Value,
     Within,
     add_scaled,
     derived,
     dot,
     scratch,
+    squared_norm,
     state,
     unchecked,
 )
-from ..signal.filters import FIR
 from ..signal.parts import TINY, Average, DelayLine, Peak
+from .learner import Learner
 
 MOST_TAPS = 4096  # the cost and the memory grow as the square
 ERROR_SECONDS = 0.25
@@ -127,39 +129,39 @@ class RecentLevel(Block):
     def setup(self, context: Context) -> None:
         self.power, self.peak = Average(LEVEL_SAMPLES), Peak(LEVEL_PEAK_SECONDS * context.fs)
 
-    def output(self, x: Sample) -> Sample:
-        return self.gain * math.sqrt(self.peak.push(self.power.push(x * x)))
+    def output(self, x: Real[Value]) -> Sample:
+        return self.gain * math.sqrt(self.peak.push(self.power.push(squared_norm(x))))
 
 
-class FxRLS(Wiring):
+class FxRLS(Learner):
     """Filtered-x RLS in the modified form: it rebuilds d from e and the model, and fits the present weights to that.
 
     d_hat = e + model * y. An RLSFilter gives y = w·x, with the w that makes Σ forgetting^age (d_hat - w·xf)² least.
 
-    model: The controller's copy of the secondary path.
     taps: The length of the control filter, in samples. The cost grows as its square.
     forgetting: Goes to its RLSFilter, as do the next two.
     regularisation: See RLSFilter. With much less, its first few samples can make a bang.
     width: See RLSFilter.
+    supervised: Whether offsets are taken out, and it is supervised, as the system of this name is.
 
         g.y = b.FxRLS(model, taps=32)(x=g.x, e=g.e)
 
     Source: Kuo and Morgan, "Active Noise Control Systems: Algorithms and DSP Implementations".
     """
 
-    adaptation_inputs: ClassVar[tuple[str, ...]] = ("e",)
     model: Reals
     taps: Taps = 256
     forgetting: Forgetting = 0.99998
     regularisation: Positive = 3.0
     width: Width = math.inf
+    supervised: bool = False
 
-    def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        g.xf = FIR(self.model)(x)
-        g.d_hat = e + FIR(self.model)(g.filter)
-        g.level = RecentLevel(float(np.linalg.norm(self.model)))(x)
-        g.filter = RLSFilter(self.taps, self.forgetting, self.regularisation, self.width)(x, g.xf, g.d_hat, g.level)
-        return g.filter
+    def is_supervised(self) -> bool:
+        return self.supervised
+
+    def controlled(self, g: Scope, x: Signal) -> Signal:
+        g.level = RecentLevel(float(np.linalg.norm(self.model)))(g.reference)
+        return RLSFilter(self.taps, self.forgetting, self.regularisation, self.width)(x, g.xf, g.d_hat, g.level)
 
 
 class FxRMC(FxRLS):

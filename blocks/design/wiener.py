@@ -106,6 +106,22 @@ def filtered_references(secondary: Array, x: Array) -> Array:
     return filtered.reshape(len(paths), -1, len(x))
 
 
+def figures_by_taps(x: Array, d: Array, secondary: Array, sizes: list[int], samples_a_weight: int) -> dict[int, float]:
+    """The Wiener figure in dB for the first length, and for each other one that has so many samples for each weight.
+
+    ``x`` and ``d`` have a row for each sample. What a fit takes away by chance is put back.
+    """
+    filtered, d, figures = filtered_references(secondary, x), d.reshape(len(d), -1), {}
+    for size in (size for size in sizes if size == sizes[0] or samples_a_weight * size * filtered.shape[1] <= d.size):
+        start = min(size + secondary.shape[-1], len(d) // 2)
+        fit = WienerFit(len(filtered), filtered.shape[1], size)
+        fit.skip(filtered[..., :start])
+        fit.add(filtered[..., start:], d.T[:, start:])
+        by_chance = min(fit.cross.size / d[start:].size, 0.99)
+        figures[size] = float(10 * np.log10(min(fit.solve()[1] / (1 - by_chance), 1)))
+    return figures
+
+
 def wiener_filter(x: Array, d: Array, secondary: Array, taps: int, *, start: int = 0) -> Array:
     """The causal FIR filter w that minimises Σ (d - secondary*w*x)² from sample ``start`` on.
 

@@ -77,6 +77,7 @@ class Plant(Wiring):
     doubt: For a measured plant, the energy of its paths' errors against their own.
     notes: What the user should know about how its paths were read.
     wave_model: A room's wave model, which can give maps of the sound level.
+    recorded_reference: The source that was recorded together with ``recorded``. It serves only to choose the taps.
 
         g.heard, g.d, g.y = b.Plant([0, 0, 0.9], model, fs=4000)(g.x, g.e)
     """
@@ -102,6 +103,7 @@ class Plant(Wiring):
     doubt: NonNegative = 0.0
     notes: Any = ()
     wave_model: Any = None
+    recorded_reference: Element | None = None
 
     def check(self) -> None:
         check_rate(self.fs)

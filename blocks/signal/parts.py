@@ -21,6 +21,15 @@ def _check_length(length: Any, values: int) -> None:
     )
 
 
+@unchecked
+def inner(one: Any, other: Any) -> float:
+    """The sum of the products of two real values of one shape, which may be samples."""
+    total = 0.0
+    for k in range(np.size(one)):
+        total += element(one, k) * element(other, k)
+    return total
+
+
 class DelayLine(Part):
     """The last ``length`` values, newest first. Each is stored twice, so that they are always one slice.
 

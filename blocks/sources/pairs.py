@@ -45,5 +45,6 @@ class Pair:
         is_multichannel = max(references, speakers, mics) > 1
         after = after.reshape(len(after), -1) if is_multichannel else after.reshape(-1)
         recorded = NoiseSource(gain * after[:samples], label=d.name)
-        paired = plant.but(primary=None, reference=None, recorded=recorded, references=references)
-        return NoiseSource(gain * plain[:samples].squeeze(), label=x.name), paired
+        noise = NoiseSource(gain * plain[:samples].squeeze(), label=x.name)
+        recordings = {"recorded": recorded, "recorded_reference": noise}
+        return noise, plant.but(primary=None, reference=None, references=references, **recordings)

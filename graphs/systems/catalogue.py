@@ -10,7 +10,7 @@ from ... import blocks as b
 from ...blocks.adaptive.lms import PEAK_MEMORY_SECONDS
 from ...blocks.design.responses import power_of_two
 from ...blocks.signal.filters import path_filter
-from ...runtime import AntiphaseError, Element, Scope, Signal, Wiring, require
+from ...runtime import AntiphaseError, Element, require
 from ...runtime.errors import suggestion
 from ..user_code import load_named
 from .designs import design_as_system, is_design
@@ -21,46 +21,33 @@ from .system import System
 from .vmd_gbdt import VMDGBDT
 
 DEFAULT_SYSTEM = "self-tuning"
-FILTER_GUARD_SECONDS, FRAME_GUARD_SECONDS = 0.25, 0.04  # a network that predicts frames can go wrong within a few
 RLS_PRODUCTS_PER_SECOND = 4e9  # about real time
 
 
-class Guarded(Wiring):
-    """A controller that reads only x, behind a Guard."""
-
-    adaptation_inputs = ("e",)
-    controller: Element
-    model: Any
-    memory: float = FILTER_GUARD_SECONDS
-
-    def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        g.unguarded = self.controller(x)
-        return b.Guard(self.model, self.memory)(g.unguarded, e)
-
-    def caption(self) -> str:
-        return self.controller.caption()
+def _supervised(kind: Callable[[b.TrainedModel], Element]) -> Callable[..., Element]:
+    return lambda plant, trained: b.Supervised(kind(trained), plant.model, plant.drive_limit)
 
 
-def _guarded(kind: Callable[[b.TrainedModel], Element], **options: float) -> Callable[..., Element]:
-    return lambda trained, model: Guarded(kind(trained), model, **options)
-
-
-def _fxlms(plant: b.Plant, taps: int) -> Element:
-    if plant.is_multichannel:
-        return b.MultichannelFxLMS(plant.model, taps, normalised=True, memory=PEAK_MEMORY_SECONDS)
-    return b.FxLMS(plant.model, taps)
-
-
-def _fxnlms(plant: b.Plant, taps: int) -> Element:
-    return (
-        b.MultichannelFxLMS(plant.model, taps, normalised=True)
-        if plant.is_multichannel
-        else b.FxNLMS(plant.model, taps)
-    )
+def _learner(kind: Callable[..., Element], **options: Any) -> Callable[..., Element]:
+    return lambda plant, taps: kind(plant.model, taps, limit=plant.drive_limit, **options)
 
 
 def _fd_fxlms(plant: b.Plant, taps: int) -> Element:
-    return b.FrequencyDomainFxLMS(plant.model, taps, references=plant.references)
+    return _learner(b.FrequencyDomainFxLMS, references=plant.references)(plant, taps)
+
+
+def _fxlms(plant: b.Plant, taps: int) -> Element:
+    several = _learner(b.MultichannelFxLMS, normalised=True, memory=PEAK_MEMORY_SECONDS)
+    return (several if plant.is_multichannel else _learner(b.FxLMS))(plant, taps)
+
+
+def _fxnlms(plant: b.Plant, taps: int) -> Element:
+    several = _learner(b.MultichannelFxLMS, normalised=True)
+    return (several if plant.is_multichannel else _learner(b.FxNLMS))(plant, taps)
+
+
+def _sfanc(plant: b.Plant, trained: b.TrainedModel) -> Element:
+    return SFANC(trained, plant.model, plant.drive_limit)
 
 
 def _asl_fxlms(plant: b.Plant, taps: int) -> Element:
@@ -112,25 +99,28 @@ _LISTED = (
         "the room paper's classifier and bank of boosted trees",
         "regressors.bank_training:train_bank",
     ),
-    System("fxap", b.FxAP, "filtered-x affine projection"),
+    System("fxap", _learner(b.FxAP), "filtered-x affine projection"),
     System("fd-fxlms", _fd_fxlms, "delayless frequency-domain FxLMS", multichannel=True),
-    System("subband-fxlms", b.SubbandFxLMS, "delayless subband FxLMS"),
+    System("subband-fxlms", _learner(b.SubbandFxLMS), "delayless subband FxLMS"),
     _learned(
-        "sfanc", SFANC, "a fixed filter for each kind of noise, then FxNLMS", "regressors.bank_training:train_selection"
+        "sfanc",
+        _sfanc,
+        "a fixed filter for each kind of noise, then FxNLMS",
+        "regressors.bank_training:train_selection",
     ),
-    System("fxrls", b.FxRLS, "filtered-x recursive least squares", taps=_affordable_taps),
-    System("fxrmc", b.FxRMC, "filtered-x recursive maximum correntropy", taps=_affordable_taps),
-    System("fxgmn", b.FxGMN, "filtered-x generalised mixed norm"),
-    System("flann", b.FLANN, "a functional-link network"),
+    System("fxrls", _learner(b.FxRLS, supervised=True), "filtered-x recursive least squares", taps=_affordable_taps),
+    System(
+        "fxrmc", _learner(b.FxRMC, supervised=True), "filtered-x recursive maximum correntropy", taps=_affordable_taps
+    ),
+    System("fxgmn", _learner(b.FxGMN), "filtered-x generalised mixed norm"),
+    System("flann", _learner(b.FLANN), "a functional-link network"),
     _learned(
         "gfanc-kalman",
-        _guarded(b.GFANC),
+        _supervised(b.GFANC),
         "a CNN that switches the bands of a fixed filter",
         "gfanc.training:train_gfanc",
     ),
-    _learned(
-        "danc", _guarded(b.DANC, memory=FRAME_GUARD_SECONDS), "a small Deep ANC network", "danc.training:train_danc"
-    ),
+    _learned("danc", _supervised(b.DANC), "a small Deep ANC network", "danc.training:train_danc"),
     _rival("random-forest", "a random forest"),
     _rival("svm", "a support-vector machine"),
     _rival("ann", "a perceptron"),

@@ -78,16 +78,11 @@ def _listen(g: Scope, model: Array, probe: float, x: Signal, e: Signal) -> None:
     online = b.OnlinePathModel(model, ratio=probe)  # eq. 45, 52, 53
     g.s_hat, g.injected, g.restart = online(x=g.centred, e=g.error, d_hat=g.d_hat)
     g.d_hat = b.DisturbanceEstimator()(e=g.error, y=g.sent, model=g.s_hat)  # eq. 15
-    g.allowed = b.RunawayAlarm()(x=g.centred, e=g.error, d_hat=g.d_hat)
 
 
-def _send(g: Scope, limit: float, y: Signal, heard: Signal) -> None:
-    """Eq. 44, behind a throttle. ``heard`` is y through the model. Where the drive clips, the throttle hears that."""
-    is_limited = limit < math.inf
-    heard = b.VariableFIR()(b.Limit(limit)(y), g.s_hat) if is_limited else heard
-    allowed = g.allowed * b.Headroom(limit)(y) if is_limited else g.allowed
-    g.gain = b.Throttle()(heard=heard, e=g.audible, allowed=allowed)
-    g.sent = b.Limit(limit)(g.gain * b.Limit(limit)(y) - g.injected) if is_limited else g.gain * y - g.injected
+def _send(g: Scope, model: Array, limit: float, y: Signal, x: Signal, e: Signal) -> None:
+    """Eq. 44, under supervision."""
+    g.sent = b.TrackingSupervisor(model, limit)(y=y, x=x, e=e, present=g.s_hat, probe=-g.injected).sent
 
 
 class ASLFxLMS(Wiring):
@@ -112,7 +107,7 @@ class ASLFxLMS(Wiring):
             x=g.centred, d_hat=g.d_hat, s_hat=g.s_hat, restart=g.restart
         )
         g.loaded, g.xf, g.adaptive = g.asl.loaded, g.asl.xf, g.asl.adaptive
-        _send(g, self.limit, g.asl, b.VariableFIR()(g.asl, g.s_hat))
+        _send(g, self.model, self.limit, g.asl, x, e)
         return g.sent
 
     def caption(self) -> str:
@@ -161,7 +156,7 @@ class Hybrid(Wiring):
         )
         g.mix = g.mixed.probe("mix")
         g.gate = g.cnn_gate + g.mix * (g.asl_gate - g.cnn_gate)
-        _send(g, self.limit, g.mixed, g.cnn_heard + g.mix * (g.asl_heard - g.cnn_heard))
+        _send(g, self.model, self.limit, g.mixed, x, e)
         g.loaded, g.adaptive = g.asl.loaded, g.asl.adaptive
         g.network, g.tracked, g.tuned, g.tuned_error = g.cnn.network, g.cnn.tracked, g.cnn.tuned, g.cnn.tuned_error
         return g.sent

@@ -67,7 +67,7 @@ def prepare(
     check_channels(chosen, plant)
     check_taps(plant.taps if taps is None else taps)
     model = model_for(chosen, plant, trained, taps, other_plant, announce)
-    length = taps or (model.taps if model else chosen.taps(known))
+    length = taps or (model.taps if model else chosen.taps(plant))
     offered = {"model": known.model, "taps": length, **({"trained": model} if model else {}), **(arguments or {})}
     resized = {"taps": taps} if taps and "taps" not in chosen.wanted else {}
     if "noise" not in chosen.wanted and isinstance(made := chosen.made(plant=known, **offered), Element):

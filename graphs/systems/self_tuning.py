@@ -10,14 +10,17 @@ import scipy
 
 from ... import blocks as b
 from ...blocks.adaptive.clipping import speaker_limit
+from ...blocks.adaptive.plant_tracker import WarnedTracker
 from ...blocks.design.responses import as_matrix, check_model, impulse_response, power_of_two
 from ...blocks.design.spectral import LARGEST_MULTICHANNEL, expected_spectra
+from ...blocks.design.wiener import figures_by_taps
 from ...blocks.plants.plant import Size
 from ...blocks.signal.recursive import audible, centred
 from ...runtime import Array, Count, Fraction, Paths, Reals, Scope, Signal, Wiring, sample_rate
 
 SIZES = (256, 512, 1024, 2048, 4096, 8192, 16384)
 ENOUGH_DB, NEAR_DB = -60.0, 0.5
+SAMPLED_SHARE, MOST_SAMPLED, SAMPLES_A_WEIGHT = 2 / 3, 2**17, 12  # of a recorded pair: never the part that is scored
 HOP_SECONDS = 0.05
 FRAME_SECONDS, FRAME_PATHS, MOST_HOPS = 1.0, 7, 64  # the tracker's frame: in seconds, in lengths of a path, in hops
 SPARE_SHARE, SPARE_TAPS = 8, 16  # a path may grow by an eighth, and a little more
@@ -26,7 +29,7 @@ WANDER_HZ = (8.0, 160.0)  # the probe is x, with each of its frequencies moved b
 
 
 class SelfTuning(Wiring):
-    """A PlantTracker follows both paths, a WienerDesigner turns them into a filter, and a Throttle stops any harm.
+    """A PlantTracker follows both paths, a WienerDesigner turns them into a filter, and a Supervisor watches it.
 
     model: The secondary path as it was measured.
     taps: The length of the control filter.
@@ -55,19 +58,20 @@ class SelfTuning(Wiring):
         frames = b.FrameBuffer(size, hop)
         g.centred = centred(self.model, x)
         g.reference, g.drive, g.error = (audible(g, self.model, signal) for signal in (x, g.played, e))
-        tracker = b.PlantTracker(*paths, self.doubt)
-        g.p_hat, g.s_hat, g.probe_level = tracker(x=frames(g.reference), u=frames(g.drive), e=frames(g.error))
+        tracker = WarnedTracker(*paths, self.doubt)
+        g.p_hat, g.s_hat, g.probe_level = tracker(*map(frames, (g.reference, g.drive, g.error)), g.played.failures)
 
         recent = b.FrameBuffer(max(size // 4, 4 * hop), hop)(g.centred)
         g.heard = b.CrossSpectrum(math.ceil(SPECTRUM_SECONDS * fs / hop))(recent)
         g.weights = b.WienerDesigner(self.taps, self.expected(fs))(primary=g.p_hat, secondary=g.s_hat, heard=g.heard)
         g.filtered = b.FadingFIR(hop)(g.centred, g.weights)
 
-        g.anti = b.VariableFIR()(audible(g, self.model, g.filtered), g.s_hat)
-        g.gain = b.Throttle()(heard=g.anti, e=g.error, allowed=g.p_hat.probe("trust"))
-        g.injected = g.probe_level * self.wander(fs) * (g.centred.sum() if self.references > 1 else g.centred)
-        g.wanted = g.gain * g.filtered + g.injected
-        g.played = self.bounded(g.wanted)
+        g.injected = (
+            g.played.probing * g.probe_level * self.wander(fs) * (g.centred.sum() if self.references > 1 else g.centred)
+        )
+        g.wanted = self.bounded(g.p_hat.probe("trust") * g.filtered)
+        supervisor = b.TrackingSupervisor(self.model, self.largest())
+        g.played = supervisor(y=g.wanted, x=x, e=e, present=g.s_hat, probe=g.injected).sent
         return g.played if self.eta2 == math.inf else b.InverseLoudspeaker(self.eta2)(g.played)
 
     def check(self) -> None:
@@ -97,10 +101,14 @@ class SelfTuning(Wiring):
         level = 1 / float(np.linalg.norm(impulse_response(*band)))
         return b.IIR(*band)(b.PseudoNoise(level, self.model.shape[1] if self.model.ndim == 3 else None))
 
+    def largest(self) -> float:
+        """That the loudspeaker can play."""
+        if self.eta2 == math.inf:
+            return self.limit
+        return min(speaker_limit(self.eta2), b.Loudspeaker(self.eta2).curve(self.limit))
+
     def bounded(self, wanted: Signal) -> Signal:
-        largest = self.limit
-        if self.eta2 < math.inf:
-            largest = min(speaker_limit(self.eta2), b.Loudspeaker(self.eta2).curve(self.limit))
+        largest = self.largest()
         if largest == math.inf:
             return wanted
         return (b.Limit(largest) if self.model.ndim == 3 else b.ClipShaper(self.model, largest))(wanted)
@@ -111,17 +119,22 @@ class SelfTuning(Wiring):
 
 def suitable_taps(plant: b.Plant) -> int:
     """The shortest filter that comes within 0.5 dB of the longest, or that reaches -60 dB."""
-    if plant.primary is None or not plant.primary.any():
-        return plant.taps
-    references, speakers, _ = plant.channels
+    known, (references, speakers, _) = plant.measured(), plant.channels
     longest = LARGEST_MULTICHANNEL // 2 // (speakers * references) if plant.is_multichannel else SIZES[-1]
-    figures, spectra = {}, expected_spectra(plant.fs)
-    for taps in [size for size in SIZES if size <= longest] or [max(longest, 1)]:
-        designer = b.Designer(plant, taps, deaf=0)
-        figures[taps] = designer.reduction_db(designer.design(designer.pooled(spectra, rounds=1)), spectra)
-        if figures[taps] < ENOUGH_DB:
-            break
-    return next(taps for taps, figure in figures.items() if figure < min(figures.values()) + NEAR_DB)
+    sizes, figures = [size for size in SIZES if size <= longest] or [max(longest, 1)], {}
+    if isinstance(plant.recorded, b.NoiseSource) and isinstance(plant.recorded_reference, b.NoiseSource):
+        x, d = (source.load(plant.fs) for source in (plant.recorded_reference, plant.recorded))
+        heard = min(math.ceil(SAMPLED_SHARE * len(x)), MOST_SAMPLED)
+        figures = figures_by_taps(x[:heard], d[:heard], known.model, sizes, SAMPLES_A_WEIGHT)
+    elif known.primary is None or not known.primary.any():
+        return plant.taps
+    else:
+        for taps in sizes:
+            designer, spectra = b.Designer(known, taps, deaf=0), expected_spectra(plant.fs)
+            figures[taps] = designer.reduction_db(designer.design(designer.pooled(spectra, rounds=1)), spectra)
+            if figures[taps] < ENOUGH_DB:
+                break
+    return next(taps for taps, figure in figures.items() if figure < max(min(figures.values()) + NEAR_DB, ENOUGH_DB))
 
 
 def self_tuning(plant: b.Plant, taps: int) -> SelfTuning:

@@ -20,7 +20,7 @@ class System:
 
     A learned system names the kind of model that it needs in ``training``, and the function that trains one in
     ``trainer``, by name because some import torch. That function also gets ``for_trainer``. ``taps`` gives its default
-    length for a measured plant. A built-in system or a trained one has acoustic feedback taken off its reference; a
+    length for a plant. A built-in system or a trained one has acoustic feedback taken off its reference; a
     user's own may want to meet it.
     """
 

@@ -15,6 +15,7 @@ from ..language.design import Unit
 from ..language.integers import Whole, guarded
 from ..language.kernels import flat
 from ..language.netlist import PROBE, Wire
+from ..language.ports import Array
 from ..language.state import Part
 from ..language.wires import first_beyond, put
 from .buffers import Buffers, read_only
@@ -33,22 +34,27 @@ class Call:
     it returns which element did.
     """
 
-    def __init__(self, unit: Unit, method: str, buffers: Buffers, limit: float) -> None:
+    def __init__(self, unit: Unit, method: str, buffers: Buffers, limits: Callable[[Wire], Array]) -> None:
         self.unit, self.method, self._buffers = unit, method, buffers
         self.stride = unit.stride(method)
         self.ends = Ends()
         self.wires: list[Wire] = []
-        vars(self.ends).update(block=unit.running, limit=limit)
+        vars(self.ends).update(block=unit.running)
+        self._limits = limits
         name, interface = unit.instance.name, unit.instance.block.interface()
         self.written = [Wire(name, port) for port in interface.outputs]
         if method == "chunk":
             arguments = [self._input(port) for port in interface.inputs] + [self._cell(self.written[0], True, True)]
-            lines = [f"s.block.chunk({', '.join(arguments)})", f"return first_beyond(flat({arguments[-1]}), s.limit)"]
+            lines = [
+                f"s.block.chunk({', '.join(arguments)})",
+                f"return first_beyond(flat({arguments[-1]}), {self._limit(0)})",
+            ]
         elif method == "update":
             lines = [f"s.block.update({', '.join(map(self._input, interface.delayed))})", "return 0"]
         elif method.startswith(PROBE):
             self.written = [Wire(name, method)]
-            lines = self._outputs([f"s.block.{method.removeprefix(PROBE)}"])
+            cell = self._cell(self.written[0], True, False)  # watching a variable must not stop a run
+            lines = [f"put({cell}, s.block.{method.removeprefix(PROBE)}, np.inf)", "return 0"]
         else:
             results = [f"r[{k}]" for k in range(len(self.written))] if interface.bundle else ["r"]
             lines = [f"r = s.block.output({', '.join(map(self._input, interface.direct))})", *self._outputs(results)]
@@ -57,8 +63,13 @@ class Call:
     def _outputs(self, results: list[str]) -> list[str]:
         lines = []
         for number, (wire, result) in enumerate(zip(self.written, results, strict=True), 1):
-            lines += [f"if not put({self._cell(wire, True, False)}, {result}, s.limit):", f"    return {number}"]
+            cell = self._cell(wire, True, False)
+            lines += [f"if not put({cell}, {result}, {self._limit(number - 1)}):", f"    return {number}"]
         return [*lines, "return 0"]
+
+    def _limit(self, output: int) -> str:
+        vars(self.ends)[f"limit{output}"] = self._limits(self.written[output])
+        return f"s.limit{output}[0]"
 
     def _input(self, port: str) -> str:
         wire = self.unit.instance.inputs[port]

@@ -16,12 +16,13 @@ from ..language.design import Design
 from ..language.netlist import Instance
 from ..language.ports import Array
 from ..language.state import inside
+from ..limits import DIVERGENCE_LEVEL
 from ..storage.files import PathLike
 from ..storage.fingerprint import fingerprint
 from ..storage.folders import Stored, load_folder, save_folder
 from .machine import Machine
 
-VERSION = 2
+VERSION, FIRST_DESCRIBED = 3, 2
 PROJECTIONS = 3
 TOLERANCE = 1e-7  # arrays that were computed on another machine differ by their rounding
 EXCERPT = 2**16
@@ -33,6 +34,7 @@ class Checkpoint:
 
     version: int
     position: int
+    scale: float
     settings: dict[str, Any]
     options: dict[str, Any]
     fs: float
@@ -42,13 +44,14 @@ class Checkpoint:
     def restore(self, machine: Machine, allow: bool | Collection[str]) -> None:
         if self.fs != machine.design.netlist.fs:
             raise GraphError(f"it was saved at {self.fs:g} Hz.")
-        for upgrade in UPGRADES if self.version < VERSION else ():
-            upgrade(self, machine)
-        for path, difference in self._differences(described(machine)) if self.version == VERSION else ():
+        for version in range(self.version, VERSION):
+            UPGRADES[version](self, machine)
+        for path, difference in self._differences(described(machine)) if self.version >= FIRST_DESCRIBED else ():
             if not (
                 allow is True or any(path == name or path.startswith((f"{name}.", f"{name}/")) for name in allow or ())
             ):
                 raise GraphError(f"{difference}. To go on all the same, pass allow={[path]}.")
+        machine.limits.rise_to(self.scale)
         for unit in machine.units:
             machine.restore_state(unit, inside(self.values, f"{unit.instance.name}:"))
 
@@ -67,8 +70,8 @@ class Checkpoint:
         return found
 
 
-# Each brings a checkpoint of version 1 to the present form. The catalogue adds them, as it knows what its blocks were.
-UPGRADES: list[Callable[[Checkpoint, Machine], None]] = []
+# Each brings a checkpoint from that version to the next. The catalogue adds them, as it knows what its blocks were.
+UPGRADES: dict[int, Callable[[Checkpoint, Machine], None]] = {}
 
 
 def write_checkpoint(folder: PathLike, machine: Machine, progress: dict[str, Any]) -> None:
@@ -80,6 +83,9 @@ def write_checkpoint(folder: PathLike, machine: Machine, progress: dict[str, Any
 def read_checkpoint(folder: PathLike) -> Checkpoint:
     header, arrays = load_folder(folder, "checkpoint", VERSION)
     try:
+        if header["version"] < 3:  # the default limit was a fixed one
+            header["scale"], limit = 1.0, header["options"]["limit"]
+            header["options"]["limit"] = None if limit == DIVERGENCE_LEVEL else limit
         return Checkpoint(*(header[field.name] for field in dataclasses.fields(Checkpoint)[:-1]), arrays)  # type: ignore[call-arg]
     except KeyError as error:
         raise AntiphaseError(f"the checkpoint in {folder} is damaged: it has no {error}.") from None

@@ -17,9 +17,9 @@ from ..language.integers import Whole, hold_to_compiled_types, strict_numbers
 from ..language.netlist import PROBE, Wire
 from ..language.ports import Array, converts, number_of
 from ..language.rates import Input
-from ..language.wires import first_beyond
 from .buffers import Buffers, firings
 from .calls import Call
+from .divergence import Limits
 from .program import CALL, COUNT, PASS, PIECE, START, TICK, Calls, Interpreted, Program
 from .schedule import Stage, handed_on, needed, one_pass, stages
 
@@ -39,7 +39,7 @@ class Segment:
 
     def __init__(self, machine: Machine, stages: Iterable[Stage], *, compiled: bool) -> None:
         calls: Calls = [
-            [[Call(*task, machine.buffers, machine.limit) for task in tasks] for tasks in stage] for stage in stages
+            [[Call(*task, machine.buffers, machine.limits.of) for task in tasks] for tasks in stage] for stage in stages
         ]
         self._compiler, self._buffers = machine.compiler if compiled else None, machine.buffers
         self._numbers: Callable[[], Any] = contextlib.nullcontext if machine.compiler else strict_numbers
@@ -97,10 +97,10 @@ def _named(error: Exception, call: Call, where: Location | None) -> GraphError:
 
 
 class Machine:
-    def __init__(self, design: Design, wanted: Iterable[Wire], *, engine: str, staged: bool, limit: float) -> None:
+    def __init__(self, design: Design, wanted: Iterable[Wire], *, engine: str, staged: bool, limit: float | None) -> None:
         if engine not in ENGINES:
             raise GraphError(f"the engine is 'numba' or 'python', not {engine!r}.")
-        self.design, self.limit, kept = design, float(limit), set(wanted)
+        self.design, self.limits, kept = design, Limits(design.netlist, limit), set(wanted)
         self.units = needed(design, kept)
         self.sources = [unit for unit in self.units if isinstance(unit.running, Source)]
         blocks = [unit for unit in self.units if unit.instance.period and not isinstance(unit.running, Source)]
@@ -157,7 +157,7 @@ class Machine:
             if not converts(number_of(values.dtype), number_of(buffer.dtype)):
                 raise unit.instance.error(f"it gave {values.dtype}. Declare that, with context.produce(dtype=...).")
         buffer[first : first + rows] = values[:rows]
-        place = first_beyond(buffer[first : first + rows].reshape(-1), self.limit)
+        place = self.limits.hear(buffer[first : first + rows].reshape(-1))
         return Fault(-start % stride + (place - 1) // buffer[0].size * stride, wire) if place else None
 
     def pull(self, units: Iterable[Unit]) -> None:
@@ -197,7 +197,7 @@ class Machine:
         if getattr(unit.running, "memoryless", False) and any(value is None for value in held.values()):
             self.buffers.rows[:] = 0
             with np.errstate(all="ignore"):
-                Call(unit, "output", self.buffers, self.limit).in_python()()
+                Call(unit, "output", self.buffers, self.limits.of).in_python()()
 
     def _held(self, unit: Unit) -> dict[str, Wire]:
         wires = [Wire(unit.instance.name, port) for port in unit.outputs]

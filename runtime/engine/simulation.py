@@ -14,7 +14,7 @@ from ..language.design import Design
 from ..language.ports import Array, WireType, converts, number_of
 from ..language.rates import Input
 from ..language.scope import Runnable
-from ..limits import DIVERGENCE_LEVEL, MAX_SECONDS
+from ..limits import MAX_SECONDS
 from ..progress import progress_bar
 from ..storage.files import PathLike
 from .buffers import firings
@@ -30,7 +30,8 @@ class Simulation:
     """A graph that is running: advance it, feed it, change a parameter, save it.
 
     ``record`` names the signals to keep, inner ones as ``"y.xf"``; the default is every top-level name. Vectors are
-    kept every ``every`` samples, or each time they are computed. A signal past ``limit`` counts as diverged.
+    kept every ``every`` samples, or each time they are computed. A signal past ``limit`` counts as diverged; by
+    default that follows the level of the sources.
     """
 
     def __init__(
@@ -42,10 +43,10 @@ class Simulation:
         every: int | None = None,
         engine: str = "numba",
         staged: bool = True,
-        limit: float = DIVERGENCE_LEVEL,
+        limit: float | None = None,
     ) -> None:
         require(every is None or (isinstance(every, Integral) and every >= 1), "every is a whole number, 1 or more.")
-        require(0 < limit < np.inf, "limit must be positive and finite.")
+        require(limit is None or 0 < limit < np.inf, "limit must be positive and finite.")
         design = Design(graph, int(seed))
         record = [record] if isinstance(record, str) else record
         self.recorded = [n for n in design.netlist.signals if "." not in n] if record is None else list(record)
@@ -155,7 +156,7 @@ class Simulation:
         seconds = (self.position + fault.sample) / self.fs
         message = (
             f"the run diverged at {seconds:.4g} s: the signal '{name}', from {type(instance.block).__name__}, "
-            f"is NaN or beyond {self.limit:g}. If a filter adapts, try a smaller step, and check its model of the path."
+            f"is NaN or beyond {self._machine.limits.of(fault.wire)[0]:.3g}. If a filter adapts, try a smaller step, and check its model of the path."
         )
         return DivergenceError(located(instance.where, message), name, seconds, run)
 
@@ -178,16 +179,18 @@ class Simulation:
                 machine.restore_state(unit, old.saved_state(earlier))
             else:
                 machine.restore_outputs(unit, {})
+        machine.limits.rise_to(old.limits.scale)
         self._settings = settings
         self._adopt(machine)
 
     def state(self, name: str) -> dict[str, Array]:
         """Copies of the state of the block that drives a signal.
 
-        For a wiring, they are those of the block that gives its output, and of all inside it, as ``"xf.line.past"``.
+        For a wiring, they are those of its core, or else of the block that gives its output, and of all
+        inside it, as ``"xf.line.past"``.
         """
         netlist, found = self.design.netlist, dict[str, Array]()
-        wire, outer = netlist.wire(name), netlist.instance(name)
+        wire, outer = netlist.core(name), netlist.instance(name)
         for unit in self._machine.units:
             is_inside = outer in unit.instance.lineage()[:-1]
             if is_inside or unit.instance.name == wire.instance:
@@ -202,7 +205,8 @@ class Simulation:
         self._require_whole()
         options = {"seed": self.seed, "record": self.recorded, "every": self.every, "limit": self.limit}
         settings = {path: [v.real, v.imag] if isinstance(v, complex) else v for path, v in self._settings.items()}
-        write_checkpoint(folder, self._machine, {"position": self.position, "settings": settings, "options": options})
+        progress = {"position": self.position, "scale": self._machine.limits.scale, "settings": settings}
+        write_checkpoint(folder, self._machine, progress | {"options": options})
 
     @classmethod
     def resume(

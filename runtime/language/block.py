@@ -220,7 +220,12 @@ class Source(Primitive):
 
 
 class Wiring(Element):
-    """Wiring packed as a block. ``wire(self, g, *inputs)`` writes equations in ``g`` and returns the output."""
+    """Wiring packed as a block. ``wire(self, g, *inputs)`` writes equations in ``g`` and returns the output.
+
+    ``core`` may name the inner signal whose state ``probe`` reaches, where that is not the output's.
+    """
+
+    core: ClassVar[str | None] = None
 
     def inner_signals(self, fs: float = 4000.0) -> list[str]:
         """The names that ``wire`` defines. Once this block drives ``g.y``, the one called ``xf`` is ``g.y.xf``."""

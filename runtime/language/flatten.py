@@ -195,7 +195,7 @@ class _Flattener:
         node, port = self.follow(signal)
         return Wire(self.instances[node].name, port)
 
-    def follow(self, signal: Signal, *, into_wirings: bool = True) -> tuple[Node, str]:
+    def follow(self, signal: Signal, *, into_wirings: bool = True, to_core: bool = False) -> tuple[Node, str]:
         """The node and port behind a signal: a primitive's, or those of a wiring that is not open yet."""
         passed: dict[Signal, None] = {}
         while signal not in passed:
@@ -205,7 +205,7 @@ class _Flattener:
             elif isinstance(signal, Computed):
                 signal = self.output_of(signal)
             elif isinstance(signal, Probe):
-                return self.follow(signal._outer)[0], PROBE + signal._name
+                return self.follow(signal._outer, to_core=True)[0], PROBE + signal._name
             elif isinstance(signal, Inner):
                 node = self.follow(signal._outer, into_wirings=False)[0]
                 if node in self.unclocked:
@@ -218,7 +218,8 @@ class _Flattener:
                     port = list(block.interface().outputs)[list(node.block.interface().outputs).index(port)]
                 if node not in self.results or not into_wirings:
                     return node, port
-                signal = self.results[node][port]
+                core = to_core and isinstance(block, Wiring) and block.core
+                signal = self.insides[node].signals[core] if core else self.results[node][port]
         first = next(s for s in passed if isinstance(s, Reference))
         raise GraphError(located(first._where, f"'{first._name}' is defined only in terms of itself."))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..errors import GraphError, Location, located, suggestion
-from .block import Element
+from .block import Element, Wiring
 from .ports import SINGLE_OUTPUT
 
 PROBE = "@"
@@ -69,6 +69,12 @@ class Netlist:
         if found is None:
             raise GraphError(f"there is no signal '{name}'.{suggestion(name, self.signals)}")
         return found
+
+    def core(self, name: str) -> Wire:
+        """The wire of the block whose state stands for a signal's."""
+        outer = self.instance(name)
+        inner = outer and isinstance(outer.block, Wiring) and outer.block.core
+        return self.core(f"{outer.name}.{inner}") if outer and inner else self.wire(name)
 
     def instance(self, name: str) -> Instance | None:
         """The block, a wiring or a primitive, that drives a signal."""

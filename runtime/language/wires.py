@@ -21,10 +21,8 @@ def put(target: Array, value: Any, limit: float) -> bool:
         raise ValueError(COMPLEX_ON_REAL)
     if value.size != target.size or (value.ndim > 1 and value.shape != target.shape):
         raise ValueError(WRONG_SHAPE)
-    if first_beyond(value.reshape(-1), limit):
-        return False
     target[...] = value.reshape(target.shape)
-    return True
+    return not first_beyond(value.reshape(-1), limit)
 
 
 def first_beyond(values: Array, limit: float) -> int:

@@ -13,7 +13,7 @@ from antiphase import blocks as b
 from antiphase.graphs import system
 from antiphase.runtime import Simulation
 
-NAMES = ("fxnlms", "asl-fxlms", "hybrid", "self-tuning")
+NAMES = ("fxnlms", "asl-fxlms", "hybrid", "self-tuning", "fd-fxlms", "fxrls", "flann")
 FS, TAPS, SAVED_AT, AFTER = 1000, 32, 20_123, 250
 P, S = np.array([0, 0, 0, 0, 0.9, -0.5, 0.3, 0.1, -0.05]), np.array([0, 0.8, 0.3, -0.1])
 BEFORE = b.Plant(P, S, FS, taps=TAPS)

@@ -1,4 +1,4 @@
-"""Bringing a checkpoint of version 1 to the present form.
+"""Bringing a checkpoint of version 1 to the form of version 2, under the present names.
 
 Version 1 stored every variable as it lay in memory, under the name of a primitive block. Here each is read by what it
 meant. Scratch space is dropped, and a block that version 1 did not have starts afresh.
@@ -13,45 +13,32 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime import Array, GraphError
-from ..runtime.engine.checkpoint import UPGRADES, Checkpoint
-from ..runtime.engine.machine import Machine
-from ..runtime.language.design import Unit
-from ..runtime.language.netlist import Instance
-from ..runtime.language.state import Stateful, inside, parts_of
-from .adaptive.guard import Restraint, Throttle
-from .adaptive.lms import LMSFilter
-from .adaptive.model_checks import SignificantChange
-from .adaptive.plant_tracker import PlantTracker
-from .adaptive.redesign import WienerDesigner
-from .adaptive.step import Normaliser
-from .analyzers.clustering import MajorityVote
-from .analyzers.fourier import CrossSpectrum
-from .learned.regressors.kernel import FilterBank
-from .signal.convolver import Direct
-from .signal.delays import Delay
-from .signal.filters import FadingFIR, VariableFIR
-from .signal.frames import FrameBuffer
-from .signal.parts import ChannelLines, DelayLine, Energy, MovingSum
-from .signal.recursive import DCBlocker
-from .sources.generated import Burst
+from ...runtime import Array, GraphError
+from ...runtime.engine.checkpoint import Checkpoint
+from ...runtime.engine.machine import Machine
+from ...runtime.language.design import Unit
+from ...runtime.language.state import Stateful, inside, parts_of
+from ..adaptive.lms import LMSFilter
+from ..adaptive.model_checks import SignificantChange
+from ..adaptive.plant_tracker import PlantTracker
+from ..adaptive.redesign import WienerDesigner
+from ..adaptive.step import Normaliser
+from ..analyzers.clustering import MajorityVote
+from ..analyzers.fourier import CrossSpectrum
+from ..learned.regressors.kernel import FilterBank
+from ..signal.convolver import Direct
+from ..signal.delays import Delay
+from ..signal.filters import FadingFIR, VariableFIR
+from ..signal.frames import FrameBuffer
+from ..signal.parts import ChannelLines, DelayLine, Energy, MovingSum
+from ..signal.recursive import DCBlocker
+from ..sources.generated import Burst
+from .names import IN_VERSION_1, earlier_name
 
 Values = dict[str, Array]
-# For each built-in wiring: patterns for the present names inside it, and what they were. The first that fits counts.
-RENAMED: dict[str, dict[str, str]] = {
-    "MultichannelFxLMS": {r"\..*": ""},
-    "FilterBank": {r"\.each": ".out"},
-    "FxGMN": {r"\.(xf|scaled|mu|filter)(.*)": r".out.\1\2"},
-    "Guard": {r"\.gain(.*)": r".sent\1"},
-    "PhaseTrackingFilter": {r"\.out\.(?:old|new)\.out": ".out.out", r"\.out\.old/taps": ".out/taps"},
-    "OnlinePathModel": {r"\.identified": ".model"},
-    "ASLFxLMS": {r"\.asl(\..*)": r"\1"},
-    "Hybrid": {r"\.asl\.xf(.*)": r".loaded_f\1", r"\.asl_heard(.*)": r".adaptive_f\1", r"\.(?:asl|cnn)(\..*)": r"\1"},
-    "AcousticPath": {r"\.state0/x": ".out/a/b", r"\.state1/x": ".out/b/b"},
-}
 
 
-def _upgrade(checkpoint: Checkpoint, machine: Machine) -> None:
+def upgrade(checkpoint: Checkpoint, machine: Machine) -> None:
     old: dict[str, Values] = defaultdict(dict)
     for path, value in checkpoint.values.items():
         name, mark, variable = re.split(r"(:\.|>)", path, maxsplit=1)
@@ -84,19 +71,9 @@ def _check_same_graph(blocks: dict[str, dict[str, Any]], machine: Machine) -> No
                 raise GraphError(f"'{name}' differs in its {key}.")
 
 
-def _old_name(instance: Instance) -> str:
-    """Renamed from the innermost wiring outwards."""
-    name = instance.name + ".out" * isinstance(instance.block, VariableFIR)
-    for wiring in reversed(instance.lineage()[:-1]):
-        rules = next((RENAMED[c.__name__] for c in type(wiring.block).__mro__ if c.__name__ in RENAMED), {})
-        rest = name.removeprefix(wiring.name)
-        earlier = (match.expand(was) for pattern, was in rules.items() if (match := re.fullmatch(pattern, rest)))
-        name = wiring.name + next(earlier, rest)
-    return name
-
-
 def _of_unit(unit: Unit, old: dict[str, Values], checkpoint: Checkpoint) -> Values:
-    name, running = _old_name(unit.instance), unit.running
+    running = unit.running
+    name = earlier_name(unit.instance.name + ".out" * isinstance(running, VariableFIR), unit.instance, IN_VERSION_1)
     around = unit.instance.parent and unit.instance.parent.block
     if isinstance(running, Burst):
         return {"now": np.array(min(checkpoint.position, running.last_edge))}
@@ -157,16 +134,6 @@ def _(owner: Direct, old: Values) -> Values:
 @read.register
 def _(owner: DCBlocker, old: Values) -> Values:
     return {"count": np.array(owner.memory)}
-
-
-@read.register
-def _(owner: Throttle | Restraint, old: Values) -> Values:
-    """One that is new takes the controller to have done good so far."""
-    return old or {
-        f"{name}.{key}": np.array(value)
-        for name in ("match", "power")
-        for key, value in (("value", 1.0), ("count", owner.match.memory))
-    }
 
 
 @read.register
@@ -246,6 +213,3 @@ def _reshaped(value: Array, present: Array) -> Array:
     if present.dtype.kind == "c" and value.size == 2 * present.size:
         return value[::2] - 1j * value[1::2]
     return value.reshape(present.shape).astype(present.dtype) if value.size == present.size else value
-
-
-UPGRADES.append(_upgrade)

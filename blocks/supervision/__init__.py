@@ -1,0 +1,1 @@
+"""Keeping any controller from making the noise louder."""

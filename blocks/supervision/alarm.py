@@ -1,0 +1,84 @@
+"""Telling from the microphones alone that a controller may be doing harm."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...runtime import Part, squared_norm, state
+from ..signal.parts import TINY, Peak
+from .evidence import Baseline, Levels
+
+# Powers, against that of no control: of the error, and then of the anti-noise.
+GOOD, TOLERATED, TOLERATED_PEAK = 0.25, 1.1, 1.3
+STRAIN, RUNAWAY = 2.0, 8.0  # where it does no good, and even where it does
+HOWL = 3.0  # of the reference, against the most that is believed of it
+MODEL_ERROR = 0.01  # of the drive: where the loudspeaker is deaf, so much of the anti-noise may not be real
+BUDGET_SECONDS = 0.012  # how much harm raises the alarm, as a time at twice the power of no control
+CREDIT, CREDIT_SECONDS = 3.0, 3.0  # so many budgets, for so long after good work
+PEAK_SECONDS, SHARE_SECONDS, CREST = 0.06, 0.1, 3.0  # harm counts against the recent peak, up to CREST times the mean
+# An error is foreign if the controller explains less than this share of it, or is so many times weaker.
+OURS, OURS_IN_COMPANY, OUT_OF_REACH = 0.2, 0.5, 20.0
+FOREIGN_WEIGHT = 0.15
+
+
+class Alarm(Part):
+    """Adds up by how much the error passes the baseline, where the model does not see it. Quiet takes that away."""
+
+    risk: float = state(0.0)
+    expected: float = state(0.0)  # the power of no control
+    share: float = state(1.0)  # the recent error, against that
+    credit: float = state(0.0)  # for how long its last good work still counts
+    has_company: bool = state(False)  # whether sound that the reference does not explain has been heard
+
+    def __init__(self, fs: float, mics: int) -> None:
+        self.levels, self.baseline, self.peak, self.tick = (
+            Levels(fs, mics),
+            Baseline(fs),
+            Peak(PEAK_SECONDS * fs),
+            1 / fs,
+        )
+
+    def reset(self) -> None:
+        self.risk, self.share, self.credit, self.peak.value = 0.0, 1.0, 0.0, 0.0
+
+    def watch(self, e: Any) -> bool:
+        """Whether it goes off."""
+        levels, baseline = self.levels, self.baseline
+        reference, error = levels.reference.value, levels.error.value
+        anti = max(levels.anti.value - MODEL_ERROR * levels.drive.value, 0.0)
+        is_good = self.share < GOOD and error < GOOD * self.expected
+        self.expected = baseline.follow(reference, levels.claimed(), is_good, self.share)
+        self.share += self.tick / SHARE_SECONDS * (min(error / (self.expected + TINY), 1.0) - self.share)
+        is_cancelling = error < GOOD * GOOD * min(self.expected, anti)  # if only between two syllables
+        self.credit = CREDIT_SECONDS if is_good or is_cancelling else max(self.credit - self.tick, 0.0)
+
+        unseen, strain = min(levels.claimed(), error), min(anti / STRAIN, error / GOOD)
+        scale = min(self.peak.push(self.expected), CREST * baseline.noise) + TINY
+        above_mean = (max(unseen, strain) - TOLERATED * self.expected) / scale
+        harm = max(above_mean, squared_norm(e) / (baseline.loudest + TINY) - TOLERATED_PEAK)
+        if error > min(GOOD * self.expected, baseline.loudest):
+            harm *= self.blame()
+        excess = anti / (RUNAWAY * max(baseline.loudest, baseline.ceiling * reference) + TINY) - 1
+        self.risk = max(self.risk + self.tick * (max(harm, excess) if excess > 0 else harm), 0.0)
+        return self.risk > BUDGET_SECONDS * (CREDIT if self.credit else 1.0)
+
+    def blame(self) -> float:
+        """How much an error above the baseline counts. It may be a voice, or a door."""
+        levels, error = self.levels, self.levels.error.value
+        if error > OUT_OF_REACH * max(levels.anti.value, levels.drive.value):
+            return 0.0
+        if max(levels.anti.value, levels.drive.value) > STRAIN * self.baseline.loudest:  # no voice raises the drive
+            return 1.0
+        if self.has_company:
+            return 1.0 if levels.explained() > OURS_IN_COMPANY * error else 0.0
+        return 1.0 if levels.explained() > OURS * error or not self.credit else FOREIGN_WEIGHT
+
+    def is_howling(self) -> bool:
+        """A loop through the reference can grow at a frequency that the error microphone hardly hears.
+
+        The reference also leaps when a noise starts, but then the drive is no more than that noise needs.
+        """
+        levels, baseline = self.levels, self.baseline
+        reference, drive = levels.unfiltered.value, levels.drive.value
+        is_strained = drive > STRAIN * baseline.ratio * levels.reference.value
+        return drive > baseline.loudest and reference > HOWL * (baseline.believed if is_strained else baseline.most_believed())

@@ -1,0 +1,94 @@
+"""The first line of defence, which takes the secondary path's model at its word."""
+
+from __future__ import annotations
+
+import math
+from typing import ClassVar
+
+from ...runtime import Block, Context, Part, Positive, Real, Sample, Value, derived, squared_norm, state
+from ..signal.parts import TINY, Average, Peak, inner
+
+USELESS, ENOUGH = 0.1, 0.7  # best gains that are played as 0, and as 1. Harm begins at a half
+CHANCE = 0.02  # by which other sound, as loud as the anti-noise, scatters the best gain
+STEADY_SECONDS, QUICK_SECONDS = 0.2, 0.01
+SLACK = 0.5  # of the noise's power, which a controller may add for a moment
+GLIDE_SECONDS = 0.001, 0.02  # the shortest, and the longest on the way down
+SURGE = 6.0  # anti-noise that leaps to many times this much of its usual power is cut at once
+
+
+
+class Forecast(Part):
+    """What each gain would have left of the recent noise: ⟨(d_hat - gain heard)²⟩."""
+
+    def __init__(self, memory: float) -> None:
+        self.noise, self.match, self.power = Average(memory), Average(memory), Average(memory)
+
+    def push(self, noise: float, match: float, power: float) -> None:
+        self.noise.push(noise)
+        self.match.push(match)
+        self.power.push(power)
+
+    def best_gain(self) -> float:
+        return self.match.value / (self.power.value + TINY)
+
+    def largest_gain(self) -> float:
+        """The one that adds SLACK to the noise."""
+        best = self.best_gain()
+        return best + math.sqrt(best * best + (SLACK * self.noise.value + TINY) / (self.power.value + TINY))
+
+
+class Governor(Block):
+    """The gain at which a controller does no harm, if the model is right. It follows ⟨d_hat heard⟩ / ⟨heard²⟩, up to 1.
+
+    ``heard`` is the controller's output y through the model, before this gain, and ``d_hat`` is the noise as the model
+    rebuilds it. The gain also falls where it would add half to the noise's power over 10 ms, and never passes
+    ``allowed``. It glides more slowly where the loudspeaker hardly plays y, since a sudden change would be a click.
+
+    model_energy: The sum of squares of the secondary path's model.
+
+        g.y = b.Governor()(y=g.x, heard=g.x, d_hat=g.e + g.x, allowed=1.0)
+    """
+
+    adaptation_inputs: ClassVar[tuple[str, ...]] = ("heard", "d_hat", "allowed")
+    model_energy: Positive = 1.0
+    steady: Forecast = derived()
+    quick: Forecast = derived()
+    present: Average = derived()
+    sent: Peak = derived()
+    fastest: float = derived()
+    slowest: float = derived()
+    aim: float = state(0.0)
+    gain: float = state(0.0)
+    is_closing: bool = state(False)
+
+    def setup(self, context: Context) -> None:
+        self.steady, self.quick = Forecast(STEADY_SECONDS * context.fs), Forecast(QUICK_SECONDS * context.fs)
+        self.present = Average(QUICK_SECONDS * context.fs)
+        self.fastest, self.slowest = (-math.expm1(-1 / (seconds * context.fs)) for seconds in GLIDE_SECONDS)
+        self.sent = Peak(STEADY_SECONDS * context.fs)
+        context.expect("d_hat", context.shape("heard"))
+
+    def output(self, y: Real[Value]) -> Sample:
+        power = self.gain * self.gain * squared_norm(y)
+        if self.is_closing and power > self.sent.value:  # an unstable loop can grow faster than the gain glides
+            share, power = math.sqrt(self.sent.value / power), self.sent.value
+            self.aim, self.gain = share * self.aim, share * self.gain
+        self.sent.push(power)
+        self.present.push(squared_norm(y))
+        return self.gain
+
+    def update(self, heard: Real[Value], d_hat: Real[Value], allowed: Sample) -> None:
+        noise, match, power = squared_norm(d_hat), inner(d_hat, heard), squared_norm(heard)
+        self.steady.push(noise, match, power)
+        self.quick.push(noise, match, power)
+        chance = CHANCE * math.sqrt(self.steady.noise.value / (self.steady.power.value + TINY))
+        useful = max(self.steady.best_gain() + chance - USELESS, 0.0) / (ENOUGH - USELESS)
+        wanted = allowed * min(useful, self.quick.largest_gain(), 1.0)
+        present, self.is_closing = self.present.value, 2 * abs(wanted) < abs(self.gain)
+        rate = self.fastest * math.sqrt(self.quick.power.value / (self.model_energy * present + TINY))
+        if abs(wanted) < abs(self.gain):
+            surge = self.quick.power.value / (self.steady.power.value + TINY)
+            rate = max(rate, self.slowest, (surge / SURGE - 1) / 4)
+        rate = min(rate, 1.0)
+        self.aim += rate * (wanted - self.aim)
+        self.gain += rate * (self.aim - self.gain)

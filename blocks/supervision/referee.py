@@ -1,0 +1,163 @@
+"""The last line of defence: when in doubt, go silent and listen."""
+
+from __future__ import annotations
+
+from typing import ClassVar, NamedTuple
+
+from ...runtime import Block, Context, Label, NonNegative, Real, Sample, Value, derived, squared_norm, state
+from ..signal.parts import TINY, inner
+from .alarm import GOOD, HOWL, OURS_IN_COMPANY, OUT_OF_REACH, STRAIN, Alarm
+from .evidence import PathTest
+
+STARTING, PLAYING, LISTENING, WAITING, TESTING = range(5)
+NO_REASON, LOUDER, STRAINING, HOWLING, FAILED_TEST = range(5)
+REASONS = (
+    "",
+    "the error rose above the level of no control",
+    "the drive outgrew the noise",
+    "the reference grew with the drive, as in a howl",
+    "the loudspeaker did not answer as its model does",
+)
+FIRST_SECONDS = 0.03
+SHORTEST_WAIT, RETRY_WAIT, LONGEST_WAIT = 0.01, 0.1, 2.0
+BACK_OFF, FORGIVING_SECONDS = 3.0, 1.5
+AUDIBLE = 1e-3  # of the error's power
+COUNTED_FAILURES = 1024
+
+
+class Ruling(NamedTuple):
+    allowed: Sample
+    probing: Sample
+    mode: Label
+    reason: Label
+    failures: Label
+
+
+class Referee(Block):
+    """Allows a controller to play only while the error stays below what was heard in silence.
+
+    Its ``mode`` is 0 while it first hears the noise, and 1 while the controller plays. After an alarm it is 2 until the
+    sound has died away, 3 while it waits, and 4 while it tests the secondary path at a gain that can do no harm. If the
+    silence was quieter than the controller, or the test fails, the next wait is longer. ``reason`` is above 0 while
+    it has stepped in, and ``failures`` counts the failed tests. ``probing`` is 1 while a probe may be played.
+
+    x and e have no offsets, and ``unfiltered`` is the reference as it came. ``anti`` is what was sent, through the
+    model. ``left`` is the error that all of y would leave, by the model.
+
+    ringing: How long the secondary path rings, in seconds.
+    model_energy: The sum of squares of the secondary path's model.
+
+        g.y, g.probing, g.mode, g.reason, g.failures = b.Referee()(g.x, g.x, g.e, g.x, anti=g.x, left=g.e)
+    """
+
+    adaptation_inputs: ClassVar[tuple[str, ...]] = ("unfiltered", "x", "e", "y", "anti", "left")
+    ringing: NonNegative = 0.0
+    model_energy: NonNegative = 1.0
+    alarm: Alarm = derived()
+    test: PathTest = derived()
+    tick: float = derived()
+    mode: int = state(STARTING)
+    allowed: float = state(0.0)
+    reason: int = state(NO_REASON)
+    failures: int = state(0)
+    seconds: float = state(0.0)  # in this mode
+    silence: float = state(0.0)  # for how long nothing has been heard from the loudspeaker
+    wait: float = state(SHORTEST_WAIT)
+    # At the last alarm: the error against the reference, the most that was expected of that, a howl's power, and that
+    # which both the error and the anti-noise reached.
+    alarming: float = state(0.0)
+    usual: float = state(0.0)
+    howl: float = state(0.0)
+    bang: float = state(0.0)
+    was_unexplained: bool = state(False)
+
+    def setup(self, context: Context) -> None:
+        self.alarm, self.test, self.tick = Alarm(context.fs, context.length("e")), PathTest(), 1 / context.fs
+        for port in ("anti", "left"):
+            context.expect(port, context.shape("e"))
+
+    def output(self) -> Ruling:
+        allowed = self.test.gain(self.seconds) if self.mode == TESTING else self.allowed
+        probing = 1.0 if self.mode == PLAYING or self.mode == WAITING else 0.0
+        return Ruling(allowed, probing, self.mode, self.reason, self.failures)
+
+    def update(
+        self,
+        unfiltered: Real[Value],
+        x: Real[Value],
+        e: Real[Value],
+        y: Real[Value],
+        anti: Real[Value],
+        left: Real[Value],
+    ) -> None:
+        levels, baseline = self.alarm.levels, self.alarm.baseline
+        levels.push(unfiltered, x, e, self.model_energy * squared_norm(y), anti)
+        self.seconds += self.tick
+        error, sent = levels.error.value, levels.anti.value
+        is_probed = self.mode == WAITING and self.seconds > RETRY_WAIT and sent > AUDIBLE * error
+        is_silent = self.mode == STARTING or (self.mode == WAITING and not is_probed)
+        is_faint = self.mode == TESTING and sent < GOOD * error
+        noise = squared_norm(e) + (2 * inner(e, anti) + squared_norm(anti) if self.mode == STARTING else 0.0)
+        baseline.hear_peaks(levels, noise, is_silent or is_faint, self.mode == PLAYING and self.alarm.credit > 0)
+        self.silence = self.silence + self.tick if is_silent or self.mode == TESTING else 0.0
+        if self.silence:
+            baseline.hear(squared_norm(x), noise, self.silence)
+        if self.mode == STARTING:
+            if min(error, levels.reference.value) < TINY:
+                self.seconds, self.silence = 0.0, 0.0
+            elif self.seconds > self.ringing + FIRST_SECONDS:
+                self.enter(PLAYING)
+        elif self.mode == PLAYING:
+            if self.alarm.watch(e) or self.alarm.is_howling():
+                self.step_in()
+            self.wait += self.tick / FORGIVING_SECONDS * (1 - self.alarm.share) * (SHORTEST_WAIT - self.wait)
+        elif self.mode == LISTENING:
+            self.bang = max(self.bang, min(error, sent))
+            if self.seconds > self.ringing and (sent <= GOOD * error or self.seconds > LONGEST_WAIT):
+                self.enter(WAITING)
+        elif self.mode == WAITING:
+            if is_probed and error > STRAIN * baseline.loudest:
+                self.wait = max(self.wait - self.seconds, SHORTEST_WAIT)
+                self.enter(LISTENING)
+            elif self.seconds > self.wait:
+                self.test.start()
+                self.enter(TESTING)
+        else:
+            if self.alarm.is_howling() or sent > max(STRAIN * baseline.loudest, error):
+                self.wait = min(self.wait * BACK_OFF, LONGEST_WAIT)
+                self.enter(LISTENING)
+            elif self.test.push(anti, left, self.seconds, self.reason == FAILED_TEST):
+                self.resume()
+            elif self.test.is_over():
+                self.wait, self.reason = min(max(2 * self.wait, RETRY_WAIT), LONGEST_WAIT), FAILED_TEST
+                self.failures, self.alarm.has_company = (self.failures + 1) % COUNTED_FAILURES, False
+                self.enter(WAITING)
+
+    def enter(self, mode: int) -> None:
+        self.mode, self.seconds, self.allowed = mode, 0.0, 1.0 if mode == PLAYING else 0.0
+
+    def step_in(self) -> None:
+        levels, is_howling = self.alarm.levels, self.alarm.is_howling()
+        self.alarming, self.usual = levels.error.value / (levels.reference.value + TINY), self.alarm.baseline.ceiling
+        self.howl, self.bang = levels.unfiltered.value if is_howling else 0.0, 0.0
+        is_active = GOOD * self.alarm.expected < levels.anti.value < STRAIN * self.alarm.expected
+        self.was_unexplained = is_active and levels.explained() < OURS_IN_COMPANY * levels.error.value
+        self.reason = HOWLING if is_howling else STRAINING if levels.anti.value > levels.error.value else LOUDER
+        self.enter(LISTENING)
+
+    def resume(self) -> None:
+        """What silence and the test showed says whether the controller was at fault."""
+        baseline = self.alarm.baseline
+        is_lasting = baseline.ratio > STRAIN * self.usual and self.test.unexplained() > OUT_OF_REACH
+        is_usual = self.alarming * baseline.strongest < STRAIN * baseline.loudest  # silence has been as loud, as between syllables
+        is_foreign = is_lasting or (is_usual and self.was_unexplained and abs(self.test.shortfall()) < GOOD)
+        was_too_loud = self.howl > HOWL * baseline.strongest or self.bang > STRAIN * baseline.loudest
+        if was_too_loud:
+            baseline.believed = baseline.strongest
+        if was_too_loud or (self.alarming > baseline.ratio and not is_foreign):
+            self.wait = min(self.wait * BACK_OFF, LONGEST_WAIT)
+        else:
+            self.wait = max(self.wait / BACK_OFF, SHORTEST_WAIT)
+        self.alarm.has_company, self.reason = self.alarm.has_company or is_foreign, NO_REASON
+        self.alarm.reset()
+        self.enter(PLAYING)

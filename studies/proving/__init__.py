@@ -1,0 +1,1 @@
+"""The proving ground: any system, on seeded scenes that nobody chose."""

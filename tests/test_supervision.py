@@ -1,0 +1,178 @@
+"""The supervisor's parts against closed forms, and the kinds of harm that it is there for."""
+
+import numpy as np
+import pytest
+import scipy
+from numpy.testing import assert_allclose
+from support import P, S, db, fir, loop_graph, noise
+
+from antiphase import blocks as b
+from antiphase.blocks.supervision import referee
+from antiphase.graphs import Graph, feedforward, system
+from antiphase.graphs.systems.recipe import prepare
+from antiphase.runtime import GraphError, Simulation, simulate
+from antiphase.studies import evaluate
+
+DUCT = b.named_plant("duct")
+LMS_FAMILY = ["fxnlms", "fxlms", "fd-fxlms", "subband-fxlms", "fxap"]
+
+
+def band(seconds, seed=0, level=0.1):
+    return b.NoiseSource(noise(seconds * 4000, seed), band=(50, 1500), level=level)
+
+
+def recorded(graph, *names):
+    run = simulate(graph, record=["d", "e", *names])
+    return run["d"], run["e"], *(run[name] for name in names)
+
+
+@pytest.mark.parametrize(("scale", "expected"), [(1, 1), (2, (0.5 * 1.02 - 0.1) / 0.6), (-1, 0), (20, 0)])
+def test_the_governor_follows_the_least_squares_gain(scale, expected):
+    d = noise((8000, 3))
+    gain = b.Governor().process(scale * d, scale * d, d, np.ones(8000))
+    assert gain[-1] == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_drive_that_is_being_turned_down_does_not_grow():
+    time = np.arange(4000)
+    y = np.sin(0.7 * time) * np.exp(0.2 * np.clip(time - 2000, 0, 200))
+    gain = b.Governor().process(y, np.sin(0.7 * time), np.sin(0.7 * time), 1.0 * (time < 1999))
+    assert np.abs(gain * y)[2000:].max() <= 1
+
+
+def test_the_rein_leaves_a_stable_learner_alone_and_slows_an_unstable_one():
+    d = noise(8000)
+    assert b.Rein().process(0.9 * d, d).min() == 1
+    assert b.Rein().process(10 * d, d)[-1] == pytest.approx(0.01 * 2**0.5 / 10, rel=0.01)
+
+
+def test_a_shadowed_filter_learns_as_a_plain_loop_does():
+    x, xf, e, taps = noise(300), noise(300, 1), noise(300, 2), 8
+    found = b.ShadowedFilter(taps, step=0.5, seconds=1 / 4000).process(x, xf, e, np.full(300, 0.2))
+    w, shadow = np.zeros((2, taps))
+    for n, (row, filtered) in enumerate(zip(*(scipy.linalg.toeplitz(s, np.zeros(taps)) for s in (x, xf)), strict=True)):
+        assert (found.y[n], found.fit[n]) == pytest.approx((w @ row, shadow @ filtered))
+        shadow += 0.5 * 0.2 * e[n] * filtered
+        w += 0.2 * (shadow - w)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_more_acoustic_feedback_does_not_howl(seed):
+    echo = np.eye(31)[30]
+    plant = DUCT.but(feedback=0.3 * echo).changing(6, DUCT.but(feedback=0.45 * echo))
+    assert evaluate(system("self-tuning", band(14, seed), plant), wiener=False).worst_second_db < 1
+
+
+@pytest.mark.parametrize("plant", [DUCT, DUCT.realistic()], ids=["ideal", "realistic"])
+def test_a_mute_ends_with_no_bang_and_the_quiet_comes_back(plant):
+    muted = plant.changing(3, plant.with_secondary_shift(0.01)).changing(8, plant)
+    result = evaluate(system("self-tuning", band(20), muted, taps=256), start=18)
+    assert result.worst_second_db < 1
+    assert result.nmse_db < max(result.wiener_db, -38) + 3
+
+
+@pytest.mark.parametrize("name", LMS_FAMILY)
+def test_a_late_model_does_no_harm(name):
+    result = evaluate(system(name, band(15), DUCT.with_model_error(delay=2)), wiener=False)
+    assert result.worst_second_db < 1.5
+    assert result.whole_run_db < 0.5
+
+
+@pytest.mark.parametrize("name", ["fxrls", "fxrmc", "fxnlms"])
+def test_a_sweep_with_no_lead_is_not_louder(name):
+    x = 0.1 * scipy.signal.chirp(np.arange(40_000) / 4000, 50, 10, 1500)
+    assert evaluate(system(name, x, DUCT.with_latency(40), taps=128), wiener=False).worst_second_db < 1
+
+
+@pytest.mark.parametrize("name", ["self-tuning", "fxnlms", "fd-fxlms", "fxrls", "asl-fxlms"])
+def test_neither_the_level_nor_a_silent_start_changes_the_result(name):
+    x = band(8).load(4000)
+    usual, *others = (
+        evaluate(system(name, sound, DUCT, taps=128), wiener=False, start=len(sound) / 4000 - 2)
+        for sound in (x, 1e4 * x, 1e-5 * x, 1e11 * x, np.pad(x, (8000, 0)))
+    )
+    assert [other.nmse_db for other in others] == pytest.approx([usual.nmse_db] * 4, abs=1)
+
+
+@pytest.mark.parametrize("kind", [b.FxLMS, b.FxNLMS])
+def test_a_matrix_of_paths_needs_no_step(kind):
+    plant = b.Plant(np.array([[P], [0.5 * P]]), np.array([[S, 0.3 * S], [-0.2 * S, S]]), 4000)
+    assert evaluate(feedforward(noise(20_000), plant, kind(plant.model, 32)), wiener=False).nmse_db < -25
+
+
+def test_the_default_takes_the_taps_that_pay_on_a_recorded_pair():
+    x, late = noise(120_000), np.zeros(900)
+    late[[10, 850]] = 0.3, 1.0
+    assert (
+        prepare("self-tuning", b.Pair(x, fir(late, x) + noise(120_000, 1, 1e-2)).on(b.Plant(None, S, 4000))[1]).taps
+        == 1024
+    )
+
+
+def test_a_flipped_loudspeaker_is_silenced_and_the_result_says_when_and_why():
+    plant = b.Plant(P, S, 4000).changing(2, b.Plant(P, -S, 4000)).changing(5, b.Plant(P, S, 4000))
+    graph = feedforward(noise(48_000), plant, b.Supervised(b.FxNLMS(S, 32, step=0.2), S))
+    result = evaluate(graph, wiener=False)
+    assert result.worst_second_db < 1
+    assert result.nmse_db < -40
+    assert result.interventions[0].start == pytest.approx(2, abs=0.05)
+    assert result.interventions[0].reason in referee.REASONS[1:]
+    assert 5 < result.interventions[-1].end < 7.5
+    assert "The supervisor stepped in" in str(result)
+    *_, mode = recorded(graph, "y.supervisor.mode")
+    assert set(mode) == set(range(5))
+
+
+def test_a_learner_that_is_held_back_does_not_wind_up():
+    plant = b.Plant(P, S, 4000).changing(2, b.Plant(P, 1e-6 * S, 4000))
+    graph = feedforward(noise(120_000), plant, b.Supervised(b.FxNLMS(S, 32, step=0.2), S))
+    graph.w = graph.y.probe("w")
+    sizes = np.linalg.norm(simulate(graph, record=["w"], every=400)["w"], axis=1)
+    assert sizes[30:].max() < 1.5 * sizes[19]
+
+
+def test_a_step_that_is_far_too_large_is_reined_in():
+    assert evaluate(loop_graph(b.FxNLMS(S, 32, step=3.0), noise(40_000)), wiener=False).diverged
+    result = evaluate(loop_graph(b.Supervised(b.FxNLMS(S, 32, step=3.0), S), noise(40_000)), wiener=False)
+    assert result.worst_second_db < 1
+    assert result.nmse_db < -3
+
+
+@pytest.mark.parametrize(("gain", "is_stable"), [(0.4, True), (-3.0, False)])
+def test_a_feedback_controller_is_supervised_from_the_error_alone(gain, is_stable):
+    def errors(controller):
+        g = Graph(4000)
+        g.d = b.NoiseSource(scipy.signal.lfilter([1], [1, -0.95], noise(40_000)))
+        g.y = controller(g.e)
+        g.e = b.ErrorMic()(g.d, b.SecondaryPath(S)(g.y))
+        return recorded(g)
+
+    plain = b.Feedback(b.Gain(gain))
+    d, e = errors(b.Supervised(plain, S))
+    assert max(db(e[k : k + 4000], d[k : k + 4000]) for k in range(0, 40_000, 4000)) < 1
+    if is_stable:
+        assert db(e[-8000:], errors(plain)[1][-8000:]) == pytest.approx(0, abs=1.5)
+
+
+def test_good_work_on_a_steady_noise_is_never_interrupted():
+    result = evaluate(system("fxnlms", b.PinkNoise(0.1), b.Plant(P, S, 1000), taps=32), seconds=1800, wiener=False)
+    assert all(one.end < 5 for one in result.interventions)
+    assert result.seconds_db[5:].max() < -30
+
+
+def test_the_drive_keeps_its_limit():
+    *_, y = recorded(loop_graph(b.Supervised(b.FxNLMS(S, 32, step=0.2), S, limit=0.1), noise(8000)), "y")
+    assert np.abs(y).max() == pytest.approx(0.1, rel=0.01)
+
+
+def test_the_weights_are_found_behind_the_supervisor():
+    simulation = Simulation(graph := loop_graph(b.FxNLMS(S, 32), noise(20_000)))
+    simulation.advance()
+    graph.w = graph.y.probe("w")
+    best = scipy.signal.lfilter(P[1:], S[1:], np.eye(32)[0])
+    assert_allclose([simulation.state("y")["w"], simulate(graph, record="w")["w"][-1]], [best, best], atol=1e-4)
+
+
+def test_only_a_controller_can_be_supervised():
+    with pytest.raises(GraphError, match="the inputs x, e or both"):
+        b.Supervised(b.LMSFilter(8), S)
