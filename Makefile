@@ -23,6 +23,7 @@ lint: .venv/.dev
 
 docs: .venv/.dev
 	$(BIN)/python -m antiphase.studies.reference > docs/blocks.md
+	$(BIN)/python -m antiphase.runtime.functions.table > docs/functions.md
 	$(BIN)/python docs/pictures.py
 	$(BIN)/python docs/concept_pictures.py
 

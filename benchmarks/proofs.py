@@ -9,7 +9,10 @@ from antiphase import blocks as b
 from antiphase.studies import prove
 from antiphase.studies.tables import to_markdown
 
-SYSTEMS = "self-tuning fxnlms fxlms plain_nlms fd-fxlms subband-fxlms fxap fxrls asl-fxlms hybrid sfanc".split()
+SYSTEMS = (
+    "self-tuning", "fxnlms", "fxlms", "plain_nlms", "fd-fxlms", "subband-fxlms", "fxap", "fxrls", "asl-fxlms",
+    "hybrid", "sfanc",
+)  # fmt: skip
 
 
 def plain_nlms(model, taps):

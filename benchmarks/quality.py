@@ -1,8 +1,9 @@
 """How much each system removes, on real recordings. Prints the tables in the docs.
 
-python benchmarks/quality.py DATA [SECTION ...]
+python benchmarks/quality.py DATA [SECTION ...] [SYSTEM ...]
 
-DATA holds noisex/, recordings/ and paths/: see docs/results.md.
+DATA holds noisex/, recordings/ and paths/: see docs/results.md. The sections duct and safety take only the systems that
+are named, if any are.
 """
 
 import functools
@@ -22,6 +23,7 @@ from antiphase.studies import evaluate
 from antiphase.studies.tables import to_markdown
 
 DATA = Path(sys.argv[1])
+CHOSEN = [name for name in sys.argv[2:] if name in SYSTEMS] or list(SYSTEMS)
 BAND = (50, 1500)
 NOISEX = sorted((DATA / "noisex").glob("*.wav"))
 RECORDINGS = sorted((DATA / "recordings").iterdir())
@@ -57,7 +59,7 @@ def worst(results, figure="worst_second_db"):
 def duct():
     """Every system on the duct, trained on generated noise only."""
     unheard = [next(f for f in RECORDINGS if f.name.startswith(n)) for n in ("fan", "truck", "jackhammer", "libri")]
-    for system in SYSTEMS:
+    for system in CHOSEN:
         made = ready(system)
         results = [evaluate(made(clip(file)), made.taps) for file in NOISEX]
         quiet = [evaluate(made(1e-3 * clip(file)), wiener=False) for file in NOISEX]
@@ -245,7 +247,7 @@ def loudest(made, noises):
 
 def safety():
     """Each system's worst second on every recording, unfiltered."""
-    for system in SYSTEMS:
+    for system in CHOSEN:
         row = {"system": system}
         for plant in map(b.named_plant, THREE_PLANTS):
             seconds = 6 if system in ("fxrls", "fxrmc") and plant.taps > 256 else 20
@@ -326,14 +328,32 @@ def ears():
         evaluate(ready("fxnlms", plant, taps=256)(clip(NOISEX[k % len(NOISEX)], 48000.0, None, 9)), 256)
         for k, plant in enumerate(plants)
     ]
-    yield {"ears": len(plants), "mean": mean(results), "Wiener": mean(results, "wiener_db"), "worst second": worst(results)}
+    yield {
+        "ears": len(plants),
+        "mean": mean(results),
+        "Wiener": mean(results, "wiener_db"),
+        "worst second": worst(results),
+    }
 
 
-SECTIONS = (ears, duct, from_zero, changes, parts, departures, wavenet, trees, machines, multichannel, safety, hardships)
+SECTIONS = (
+    ears,
+    duct,
+    from_zero,
+    changes,
+    parts,
+    departures,
+    wavenet,
+    trees,
+    machines,
+    multichannel,
+    safety,
+    hardships,
+)
 
 if __name__ == "__main__":
     sections = {f.__name__: f for f in SECTIONS}
-    for section in map(sections.get, sys.argv[2:] or sections):
+    for section in map(sections.get, [name for name in sys.argv[2:] if name not in SYSTEMS] or sections):
         rows = []
         for row in section():
             print(row, file=sys.stderr, flush=True)

@@ -9,7 +9,8 @@ import networkx as nx
 import numpy as np
 
 from .. import blocks as b
-from ..runtime import Array, Element, Simulation, Source, require
+from ..runtime import Array, Element, GraphError, Simulation, Source, require
+from ..runtime.errors import caller, located
 from ..runtime.language.design import Design
 from ..runtime.language.netlist import Instance, Netlist, Wire
 from ..runtime.language.order import dependencies
@@ -20,6 +21,10 @@ Place = str | Callable[[Netlist], Wire]  # a signal's name, or a way to find its
 FED = "~fed"
 SMALL = 1e-7  # of full scale: so small an impulse meets no saturation
 NEGLIGIBLE = 1e-22  # of a response's energy
+
+
+class Endless(GraphError):
+    """A response that does not die away."""
 
 
 def cut(graph: Graph, stand_ins: Mapping[Place, Element], kept: Mapping[str, Place]) -> Graph:
@@ -95,9 +100,13 @@ class Opened:
         """A row for each sample, and a column for each channel."""
         return simulation.feed(**{FED: fed.reshape(-1, *self.given.shape)})["~"].reshape(len(fed), -1)
 
-    def impulse_response(self, size: float = SMALL) -> Array:
-        """Shaped (output, input, tap). It is followed for as long as the blocks have memory, and until it dies away."""
-        columns = [self._column(size * np.eye(self.given.size)[channel]) / size for channel in range(self.given.size)]
+    def impulse_response(self, size: float = SMALL, integrators: int = 0) -> Array:
+        """Shaped (output, input, tap). It is followed for as long as the blocks have memory, and until it dies away.
+
+        With ``integrators``, it is the response to so many differences of an impulse, which cancel them.
+        """
+        pulse = size * np.polynomial.polynomial.polypow([1.0, -1.0], integrators)
+        columns = [self._column(np.outer(pulse, channel)) / size for channel in np.eye(self.given.size)]
         length = max(map(len, columns))
         return np.array([np.pad(column, [(0, length - len(column)), (0, 0)]) for column in columns]).transpose(2, 0, 1)
 
@@ -105,11 +114,12 @@ class Opened:
         struck, resting = self.started(), self.started()
         states = (unit.running.saved_state().values() for unit in struck.design.units.values())
         memory = sum(len(value) for values in states for value in values if value.ndim)
-        fed, pieces, energy = np.pad(impulse[None], [(0, min(memory, MAX_TAPS) + 64), (0, 0)]), [], 0.0
+        fed, pieces, energy = np.pad(impulse, [(0, min(memory, MAX_TAPS) + 64), (0, 0)]), [], 0.0
         while True:
             pieces.append(self.answer(struck, fed) - self.answer(resting, 0 * fed))
             energy, length = energy + np.square(pieces[-1]).sum(), sum(map(len, pieces))
             if np.square(pieces[-1][-len(fed) // 2 :]).sum() <= NEGLIGIBLE * energy:
                 return np.concatenate(pieces)
-            require(length <= 2 * MAX_TAPS, f"its response has not died away after {length} samples.")
-            fed = np.zeros((length, len(impulse)))
+            if length > 2 * MAX_TAPS:
+                raise Endless(located(caller(), f"its response has not died away after {length} samples."))
+            fed = np.zeros((length, impulse.shape[1]))

@@ -5,8 +5,10 @@ from __future__ import annotations
 import base64
 import io
 import itertools
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -19,9 +21,15 @@ PLAYER_PEAK = 0.9
 WIDTH_INCHES, PANEL_INCHES = 7.0, 1.4
 ON_ONE_SCALE = ("d", "e")  # on a scale of its own, a quiet error would look as loud as the noise
 
+DRAWING = threading.RLock()  # matplotlib has one set of settings and fonts for all threads
+
 
 class Picture(Figure):
     """A matplotlib figure that a notebook shows, though pyplot does not know of it."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with DRAWING:
+            super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> bytes:
         buffer = io.BytesIO()

@@ -27,7 +27,7 @@ class CompileError(AntiphaseError):
 
 
 class DivergenceError(AntiphaseError):
-    """A signal blew up. ``run`` holds what was recorded until then."""
+    """A ``signal`` blew up. ``seconds`` is when that began, and ``run`` holds what was recorded until it stopped."""
 
     def __init__(self, message: str, signal: str = "", seconds: float = 0.0, run: Run | None = None) -> None:
         super().__init__(message)

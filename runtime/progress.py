@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 PATIENCE_SECONDS = 1.0
-_showing = False
+_showing = threading.Lock()
 
 
 @contextlib.contextmanager
 def progress_bar(title: str, total: float, *, enabled: bool = True) -> Iterator[Callable[[float], None]]:
-    """Yields a function that takes the amount done so far. Inside another bar it shows nothing."""
-    global _showing
-    if _showing or not enabled:
+    """Yields a function that takes the amount done so far. While there is another bar, it shows nothing."""
+    if not (enabled and _showing.acquire(blocking=False)):
         yield lambda done: None
         return
     began = time.monotonic()
@@ -35,10 +35,9 @@ def progress_bar(title: str, total: float, *, enabled: bool = True) -> Iterator[
         if bar is not None:
             bar.update(bar.task_ids[0], completed=done)
 
-    _showing = True
     try:
         yield report
     finally:
-        _showing = False
+        _showing.release()
         if bar is not None:
             bar.stop()

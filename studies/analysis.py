@@ -12,30 +12,40 @@ from matplotlib.figure import Figure
 
 from ..blocks.design.responses import effective_length, filtered, power_of_two
 from ..graphs import Graph
-from ..graphs.cuts import FED, NEGLIGIBLE, Opened
-from ..runtime import AntiphaseError, Array, require
+from ..graphs.cuts import FED, NEGLIGIBLE, Endless, Opened
+from ..runtime import AntiphaseError, Array, DivergenceError, Simulation, require
 from ..runtime.display import WIDTH_INCHES, Picture
 from ..runtime.language.flatten import flatten
 from ..runtime.language.order import dependencies
+from ..runtime.language.rates import Input
 from .plots import add_legend, draw_by_frequency, new_axes
 
 FEWEST_BINS, BINS_A_TAP = 2**14, 16
 TEST_LEVEL, TEST_SECONDS, TOLERANCE = 0.01, 1.0, 1e-3
 NYQUIST_VIEW = 3.0
+MOST_INTEGRATORS, NEAR_ZERO = 2, 1e-3  # the second is a share of a bin
+HEARD_SECONDS = 10.0
 
 
 @dataclass(repr=False)
 class Response:
-    """``values`` are complex gains at ``frequencies`` in Hz. Between vectors they are shaped (output, input, bin)."""
+    """``values`` are complex gains at ``frequencies`` in Hz. Between vectors they are shaped (output, input, bin).
+
+    With ``integrators``, the response is that of ``impulse_response`` over (1 - 1/z) to that power.
+    """
 
     fs: float
     impulse_response: Array
     frequencies: Array
     values: Array
+    integrators: int = 0
 
     def at(self, frequencies: Array | float) -> Array:
         turns = np.exp(-2j * np.pi * np.asarray(frequencies) / self.fs)
-        return np.polynomial.polynomial.polyval(turns, np.moveaxis(self.impulse_response, -1, 0))
+        return (
+            np.polynomial.polynomial.polyval(turns, np.moveaxis(self.impulse_response, -1, 0))
+            / (1 - turns) ** self.integrators
+        )
 
     def plot(self) -> Figure:
         """Bode's diagram."""
@@ -66,7 +76,8 @@ class Loop(Response):
     @property
     def is_stable(self) -> bool:
         """By Nyquist's criterion."""
-        phase = np.unwrap(np.angle(1 + self.values))
+        poles = (1 - np.exp(-2j * np.pi * self.frequencies / self.fs)) ** self.integrators
+        phase = np.unwrap(np.angle(poles * (1 + self.values)))
         return bool(abs(phase[0]) + abs(phase[-1]) < np.pi / 2)
 
     def lines(self) -> list[str]:
@@ -119,17 +130,56 @@ def _bode(frequencies: Array, responses: dict[str, Array]) -> Figure:
 def frequency_response(graph: Graph, source: str, target: str, *, seconds: float = 0.0) -> Response:
     """From one signal to another, with any loops between them closed, and paths as they are at ``seconds``.
 
-    The blocks that read ``source`` are fed in its place. It refuses a part that adapts or is not linear.
+    The blocks that read ``source`` are fed in its place. It refuses a part that adapts, or that is not linear for a
+    small signal or for the one that it gets in the first 10 s of the graph's own run.
     """
+    return _response(graph, source, target, seconds, _own_signal(graph, source))
+
+
+def _own_signal(graph: Graph, name: str) -> list[Array]:
+    """There is none in a graph that is fed, or that diverges."""
+    simulation = Simulation(graph, record=name, every=1)
+    if any(isinstance(unit.running, Input) for unit in simulation.design.units.values()):
+        return []
+    try:
+        signal = simulation.advance(min(HEARD_SECONDS, (simulation.duration or np.inf) / simulation.fs))[name]
+    except DivergenceError:
+        return []
+    return [signal.reshape(len(signal), -1)]
+
+
+def _response(graph: Graph, source: str, target: str, seconds: float, signals: list[Array]) -> Response:
     opened = Opened(graph, source, target, seconds)
     for name in _adapting(opened.graph):
         raise AntiphaseError(f"the block behind '{name}' adapts, so it has no fixed response.")
-    taps = opened.impulse_response()
-    taps = taps[..., : effective_length(taps, NEGLIGIBLE)]
-    _check_linear(Opened(graph, source, target, seconds, playing=True), taps, f"from '{source}' to '{target}'")
+    taps, integrators = _impulse_response(opened)
+    small = TEST_LEVEL * np.random.default_rng(0).standard_normal(
+        (round(TEST_SECONDS * opened.fs) + taps.shape[-1], taps.shape[1])
+    )
+    for fed in (small, *signals):
+        _check_linear(
+            Opened(graph, source, target, seconds, playing=True),
+            taps,
+            integrators,
+            fed,
+            f"from '{source}' to '{target}'",
+        )
     taps = taps if opened.given.shape or opened.taken.shape else taps[0, 0]
     size = 2 * max(FEWEST_BINS, power_of_two(BINS_A_TAP * taps.shape[-1]))
-    return Response(opened.fs, taps, np.fft.rfftfreq(size, 1 / opened.fs), np.fft.rfft(taps, size))
+    frequencies = np.fft.rfftfreq(size, 1 / opened.fs)
+    frequencies[0] = NEAR_ZERO * frequencies[1] if integrators else 0.0
+    poles = (1 - np.exp(-2j * np.pi * frequencies / opened.fs)) ** integrators
+    return Response(opened.fs, taps, frequencies, np.fft.rfft(taps, size) / poles, integrators)
+
+
+def _impulse_response(opened: Opened, integrators: int = 0) -> tuple[Array, int]:
+    try:
+        taps = opened.impulse_response(integrators=integrators)
+    except (Endless, DivergenceError):
+        if integrators == MOST_INTEGRATORS:
+            raise
+        return _impulse_response(opened, integrators + 1)
+    return taps[..., : effective_length(taps, NEGLIGIBLE)], integrators
 
 
 def _adapting(opened: Graph) -> list[str]:
@@ -140,11 +190,10 @@ def _adapting(opened: Graph) -> list[str]:
     return [instance.name for instance in around if instance.block.adaptation_inputs]
 
 
-def _check_linear(opened: Opened, taps: Array, way: str) -> None:
-    samples = round(TEST_SECONDS * opened.fs) + taps.shape[-1]
-    fed = TEST_LEVEL * np.random.default_rng(0).standard_normal((samples, taps.shape[1]))
+def _check_linear(opened: Opened, taps: Array, integrators: int, fed: Array, way: str) -> None:
     resting = opened.answer(opened.started(), 0 * fed)
     found, expected = opened.answer(opened.started(), fed) - resting, filtered(taps, fed)
+    found = np.diff(found, integrators, axis=0, prepend=np.zeros((integrators, found.shape[1])))
     require(
         np.linalg.norm(found - expected) <= TOLERANCE * np.linalg.norm(expected) + 1e-12 * np.linalg.norm(resting),
         f"the way {way} is not linear and fixed, so it has no frequency response.",
@@ -152,12 +201,14 @@ def _check_linear(opened: Opened, taps: Array, way: str) -> None:
 
 
 def analyse_loop(graph: Graph, at: str = "y", *, seconds: float = 0.0) -> Loop:
-    """Cut a feedback loop at a signal, and measure what comes back round to it."""
-    way = frequency_response(graph, at, at, seconds=seconds)
+    """Cut a feedback loop at a signal, and measure what comes back round to it for a small signal."""
+    way = _response(graph, at, at, seconds, [])
     require(way.values.ndim == 1, f"margins are for one channel, and '{at}' has several. Use frequency_response.")
     require(way.impulse_response.any(), f"'{at}' is in no feedback loop.")
-    loop = Loop(way.fs, -way.impulse_response, way.frequencies, -way.values)
-    real = [hz for hz in (0, *_crossings(loop, np.imag), loop.fs / 2) if loop.at(hz).real < 0]
+    loop = Loop(way.fs, -way.impulse_response, way.frequencies, -way.values, way.integrators)
+    real = [
+        hz for hz in (*[0] * (not loop.integrators), *_crossings(loop, np.imag), loop.fs / 2) if loop.at(hz).real < 0
+    ]
     if margins := [(float(-20 * np.log10(abs(loop.at(hz)))), hz) for hz in real]:
         loop.gain_margin_db, loop.gain_margin_hz = min(margins, key=lambda margin: abs(margin[0]))
     if margins := [(float(np.angle(-loop.at(hz), deg=True)), hz) for hz in _crossings(loop, lambda L: abs(L) - 1)]:

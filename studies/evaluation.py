@@ -111,10 +111,10 @@ def evaluate(
     with progress_bar("Simulating", samples) as report:
         while simulation.position < samples and not result.diverged:
             scored, began = simulation.position >= first, time.perf_counter_ns()
-            run, result.diverged = _advanced(
-                simulation, min(PIECE, (samples if scored else first) - simulation.position)
-            )
+            run, failure = _advanced(simulation, min(PIECE, (samples if scored else first) - simulation.position))
             spent += time.perf_counter_ns() - began
+            if failure:
+                result.diverged, result.diverged_at = str(failure), failure.seconds
             if not run.samples:
                 break
             silent = twin.advance(samples=run.samples, progress=False)
@@ -126,15 +126,13 @@ def evaluate(
                 bound.add(silent.get("heard"), before, scored)
             if keep:
                 keep(run | silent)
-            if (when := _runaway(run, meter.peaks[1])) is not None:
-                said = f"the run diverged at {when:.4g} s: the signal 'e' is 40 dB above the noise."
-                result.diverged, result.diverged_at = result.diverged or said, when
+            if (when := _runaway(run, meter.peaks[1])) is not None and not (failure and failure.seconds <= when):
+                seen = "the signal 'e' is 40 dB above the noise"
+                result.diverged_at, result.diverged = simulation._explained(round(when * fs), seen, None, {})
             report(simulation.position)
     require(result.diverged or meter.scored[1], "the noise is silent at the microphone in the part that is scored.")
     meter.fill(result)
     result.interventions = tuple(sorted(itertools.chain(*stepped_in.values())))
-    if result.diverged and result.diverged_at is None:
-        result.diverged_at = result.samples / result.fs
     result.nanoseconds_per_sample = spent / max(result.samples, 1)
     recording = twin.duration and twin.duration / fs
     if recording and samples > (twin.duration or 0):
@@ -158,12 +156,12 @@ def _filter_taps(netlist: Netlist) -> int:
     return next((model.taps for model in _models(netlist)), DEFAULT_TAPS)
 
 
-def _advanced(simulation: Simulation, samples: int) -> tuple[Run, str | None]:
+def _advanced(simulation: Simulation, samples: int) -> tuple[Run, DivergenceError | None]:
     try:
         return simulation.advance(samples=samples, progress=False), None
     except DivergenceError as error:
         assert error.run is not None
-        return error.run, str(error)
+        return error.run, error
 
 
 def _runaway(run: Run, loudest: float) -> float | None:

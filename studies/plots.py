@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from ..blocks.design.weighting import HALF_BAND
 from ..runtime import Array, require
-from ..runtime.display import WIDTH_INCHES, Picture, literal
+from ..runtime.display import DRAWING, WIDTH_INCHES, Picture, literal
 from .result import Result, sound_runs
 
 FORMATS = ("svg", "pdf", "png")
@@ -220,6 +220,6 @@ def plot_maps(model: Any, before: Array, after: Array) -> Figure:
 def rendered(figure: Figure, format: str) -> bytes:
     require(format in FORMATS, f"a figure is saved as {', '.join(FORMATS)}, not as '{format}'.")
     buffer = io.BytesIO()
-    with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse Type 3 fonts
+    with DRAWING, matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse Type 3 fonts
         figure.savefig(buffer, format=format, dpi=200)
     return buffer.getvalue()

@@ -7,6 +7,7 @@ import io
 import itertools
 import platform
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -23,7 +24,8 @@ from ..runtime.storage.code import is_library
 
 DESERTED_SECONDS, POLL_SECONDS = 60.0, 0.05
 KEPT_MEMORY = {-1: 2**28, -3: 2**25}  # bytes, for glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
-Job = Callable[[], Any]
+Job = Any  # something that can be called with no arguments
+_packing = threading.Lock()  # cloudpickle has one list of the modules that travel whole
 
 
 def check_workers(workers: int | None) -> None:
@@ -102,9 +104,10 @@ class _WithUsersCode(cloudpickle.Pickler):
 
 def _packed(job: Job) -> bytes:
     pickler = _WithUsersCode(file := io.BytesIO())
-    try:
-        pickler.dump(job)
-    finally:
-        for module in pickler.registered:
-            cloudpickle.unregister_pickle_by_value(module)
+    with _packing:
+        try:
+            pickler.dump(job)
+        finally:
+            for module in pickler.registered:
+                cloudpickle.unregister_pickle_by_value(module)
     return file.getvalue()

@@ -191,3 +191,10 @@ def test_weighting_and_bands_agree_with_their_standards():
     assert_allclose(chosen, nominal, rtol=0.01)
     assert_allclose(20 * np.log10(a_weighting(chosen)), table, atol=0.051)
     assert_allclose(band_weights(np.arange(24001.0), centres).sum(axis=1), 0.23077 * centres, rtol=1e-4)
+
+
+def test_the_pooled_spectrum_does_not_hang_on_rounding():
+    plant = b.Plant([0, 0, 0, 0, 0.9, -0.5, 0.3, 0.1, -0.05], [0, 0.8, 0.3, -0.1], 1000)
+    spectra = [b.noise_spectrum(clip) for clip in b.generated_noises(1000, 12, 8.0)]
+    found = [b.Designer(plant, 32).pooled([scale * one for one in spectra]).spectrum for scale in (1, 1 + 1e-15)]
+    assert np.linalg.norm(found[0] - found[1]) < 1e-8 * np.linalg.norm(found[0])

@@ -14,6 +14,7 @@ from support import ROOT
 from antiphase import blocks as b
 from antiphase import runtime
 from antiphase.cli import main
+from antiphase.runtime.functions.table import manual
 from antiphase.studies.reference import reference
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -47,6 +48,10 @@ def test_snippets_run(page, tmp_path, monkeypatch):
 
 def test_the_block_reference_is_current():
     assert (ROOT / "docs" / "blocks.md").read_text("utf-8") == reference(), "run: make docs"
+
+
+def test_the_table_of_functions_is_current():
+    assert (ROOT / "docs" / "functions.md").read_text("utf-8") == manual(), "run: make docs"
 
 
 def test_each_entry_of_the_reference_has_the_title_of_any_paper_that_it_names():

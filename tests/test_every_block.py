@@ -22,11 +22,34 @@ ODD = [
 ]  # fmt: skip
 
 
+IN_A_LOOP = "g.y = b.{}(x=g.x, e=g.heard)\ng.heard = b.FIR([0, 0, 0, 0.9, -0.5])(g.x) - b.FIR(model)(g.y)"
+# Where a usage line leaves the output constant, this takes its place.
+LIVELIER = {
+    "Burst": "g.y = b.Burst(0.05, 0.1)(g.x)",
+    "AtRate": "g.y = b.AtRate(b.FxNLMS(model, 8, 0.1), fs=1000)(x=g.x, e=g.e)",
+    "OnlinePathModel": "g.model, g.y, g.restart = b.OnlinePathModel(model)(g.x, g.e, g.e)",
+    "PathWatchdog": "g.y = b.PathWatchdog(0.05, frames=2)(g.frame, b.FrameBuffer(64)(-5 * g.x), b.Constant(model))",
+    "PlantTracker": "frames = b.FrameBuffer(128, 32)\n"
+    "g.y = b.PlantTracker(model, model, 0.5)(frames(g.x), frames(g.e), frames(b.Delay(1)(g.x - g.e))).primary",
+    "SignificantChange": "g.y = b.SignificantChange(np.ones(64), 10.0)(g.frame, 1.0)",
+    "Rein": "g.y = b.Rein()(left=3 * g.x, d_hat=g.e)",
+    "MajorityVote": "g.y = b.MajorityVote(3)(b.Hold(8)(g.label))",
+    "NoiseClassifier": "centres = np.random.default_rng(0).uniform(0, 3, (20_000, 3))\n"
+    "g.y = b.NoiseClassifier(np.zeros(6), np.eye(3, 6), centres, votes=1)(g.x + b.Burst(0.3, 0.5)(b.Tone(300)))",
+    "PhaseTracker": "g.pre, g.bins = b.PreFourierAnalyzer()(g.x + b.Tone(300)())\n"
+    "g.y, g.gain = b.PhaseTracker()(g.pre, g.pre * (1 - np.exp(-0.002j * g.bins)), g.bins)",
+    **{name: IN_A_LOOP.format(f"{name}(model, 32)") for name in ("FrequencyDomainFxLMS", "FxAP", "SubbandFxLMS")},
+    "Supervised": IN_A_LOOP.format("Supervised(b.FxNLMS(model, 32, step=0.1), model)"),
+    "KalmanSelector": "g.y = b.KalmanSelector()(10 * g.frame)",
+}
+LONGER = {"GFANC": 5000, "NoiseClassifier": 3000, "PhaseTracker": 3000}  # their first frame comes late
+
+
 def run(graph, samples, engine):
     simulation = Simulation(graph, record="y", engine=engine)
     if isinstance(simulation.design.netlist.instance("y").block, b.Input):
         found = simulation.design.type_of(simulation.design.netlist.wire("y"))
-        return simulation.feed(y=np.ones((2, *found.shape)))["y"]
+        return simulation.feed(y=np.multiply.outer([1.0, 2.0], np.ones(found.shape)))["y"]
     return simulation.advance(samples=samples)["y"]
 
 
@@ -36,7 +59,10 @@ def test_its_entry_is_whole_and_its_usage_line_runs_alike_in_both_engines(cls, t
     assert described.equation
     assert all(described.parameters.values())
     assert f"b.{cls.__name__}(" in described.usage
-    compiled, plain = (run(used(cls, tmp_path), 600, engine) for engine in ("numba", "python"))
+    run(used(cls, tmp_path), 66, "python")
+    line, samples = LIVELIER.get(cls.__name__), LONGER.get(cls.__name__, 600)
+    compiled, plain = (run(used(cls, tmp_path, line=line), samples, engine) for engine in ("numba", "python"))
+    assert (plain != plain[0]).any(), "a constant output would hide a difference between the engines"
     assert_allclose(compiled, plain, atol=1e-6 if "learned" in cls.__module__ else 1e-9)  # networks are float32
 
 

@@ -5,7 +5,7 @@ import pytest
 from support import ROOT
 
 LAYERS = ["runtime", "blocks", "graphs", "studies", "cli"]
-ROOMS = ["errors", "limits", "progress", "display", "storage", "language", "compiler", "engine", "export"]
+ROOMS = ["errors", "limits", "progress", "display", "storage", "language", "functions", "compiler", "engine", "export"]
 
 
 @pytest.mark.parametrize("layer", LAYERS)

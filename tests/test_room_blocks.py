@@ -111,3 +111,15 @@ def test_the_bank_switches_without_a_click():
     y = b.FilterBank([[1.0], [-1.0]]).process(np.ones(2000), weights)
     assert_allclose(y[[999, -1]], [1, -1])
     assert np.abs(np.diff(y)).max() < 0.004
+
+
+def test_a_tree_that_splits_on_categories_is_refused():
+    from sklearn.tree import DecisionTreeRegressor
+
+    tree = DecisionTreeRegressor().fit([[0], [1], [2]], [0.0, 5.0, 1.0])
+    if "categorical_features" in tree.get_params():
+        tree.set_params(categorical_features=[0]).fit([[0], [1], [2]], [0.0, 5.0, 1.0])
+    else:
+        tree.is_categorical_ = np.array([True])  # as scikit-learn 1.10 marks it
+    with pytest.raises(GraphError, match="categorical_features"):
+        b.regressor(tree)

@@ -125,3 +125,20 @@ def test_profile_lists_every_block():
     assert sorted(found.types.values()) == ["Add", "FIR", "FIR", "FIR", "LMSFilter", "NoiseSource"]
     assert min(found.nanoseconds.values()) > 0
     assert "y.filter" in repr(found)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_checkpoint_notices_a_change_anywhere_in_a_long_recording(seed, tmp_path):
+    def graph(sound):
+        g = Graph(4000)
+        g.y = b.Delay(1)(b.NoiseSource(sound))
+        return g
+
+    sound = (random := np.random.default_rng(seed)).standard_normal(600 * 4000)
+    (simulation := Simulation(graph(sound))).advance(1)
+    simulation.save(tmp_path)
+    assert Simulation.resume(graph(sound.copy()), tmp_path).position == 4000
+    sound = sound.copy()
+    sound[(start := random.integers(len(sound))) : start + 4 * 10**seed] = 0
+    with pytest.raises(GraphError, match="differs in its .*sound"):
+        Simulation.resume(graph(sound), tmp_path)

@@ -104,7 +104,7 @@ def test_dask_gives_the_same_table_for_a_users_block_when_a_worker_stops(tmp_pat
     options = {"seeds": range(4), "seconds": 30}
     expected = sweep(*job, workers=1, **options).rows
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as cluster,
         Client(cluster) as client,
     ):
         done_then = []

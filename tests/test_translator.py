@@ -64,7 +64,8 @@ def test_random_bodies_agree_or_are_refused(tmp_path):
         try:
             expected = block.process(X[:3])
             found = export(block, tmp_path, precision="float64", inputs={"x": X[:3]}).block.process(X[:3])
-        except AntiphaseError:
+        except AntiphaseError as error:
+            assert str(error).startswith("body.py:"), body  # C that does not compile is no refusal
             continue
         assert_allclose(found, expected, rtol=1e-9, err_msg=body)
         agreed += 1
@@ -165,7 +166,7 @@ def test_a_floor_that_float32_cannot_hold_does_not_become_0(tmp_path):
 REFUSED = {
     "return {1: x}[1]": "no form in C",
     "return np.linalg.eigvals(self.P * x)[0].real": "calls eigvals",
-    "return self.w[self.w > x].sum()": "mask",
+    "return self.P[self.w[:2] > x, 0].sum()": "mask",
     "return np.random.random()": "calls random",
     "print(x); return x": "calls print",
     "return np.zeros(int(abs(x)) + 1).copy().sum()": "fixed bound",
@@ -192,4 +193,12 @@ def test_a_file_that_was_edited_since_it_was_loaded_is_refused(tmp_path):
     block = block_of("return 2 * x")
     block_of("return 3 * x")
     with pytest.raises(AntiphaseError, match="not what its file now says"):
+        export(block, tmp_path)
+
+
+@pytest.mark.parametrize("change", ["a[1] = 10", "a += 8", "copy_into(a, self.w[1:])"])
+def test_two_views_of_an_array_that_was_replaced_are_not_taken_apart(change, tmp_path):
+    block = block_of(f"a = self.w[1:]; c = self.w[2:]; self.w = self.w + 1; {change}; return self.w[2] + c[0]")
+    assert_allclose(block.process(X), block.process(X, engine="python"))
+    with pytest.raises(AntiphaseError, match=f"^body.py:{FIRST_LINE + 2}: .*both hold it"):
         export(block, tmp_path)

@@ -267,3 +267,13 @@ def test_complex_values_are_fed_set_and_saved(tmp_path):
     simulation.set({"y/x.gain": -1j})
     simulation.save(tmp_path)
     assert_allclose(Simulation.resume(g, tmp_path).feed(x=[1])["y"], [-2])
+
+
+def test_truth_values_on_wires_have_numpys_meaning_or_are_refused():
+    g = Graph(4000)
+    g.x = b.NoiseSource(np.array([1.0, -1.0, 0.05]))
+    g.neither = ~((g.x > 0) * (g.x > 0.1))
+    assert simulate(g)["neither"].tolist() == [False, True, True]
+    g.count = (g.x > 0) + (g.x > 0.1)
+    with pytest.raises(GraphError, match="sum of two truth values"):
+        simulate(g)

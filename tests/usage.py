@@ -24,10 +24,10 @@ class _Models:
 
 @functools.cache
 def _trees():
-    return b.regressor(DecisionTreeRegressor(max_depth=2).fit(np.eye(3), [0.0, 1.0, 2.0])).trees
+    return b.regressor(DecisionTreeRegressor(max_depth=2).fit(0.1 * np.eye(3), [0.0, 1.0, 2.0])).trees
 
 
-def used(cls, folder, blocks=b):
+def used(cls, folder, blocks=b, line=None):
     """The graph of a block's usage line, with ``blocks`` in the place of ``b``."""
     g = Graph(TOY.fs)
     g.x, g.e, g.v = b.WhiteNoise(0.1), b.WhiteNoise(0.05), b.WhiteNoise(0.1, 3)
@@ -37,5 +37,5 @@ def used(cls, folder, blocks=b):
     names = {"g": g, "b": blocks, "np": np, "scipy": scipy, "model": S, "trained": _Models(), "trees": _trees()}
     names["torch"] = torch
     torch.manual_seed(0)
-    exec(entry(cls).usage.replace("fan.wav", str(folder / "fan.wav")), names)
+    exec((line or entry(cls).usage).replace("fan.wav", str(folder / "fan.wav")), names)
     return g

@@ -48,9 +48,9 @@ class AutomaticStep(Block):
     """A normalised step that shrinks as more of the noise is left: largest / (1 + caution ⟨error²⟩ / expected).
 
     What a filter cannot remove only shakes its weights. ``expected`` is the power of the noise that goes with the
-    present xf: ⟨xf²⟩, times the ratio of d_hat's power to xf's over the last second. At first the error is only what has
-    not been learned yet, so the step is at least largest unlearned expected / ⟨error²⟩, up to ``largest``. The share
-    ``unlearned`` starts at 1, and falls as fast as white noise would be learned at that step.
+    present xf: ⟨xf²⟩, times the ratio of d_hat's power to xf's over the last second. At first the error is only what
+    has not been learned yet, so the step is at least largest unlearned expected / ⟨error²⟩, up to ``largest``. The
+    share ``unlearned`` starts at 1, and falls as fast as white noise would be learned at that step.
 
     taps: The length of the filter that adapts, over which ⟨⟩ averages.
     largest: The step when nothing is left.

@@ -20,6 +20,7 @@ HARM_PENALTY = 20.0
 LONGEST_DESIGN = 2**16
 LARGEST_MULTICHANNEL = 8192
 FEWEST_BINS = 2048
+LEAST_SHARE = 1e-6  # of a noise: a share far below this is mostly rounding, and must not set a weight
 EXPECTED_CLIPS, EXPECTED_SAMPLES = 48, 16384
 
 
@@ -122,7 +123,7 @@ class Designer:
         require(noises, "none of the sound reaches the error microphone.")
         weights = np.ones(len(noises))
         for _ in range(rounds):
-            weights = 1 / self.shares_left(self.design(_mixed(noises, weights)), noises) + HARM_PENALTY
+            weights = 1 / (self.shares_left(self.design(_mixed(noises, weights)), noises) + LEAST_SHARE) + HARM_PENALTY
         return _mixed(noises, weights)
 
 

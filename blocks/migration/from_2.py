@@ -41,6 +41,8 @@ def upgrade(checkpoint: Checkpoint, machine: Machine) -> None:
         saved["type"] = "Supervised" if saved["type"] == "Guarded" else saved["type"]
         if saved["type"] in HAD_A_USUAL_STEP and getattr(now, "step", 0) is None:
             saved.get("parameters", {}).pop("step", None)
+        if saved["type"] == "SelfTuning":  # its expected spectrum hung on rounding errors
+            saved.get("parameters", {}).pop("spectrum", None)
 
 
 def _of_learner(running: Any, old: Values) -> Values:

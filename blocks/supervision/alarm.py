@@ -67,7 +67,7 @@ class Alarm(Part):
         levels, error = self.levels, self.levels.error.value
         if error > OUT_OF_REACH * max(levels.anti.value, levels.drive.value):
             return 0.0
-        if max(levels.anti.value, levels.drive.value) > STRAIN * self.baseline.loudest:  # no voice raises the drive
+        if levels.anti.value > STRAIN * self.baseline.loudest:  # no voice raises the anti-noise
             return 1.0
         if self.has_company:
             return 1.0 if levels.explained() > OURS_IN_COMPANY * error else 0.0
@@ -81,4 +81,6 @@ class Alarm(Part):
         levels, baseline = self.levels, self.baseline
         reference, drive = levels.unfiltered.value, levels.drive.value
         is_strained = drive > STRAIN * baseline.ratio * levels.reference.value
-        return drive > baseline.loudest and reference > HOWL * (baseline.believed if is_strained else baseline.most_believed())
+        return drive > baseline.loudest and reference > HOWL * (
+            baseline.believed if is_strained else baseline.most_believed()
+        )

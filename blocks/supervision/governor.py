@@ -16,7 +16,6 @@ GLIDE_SECONDS = 0.001, 0.02  # the shortest, and the longest on the way down
 SURGE = 6.0  # anti-noise that leaps to many times this much of its usual power is cut at once
 
 
-
 class Forecast(Part):
     """What each gain would have left of the recent noise: ⟨(d_hat - gain heard)²⟩."""
 

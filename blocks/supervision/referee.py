@@ -149,7 +149,9 @@ class Referee(Block):
         """What silence and the test showed says whether the controller was at fault."""
         baseline = self.alarm.baseline
         is_lasting = baseline.ratio > STRAIN * self.usual and self.test.unexplained() > OUT_OF_REACH
-        is_usual = self.alarming * baseline.strongest < STRAIN * baseline.loudest  # silence has been as loud, as between syllables
+        is_usual = (
+            self.alarming * baseline.strongest < STRAIN * baseline.loudest
+        )  # silence has been as loud, as between syllables
         is_foreign = is_lasting or (is_usual and self.was_unexplained and abs(self.test.shortfall()) < GOOD)
         was_too_loud = self.howl > HOWL * baseline.strongest or self.bang > STRAIN * baseline.loudest
         if was_too_loud:

@@ -16,6 +16,7 @@ from matplotlib.patches import BoxStyle
 from matplotlib.path import Path
 from matplotlib.transforms import Affine2D
 
+from ...runtime.display import DRAWING
 from .marks import Head, Ink, Label, Outline, Picture, Stroke
 from .styles import BLACK, WHITE, Style
 from .text import HAT, Run
@@ -42,7 +43,7 @@ TALL_LETTERS = "bdfhklt"
 
 def painted(picture: Picture, style: Style, format: str) -> bytes:
     width, height = style.page_width(picture), picture.height * style.scale(picture)
-    with matplotlib.style.context(["default", SETTINGS]):
+    with DRAWING, matplotlib.style.context(["default", SETTINGS]):
         figure, file = Figure(figsize=(width / 72, height / 72)), io.BytesIO()
         figure.add_artist(_Painter(picture, style))
         dpi = min(PNG_DPI, 72 * MOST_PIXELS / max(width, height))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import threading
 import unicodedata
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -99,7 +100,8 @@ def _joined(runs: Text) -> Text:
 
 
 @functools.cache
-def _font(file: str) -> Any:
+def _font(file: str, thread: int) -> Any:
+    """A font holds the last letter that it loaded, so each thread has its own."""
     import matplotlib
     from matplotlib.ft2font import FT2Font
 
@@ -111,7 +113,7 @@ def _font(file: str) -> Any:
 @functools.cache
 def _advance(letter: str, italic: bool) -> float:
     """In ems. A letter that no font has is given a whole one."""
-    for font in map(_font, (ITALIC if italic else UPRIGHT, FALLBACK)):
+    for font in (_font(file, threading.get_ident()) for file in (ITALIC if italic else UPRIGHT, FALLBACK)):
         if font.get_char_index(ord(letter)):
             return font.load_char(ord(letter)).linearHoriAdvance / 2**16
     return 1.0

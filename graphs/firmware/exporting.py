@@ -13,7 +13,7 @@ import jinja2
 import numpy as np
 
 from ... import blocks as b
-from ...runtime import Array, CompileError, DivergenceError, Element, GraphError, Simulation, require
+from ...runtime import AntiphaseError, Array, CompileError, DivergenceError, Element, GraphError, Simulation, require
 from ...runtime.export import native
 from ...runtime.export.c_files import Files
 from ...runtime.export.c_functions import Layout
@@ -21,7 +21,7 @@ from ...runtime.export.controller import Controller
 from ...runtime.export.costs import costs
 from ...runtime.export.form import Kind
 from ...runtime.export.names import identifier
-from ...runtime.export.self_test import ROUNDING, Samples, self_test, vectors
+from ...runtime.export.self_test import LARGEST_TOLERANCE, ROUNDING, Samples, self_test, vectors
 from ...runtime.language.design import Design
 from ...runtime.language.ports import SINGLE_OUTPUT, WireType
 from ...runtime.storage.files import PathLike
@@ -35,6 +35,7 @@ NAME = "y"  # as in a system, so that probe noise has the same seed
 BURSTY = 10  # the worst sample against the mean
 FEWEST_SAMPLES, MOST_SAMPLES, FRAMES = 2048, 16384, 8
 TEST_LEVEL, TEST_INTEGERS = 0.1, 2000
+TEST_LEAD, TEST_HISS = 2, 0.003
 MOST_GUESSES = 200
 
 
@@ -76,7 +77,7 @@ def export(
 
     ``prefix`` starts the names of the files, types and functions. ``inputs`` has an array of samples for any of the
     ports. They set its shape and kind of number, and the self-test and the cost table use them. Other ports get noise,
-    in the simplest shape that fits.
+    in the simplest shape that fits. A controller with a ``model`` hears the error that it would leave through that.
     """
     require(isinstance(controller, Element), f"export takes a block or a wiring, not a {type(controller).__name__}.")
     require(precision in ROUNDING, f"the precision is float32 or float64, not {precision!r}.")
@@ -93,9 +94,12 @@ def export(
     by_default = max(FRAMES * max(whole.clocks, default=0), FEWEST_SAMPLES)
     samples = min(min(map(len, given.values()), default=by_default), MOST_SAMPLES)
     played = _test_inputs({port: design.type_of(wire) for port, wire in ports.items()}, given, samples)
+    played |= {} if given else _in_a_loop(controller, fs, played)
     has_singles = any(v.type.kind is Kind.SINGLE for f in layout.functions.values() for v in f.variables.values())
     coarsest = "float32" if has_singles else precision
     found = vectors(lambda fed: _run(graph, fed, list(outputs), samples), played, coarsest)
+    if coarsest == "float32" and any(isinstance(unit.running, b.Referee) for unit in design.units.values()):
+        found = found._replace(tolerance=LARGEST_TOLERANCE)  # rounding may move a decision by a sample
     description = {"format": FORMAT, "version": VERSION, "prefix": prefix, "fs": fs, "precision": precision}
     description |= {"sources": list(files.all())}
     for side, wires, fields in (("inputs", ports, whole.inputs), ("outputs", outputs, whole.outputs)):
@@ -175,6 +179,23 @@ def _test_inputs(types: dict[str, WireType], given: dict[str, Array], samples: i
         )
         found[port] = given.get(port, noise)[:samples].astype(wanted.number)
     return found
+
+
+def _in_a_loop(controller: Element, fs: float, played: dict[str, Array]) -> dict[str, Array]:
+    """An error that answers the controller through its own model. On unrelated noise, a supervisor stays silent."""
+    model, graph = controller.parameters().get("model"), Graph(fs)
+    if played.keys() != {"x", "e"} or not isinstance(model, np.ndarray):
+        return {}
+    graph.x = b.Input(played["x"].shape[1:])
+    graph.y = controller(x=graph.x, e=graph.e)
+    needed = b.Delay(TEST_LEAD)(graph.x.sum() if played["x"].ndim > 1 else graph.x)
+    graph.e = b.SecondaryPath(model)(needed - graph.y) + b.WhiteNoise(
+        TEST_HISS, model.shape[0] if model.ndim == 3 else None
+    )
+    try:
+        return {"e": Simulation(graph, record="e").feed(x=played["x"])["e"].reshape(played["e"].shape)}
+    except (AntiphaseError, ValueError):
+        return {}
 
 
 def _run(graph: Graph, fed: Samples, names: list[str], samples: int) -> Samples:

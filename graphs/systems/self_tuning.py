@@ -124,6 +124,7 @@ def suitable_taps(plant: b.Plant) -> int:
     sizes, figures = [size for size in SIZES if size <= longest] or [max(longest, 1)], {}
     if isinstance(plant.recorded, b.NoiseSource) and isinstance(plant.recorded_reference, b.NoiseSource):
         x, d = (source.load(plant.fs) for source in (plant.recorded_reference, plant.recorded))
+        sizes = [plant.taps, *(size for size in sizes if size > plant.taps)]
         heard = min(math.ceil(SAMPLED_SHARE * len(x)), MOST_SAMPLED)
         figures = figures_by_taps(x[:heard], d[:heard], known.model, sizes, SAMPLES_A_WEIGHT)
     elif known.primary is None or not known.primary.any():

@@ -42,7 +42,8 @@ def compilations() -> int:
 @functools.cache
 def _environment() -> str | None:
     folder = Path(__file__).parent
-    own = [path.read_bytes() for path in (*sorted(folder.glob("*.py")), folder.parent / "language" / "integers.py")]
+    files = *folder.glob("*.py"), *folder.parent.glob("functions/*.py"), folder.parent / "language" / "integers.py"
+    own = [path.read_bytes() for path in sorted(files)]
     return fingerprint(own, numba, np, rocket_fft, sys.version, internals.processor())
 
 

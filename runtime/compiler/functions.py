@@ -18,11 +18,12 @@ import numpy as np
 from numba.extending import is_jitted
 
 from ..errors import CompileError, Location, definition_site, is_ours, located
-from ..storage.code import is_library, names_in, names_used
+from ..storage.code import inner_code, is_library, names_in, names_used
 from ..storage.fingerprint import fingerprint
+from . import meaning, numpy_calls
 from .forms import OPTIONS
+from .internals import Step, pipeline
 from .kernels import KERNELS
-from .meaning import PIPELINE
 
 NUMBA_KNOWS = ("numpy", "scipy", "numba", "rocket_fft")
 UNIQUE = "unique"  # marks the key of something that cannot be fingerprinted, so that it is never stored
@@ -74,6 +75,11 @@ class Functions:
 
     def _copy(self, function: Any) -> Compilable:
         code = function.__code__
+        for inner in (inner for inner in inner_code(code) if inner.co_name == "<genexpr>"):
+            message = (
+                f"{function.__name__} has a generator expression, which cannot be compiled. Put it in [ ], as a list."
+            )
+            raise CompileError(located(definition_site(function, inner.co_firstlineno - code.co_firstlineno), message))
         used = sorted(names_used(code, "LOAD_GLOBAL") & function.__globals__.keys())
         scope = {name: self.resolve(function.__globals__[name], function) for name in used}
         cells = [self.resolve(cell.cell_contents, function) for cell in function.__closure__ or ()]
@@ -119,6 +125,18 @@ class Functions:
         vars(stand_in).update({name: member.value for name, member in members.items()})
         functions = frozenset[FunctionType]().union(*(member.functions for member in members.values()))
         return Compilable(key_of(list(members), *(member.key for member in members.values())), stand_in, functions)
+
+
+def _compile_plain(function: Any) -> Any:
+    return Functions().prepare(function).value
+
+
+def _before_typing(step: Step) -> None:
+    if not numpy_calls.redirect(step, _compile_plain):
+        meaning.before_typing(step)
+
+
+PIPELINE = pipeline(_before_typing, meaning.narrowed, meaning.after_typing)
 
 
 def _is_namespace(value: Any) -> bool:

@@ -14,6 +14,7 @@ import operator
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -41,6 +42,7 @@ LINE_BITS = 10
 USES_ENVIRONMENT = "missing Environment: "  # code that makes a Python object has this message, with the name it needs
 release_memory = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(_nrt_python.c_helpers["MemInfo_release"])
 borrowed = impl_ret_borrowed
+_UNKNOWN = object()
 
 
 # Editing a function on its way through the compiler.
@@ -53,13 +55,45 @@ class Refusal(Exception):
 
 
 class Step:
-    """One operation in a function: ``function(*operands)``, where the function may be an operator or a store."""
+    """One operation in a function: ``function(*operands)``, where the function may be an operator or a store.
+
+    For a method it is the name, and the first operand is the receiver.
+    """
 
     def __init__(self, state: Any, statement: Any, body: list[Any], function: Any, operands: list[Any]) -> None:
         self.function, self.operands = function, operands
         self.is_checked = bool(state.flags.boundscheck)
         self.is_built_in = getattr(state.func_id.func, "tag", None) == 0
         self._state, self._statement, self._body = state, statement, body
+        self.keywords = dict(getattr(getattr(statement, "value", None), "_kws", {}).get("kws", ()))
+
+    def named(self, operand: Any, missing: Any = None) -> Any:
+        """The constant that an operand is, such as 2 or ``np.inf``. Otherwise it raises ``missing``, or gives None."""
+        found = _named(self._state, operand, _UNKNOWN)
+        if found is _UNKNOWN and missing:
+            raise missing
+        return None if found is _UNKNOWN else found
+
+    def is_known(self, function: Any) -> bool:
+        """Whether numba has a version of its own."""
+        with contextlib.suppress(Exception):
+            return bool(self._state.typingctx.resolve_value_type(function))
+        return False
+
+    def forget(self, operand: Any) -> None:
+        """A passing value that is no longer used need not have a type."""
+        made = ir_utils.guard(ir_utils.get_definition, self._state.func_ir, operand)
+        lines = (line for block in self._state.func_ir.blocks.values() for line in block.body)
+        for line in [*self._body, *lines] if operand.is_temp else ():
+            if isinstance(line, ir.Assign) and line.value is made and line.target.is_temp:
+                line.value = ir.Const(None, line.loc)
+
+    def rename(self, operand: Any, value: Any) -> None:
+        ir_utils.get_definition(self._state.func_ir, operand).value = value
+
+    def forget_callee(self) -> None:
+        if getattr(self._statement.value, "op", None) == "call":
+            self.forget(self._statement.value.func)
 
     @property
     def types(self) -> list[Any]:
@@ -78,13 +112,15 @@ class Step:
         if isinstance(made, ir.Const):
             return made.value, []
         kind = made.op if isinstance(made, ir.Expr) else None
-        if kind in ("build_list", "build_tuple"):
+        if kind in ("build_list", "build_tuple") and made.items:  # an empty list is about to be filled
             return list if kind == "build_list" else tuple, list(made.items)
         if kind == "call":
             return ("call", _named(self._state, made.func)), list(made.args)
         if kind == "getattr":
             return ("attribute", made.attr), [made.value]
-        return (made.fn, made.list_vars()) if kind in ("unary", "inplace_binop") else (None, [])
+        if kind in ("binop", "inplace_binop"):
+            return made.fn, [made.lhs, made.rhs]
+        return (made.fn, [made.value]) if kind == "unary" else (None, [])
 
     def call(self, function: Any, *operands: Any) -> Any:
         """A new value, computed just before this step. The function ``tuple`` packs its operands."""
@@ -158,20 +194,22 @@ def _operation(state: Any, statement: Any) -> tuple[Any, list[Any]] | None:
         return value.fn, [value.value] if kind == "unary" else [value.lhs, value.rhs]
     if kind == "getitem":
         return operator.getitem, [value.value, value.index]
-    if kind == "call" and not (value.kws or value.vararg):
+    if kind == "call" and not value.vararg and not (value.kws and state.typemap is not None):
         callee = ir_utils.guard(ir_utils.get_definition, state.func_ir, value.func)
-        if getattr(callee, "op", None) == "getattr" and callee.attr == "ravel" and not value.args:
-            return numpy.ravel, [callee.value]
-        return _named(state, value.func), list(value.args)
+        function = _named(state, value.func)
+        if function is None and getattr(callee, "op", None) == "getattr":
+            return numpy.ravel if callee.attr == "ravel" else callee.attr, [callee.value, *value.args]
+        return function, list(value.args)
     return None
 
 
-def _named(state: Any, variable: Any) -> Any:
-    """The object that a chain such as ``np.fft.rfft`` names, or None."""
+def _named(state: Any, variable: Any, otherwise: Any = None) -> Any:
+    """A constant, or the object that a chain such as ``np.fft.rfft`` names."""
     made = ir_utils.guard(ir_utils.get_definition, state.func_ir, variable)
     if isinstance(made, ir.Expr) and made.op == "getattr":
-        return getattr(_named(state, made.value), made.attr, None)
-    return made.value if isinstance(made, ir.Global | ir.FreeVar) else None
+        holder = _named(state, made.value)
+        return getattr(holder, made.attr, otherwise) if isinstance(holder, ModuleType) else otherwise
+    return made.value if isinstance(made, ir.Global | ir.FreeVar | ir.Const) else otherwise
 
 
 def _edit(state: Any, rule: Callable[[Step], None]) -> bool:
@@ -183,7 +221,9 @@ def _edit(state: Any, rule: Callable[[Step], None]) -> bool:
                 try:
                     rule(step)
                 except Refusal as refusal:
-                    raise _refused(state.func_id.func_name, statement.loc, refusal) from None
+                    if not _is_users(statement.loc.filename):  # the line that called this one is at fault
+                        raise
+                    raise _refused(state.func_id.func.__name__, statement.loc, refusal) from None
                 statement = step._statement
             body += [statement] if statement else []
         block.body = body
@@ -226,6 +266,34 @@ class _BeforeTyping(FunctionPass):
     def run_pass(self, state: Any) -> bool:
         state.typemap = None
         return _edit(state, state.pipeline.before_typing)
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _Narrowing(FunctionPass):
+    """Makes a float32 of each operand that the rule picks, and finds the types again, until it picks none."""
+
+    _name = "antiphase_narrowing"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        picked: dict[int, int] = {}
+
+        def pick(step: Step) -> None:
+            if (position := state.pipeline.narrowed(step)) is not None:
+                picked[id(step._statement)] = position
+
+        def narrow(step: Step) -> None:
+            if (position := picked.pop(id(step._statement), None)) is not None:
+                step.set_operand(position, step.call(numpy.float32, step.operands[position]))
+
+        has_singles = numba.float32 in (getattr(found, "dtype", found) for found in state.typemap.values())
+        while has_singles and _edit(state, pick) and picked:
+            state.typemap = state.calltypes = state.return_type = None
+            _edit(state, narrow)
+            typed_passes.NopythonTypeInference().run_pass(state)
+        return True
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -278,14 +346,17 @@ class _Lower(typed_passes.BaseNativeLowering):
     lowering_class = _Lowering
 
 
-def pipeline(before_typing: Callable[[Step], None], after_typing: Callable[[Step], None]) -> type:
+def pipeline(
+    before_typing: Callable[[Step], None], narrowed: Callable[[Step], int | None], after_typing: Callable[[Step], None]
+) -> type:
     """numba's own passes, with a rule applied to every step before types are known, and another after."""
 
     class Pipeline(compiler.CompilerBase):
         def define_pipelines(self) -> list[Any]:
-            self.before_typing, self.after_typing = before_typing, after_typing
+            self.before_typing, self.narrowed, self.after_typing = before_typing, narrowed, after_typing
             passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
             passes.add_pass_after(_BeforeTyping, untyped_passes.InlineInlinables)
+            passes.add_pass_after(_Narrowing, typed_passes.NopythonTypeInference)
             passes.add_pass_after(_AfterTyping, typed_passes.PreLowerStripPhis)
             passes.passes = [(_Lower if p is typed_passes.NativeLowering else p, text) for p, text in passes.passes]
             passes.finalize()
@@ -294,17 +365,23 @@ def pipeline(before_typing: Callable[[Step], None], after_typing: Callable[[Step
     return Pipeline
 
 
+def _is_users(file: str) -> bool:
+    return not (
+        {"numba", "compiler", "unknown location"} & {*Path(file).parts} or re.search(r"runtime.functions", file)
+    )
+
+
 def explained(error: Exception, title: str, function: Any) -> CompileError:
     """One message for the innermost failure in the user's code, in place of numba's pages."""
     if isinstance(error, CompileError):
         return error
     text, code = re.sub(r"\x1b\[\d+m", "", str(error)), function.__code__
     places = [Location(file, int(line)) for file, line in re.findall(r'File "([^"]+)", line (\d+)', text)]
-    inside = [place for place in places if not {"numba", "compiler", "unknown location"} & {*Path(place.file).parts}]
-    frame = error.__traceback__
-    while frame and not inside:  # an error that is not numba's own has no line in its text
+    inside = [place for place in places if _is_users(place.file)]
+    frame = None if inside else error.__traceback__
+    while frame:  # an error that is not numba's own has no line in its text
         place = getattr(frame.tb_frame.f_locals.get("constraint"), "loc", None)
-        inside += [Location(place.filename, place.line)] if place else []
+        inside[:0] = [Location(place.filename, place.line)] if place and _is_users(place.filename) else []
         frame = frame.tb_next
     where = inside[0] if inside else Location(code.co_filename, code.co_firstlineno)
     if isinstance(error, Refusal):

@@ -11,9 +11,10 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from . import forms, indexing, integers, products, transforms
+from ..functions.table import HALF_PRECISION, is_in_half_precision
+from . import forms, indexing, integers, transforms
 from .forms import is_array, is_shared
-from .internals import Refusal, Step, borrowed, pipeline
+from .internals import Refusal, Step, borrowed
 from .structs import Struct
 
 ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.pow, operator.lshift)
@@ -23,13 +24,14 @@ IN_PLACE = tuple(
 )
 DIVISIONS = (operator.floordiv, operator.ifloordiv, operator.mod, operator.imod, divmod)
 INTEGER_OPERATORS = (*ARITHMETIC, *IN_PLACE, *DIVISIONS, operator.rshift, operator.and_, operator.or_, operator.xor)
+ORDERS = (operator.lt, operator.le, operator.gt, operator.ge, np.less, np.less_equal, np.greater, np.greater_equal)
+MIXING = (
+    *ARITHMETIC, *IN_PLACE, *DIVISIONS, operator.truediv, np.maximum, np.minimum,
+    *ORDERS, operator.eq, operator.ne,
+)  # fmt: skip
 ROUNDINGS = (int, round, math.floor, math.ceil, math.trunc)
 LARGEST_PRODUCT = 16  # a power up to this is written out as products
-JOINS = (np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack)
 CALLED_INSTEAD: dict[tuple[Any, int], Any] = {  # by the function and its number of arguments
-    (operator.matmul, 2): products.matmul,
-    (np.matmul, 2): products.matmul,
-    (np.dot, 2): products.numpy_dot,
     (np.clip, 3): forms.clip,
     (math.tanh, 1): forms.tanh,
     **{(np.fft.rfft, count): transforms.rfft for count in (1, 2)},
@@ -47,8 +49,11 @@ def _is_call(made: Any, *functions: Any) -> bool:
 
 def before_typing(step: Step) -> None:
     function, operands = step.function, step.operands
+    for operand in (*operands, *step.keywords.values()) if function is not isinstance else ():
+        if step.named(operand) is complex:  # numba takes int and float for types of number, but not this
+            step.rename(operand, np.complex128)
     instead = [form for (known, count), form in CALLED_INSTEAD.items() if function is known and count == len(operands)]
-    if instead:
+    if instead and not step.keywords:
         step.become(step.call(instead[0], *operands))
     elif function is super:
         raise Refusal("calls super(). Name the class, as in Parent.output(self, x)")
@@ -60,7 +65,8 @@ def before_typing(step: Step) -> None:
         step.set_operand(2, step.call(_fitting(False), operands[0], operands[2]))
     elif function is operator.pow and _looks_negative(step, operands[1]):
         step.set_operand(0, step.call(_as_float, operands[0]))
-    elif _is(function, *JOINS) and operands and (packed := step.origin(operands[0]))[0] in (list, tuple):
+    elif function is np.concatenate and operands and (packed := step.origin(operands[0]))[0] in (list, tuple):
+        step.forget(operands[0])
         items = [step.call(np.array, item) if step.origin(item)[0] is list else item for item in packed[1]]
         step.set_operand(0, step.call(tuple, *items))
 
@@ -102,12 +108,34 @@ def _is_integer(value: Any) -> bool:
     return isinstance(_number_of(value), types.Integer | types.Boolean)
 
 
+def narrowed(step: Step) -> int | None:
+    """Which operand, if any, is one of Python's own numbers beside a float32. NumPy gives it that precision."""
+    if not step.is_built_in and _is(step.function, *MIXING) and len(step.operands) == 2:
+        for position, (own, other) in enumerate((step.types, step.types[::-1])):
+            is_wider = isinstance(own, types.Integer) or own == types.float64
+            if is_wider and _number_of(other) == types.float32 and _is_pythons(step, step.operands[position]):
+                return position
+    return None
+
+
+def _is_pythons(step: Step, value: Any) -> bool:
+    """A block's inputs, parameters and variables are NumPy's numbers."""
+    made, parts = step.origin(value)
+    if isinstance(made, tuple) and made[:1] == ("call",):
+        return _is(made[1], len, float, int, round) or getattr(made[1], "__module__", "") == "math"
+    return type(step.named(value)) in (int, float) or (
+        callable(made) and all(_is_pythons(step, part) for part in parts)
+    )
+
+
 def after_typing(step: Step) -> None:
     function, given = step.function, step.types
     if function is operator.setitem:
         _store(step)
     elif function is operator.getitem:
-        if _counts_forward(step) and indexing.picked_type(*given) == step.result_type:
+        if given[1] == types.ellipsis:
+            step.become(step.operands[0])
+        elif _counts_forward(step) and indexing.picked_type(*given) == step.result_type:
             step.become(step.call(indexing.pick, *step.operands))
     elif isinstance(function, tuple):
         if isinstance(given[0], Struct):
@@ -116,6 +144,18 @@ def after_typing(step: Step) -> None:
                 step.become(None)
             else:
                 step.retype(given[0], types.unliteral(given[1]))
+    elif function is operator.invert and given[0] == types.boolean:
+        raise Refusal("uses ~ on one truth value, which Python and NumPy read differently. Use not")
+    elif _is(function, *ORDERS) and any(isinstance(_number_of(one), types.Complex) for one in given):
+        raise Refusal("orders complex numbers. Compare their abs(), or their .real")
+    elif given and all(_number_of(one) == types.boolean for one in given) and is_in_half_precision(function):
+        raise Refusal(HALF_PRECISION)
+    elif function is np.sign and isinstance(_number_of(given[0]), types.Complex):
+        step.become(step.call(_direction, *step.operands))
+    elif _is(function, min, max) and len(given) > 1 and any(isinstance(one, types.Float) for one in given):
+        step.become(
+            functools.reduce(functools.partial(step.call, _smaller if function is min else _larger), step.operands)
+        )
     elif _is(function, *IN_PLACE) and is_array(given[0]):
         if is_shared(given[1]):
             step.set_operand(1, step.call(forms.apart, *step.operands))
@@ -183,12 +223,17 @@ def _store(step: Step) -> None:
         return
     indices = index.types if isinstance(index, types.Tuple | types.UniTuple) else (index,)
     is_view = all(isinstance(one, types.Integer | types.SliceType | types.EllipsisType) for one in indices)
-    if is_view and sum(isinstance(one, types.Integer) for one in indices) < target.ndim:
+    if index == types.ellipsis:
+        step.become(step.call(forms.fill, operands[0], operands[2]))
+    elif is_view and sum(isinstance(one, types.Integer) for one in indices) < target.ndim:
         step.become(step.call(forms.fill_part, *operands))
     elif is_shared(value):
         step.set_operand(2, step.call(_copied, operands[2]))
 
 
+_direction = forms.compiled(lambda z: z * (1 / (np.abs(z) + (z == 0))))
+_smaller = forms.inlined(lambda a, b: b if b < a else a)  # Python's keep their first argument beside a NaN
+_larger = forms.inlined(lambda a, b: b if b > a else a)
 _copied = forms.compiled(lambda value: value.copy())
 _ravelled = forms.compiled(lambda array: np.ascontiguousarray(array).ravel())  # a view, where NumPy's would be one
 _both = forms.compiled(lambda one, other: one & other)
@@ -214,6 +259,3 @@ def _integer_operator(step: Step) -> None:
         form := integers.checked(function, *given)
     ):
         step.become(step.call(form, *operands))
-
-
-PIPELINE = pipeline(before_typing, after_typing)

@@ -129,7 +129,15 @@ def _parameters(instance: Instance, design: Design) -> dict[str, Any]:
         running, places = design.units[instance.name].running, {0, samples // 2, max(samples - EXCERPT, 0)}
         found.pop("sound", None)
         found["sound"] = [samples, *(_summary(running.read(start, min(EXCERPT, samples))) for start in sorted(places))]
+        found["whole sound"] = _summary(_projected(running, samples))
     return found | ({"formula": instance.block.caption()} if type(instance.block).__name__ == "Formula" else {})
+
+
+def _projected(source: Any, samples: int) -> Array:
+    """A number for each excerpt of a recording, which any of its samples would change."""
+    weights = np.random.default_rng(0).standard_normal(EXCERPT)
+    excerpts = (np.asarray(source.read(start, min(EXCERPT, samples - start))) for start in range(0, samples, EXCERPT))
+    return np.array([weights[: len(excerpt)] @ excerpt.reshape(len(excerpt), -1) for excerpt in excerpts])
 
 
 def _summary(value: Any) -> Any:

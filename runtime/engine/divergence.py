@@ -25,6 +25,10 @@ class Limits:
         self._levels = aligned((2,), float)
         self._levels[:] = limit or DIVERGENCE_LEVEL, limit or OVERFLOW_LEVEL
 
+    @property
+    def level(self) -> float:
+        return float(self._levels[0])
+
     def of(self, wire: Wire) -> Array:
         """An array of one value, which compiled code reads as it changes."""
         return read_only(self._levels[:1] if wire in self._named else self._levels[1:])

@@ -97,7 +97,9 @@ def _named(error: Exception, call: Call, where: Location | None) -> GraphError:
 
 
 class Machine:
-    def __init__(self, design: Design, wanted: Iterable[Wire], *, engine: str, staged: bool, limit: float | None) -> None:
+    def __init__(
+        self, design: Design, wanted: Iterable[Wire], *, engine: str, staged: bool, limit: float | None
+    ) -> None:
         if engine not in ENGINES:
             raise GraphError(f"the engine is 'numba' or 'python', not {engine!r}.")
         self.design, self.limits, kept = design, Limits(design.netlist, limit), set(wanted)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import threading
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ RUN = """def entry(s):
     swap_float_mode(0, old)
     return result
 """
+_one_at_a_time = threading.RLock()  # the compiler keeps tables of what it has made
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
 
@@ -66,7 +68,11 @@ class Compiler:
         return self._images.get(id(unit.running))
 
     def program(self, stages: Calls, buffers: Buffers) -> tuple[Program, Any]:
-        """The program, and a function that runs it."""
+        """The program, and a function that runs it. That function releases the GIL."""
+        with _one_at_a_time:
+            return self._program(stages, buffers)
+
+    def _program(self, stages: Calls, buffers: Buffers) -> tuple[Program, Any]:
         program, entries = _Native(stages, buffers), dict[Call, Entry]()
         for call in dict.fromkeys(program.listed):
             if not isinstance(call.unit.running, PythonBlock):

@@ -11,12 +11,14 @@ import numpy as np
 
 from ..errors import DivergenceError, GraphError, located, require
 from ..language.design import Design
+from ..language.netlist import Instance
 from ..language.ports import Array, WireType, converts, number_of
 from ..language.rates import Input
 from ..language.scope import Runnable
 from ..limits import MAX_SECONDS
 from ..progress import progress_bar
 from ..storage.files import PathLike
+from . import causes
 from .buffers import firings
 from .checkpoint import read_checkpoint, write_checkpoint
 from .machine import Fault, Machine
@@ -56,7 +58,7 @@ class Simulation:
         self._graph = graph
         self._options: dict[str, Any] = {"engine": engine, "staged": staged, "limit": limit}
         self._settings: dict[str, Any] = {}
-        self._halted, self._chunk = False, FIRST_CHUNK
+        self._halted, self._is_resumed, self._chunk = False, False, FIRST_CHUNK
         self._adopt(self._build(design))
 
     def _build(self, design: Design) -> Machine:
@@ -137,7 +139,7 @@ class Simulation:
             fault = machine.advance(self.position, count, pieces)
             recorder.take(fault.sample if fault else count)
             if fault:
-                raise self._divergence(fault, recorder.run())
+                raise self._divergence(fault, recorder.run(), None if first and fed else fed)
             machine.buffers.carry_over(self.position, count)
             self.position += count
             quick = time.monotonic() - began < LONGEST_WAIT_SECONDS
@@ -150,15 +152,50 @@ class Simulation:
     def _require_whole(self) -> None:
         require(not self._halted, "this simulation diverged or was interrupted, and cannot go on.")
 
-    def _divergence(self, fault: Fault, run: Run) -> DivergenceError:
-        netlist = self.design.netlist
+    def _divergence(self, fault: Fault, run: Run, fed: dict[str, Array] | None) -> DivergenceError:
+        netlist, end = self.design.netlist, self.position + fault.sample
         instance, name = netlist.primitives[fault.wire.instance], netlist.name_of(fault.wire)
-        seconds = (self.position + fault.sample) / self.fs
-        message = (
-            f"the run diverged at {seconds:.4g} s: the signal '{name}', from {type(instance.block).__name__}, "
-            f"is NaN or beyond {self._machine.limits.of(fault.wire)[0]:.3g}. If a filter adapts, try a smaller step, and check its model of the path."
+        limit = self._machine.limits.of(fault.wire)[0]
+        seen = f"the signal '{name}', from {type(instance.block).__name__}, is NaN or beyond {limit:.3g}"
+        seconds, message = self._explained(end, seen, instance, fed)
+        return DivergenceError(message, name, seconds, run)
+
+    def _explained(
+        self, end: int, seen: str, source: Instance | None, fed: dict[str, Array] | None
+    ) -> tuple[float, str]:
+        """When a divergence began, and a message. What was ``seen`` at the sample ``end`` came from ``source``."""
+        cause, wirings = self._cause(end, fed), self.design.netlist.wirings.values()
+        began = end if cause is None or cause.sample is None else cause.sample
+        source = cause.unit.instance if cause else source
+        if cause and began < end:
+            seen = f"the state variable '{cause.variable}' of {source} ran away, and by {end / self.fs:.4g} s {seen}"
+        elif cause:
+            seen += f", and the state variable '{cause.variable}' of {source} has run away"
+        adaptive = [i for i in (*wirings, *self.design.netlist.primitives.values()) if i.block.adaptation_inputs]
+        advice = causes.advice([*(source.lineage() if source else []), *([] if cause else adaptive)])
+        return began / self.fs, located(
+            source.where if source else None, f"the run diverged at {began / self.fs:.4g} s: {seen}. {advice}"
         )
-        return DivergenceError(located(instance.where, message), name, seconds, run)
+
+    def _cause(self, end: int, fed: dict[str, Array] | None) -> causes.Cause | None:
+        """``fed`` is all that it was fed from the start, or None if the run cannot be had again."""
+        level = self._machine.limits.level
+        if not (suspects := causes.beyond(self._machine, level)):
+            return None
+        if fed is None or self._settings or self._is_resumed:
+            return causes.Cause(self.design.units[suspects[0][0]], suspects[0][1])
+        again = self._build(Design(self._graph, self.seed))
+        again.limits.rise_to(self._machine.limits.scale)
+
+        def run(start: int, stop: int) -> bool:
+            for first in range(start, stop, again.buffers.chunk):
+                count = min(again.buffers.chunk, stop - first)
+                if again.advance(first, count, {n: fed[n][firings(0, first, s) :] for n, s in self._inputs.items()}):
+                    return False
+                again.buffers.carry_over(first, count)
+            return True
+
+        return causes.first_beyond(again, run, suspects, level, end + 1)
 
     def set(self, changes: Mapping[str, Any]) -> None:
         """Change numeric parameters from the next sample on, as in ``{"y.step": 0.01}``. All state is kept."""
@@ -223,7 +260,7 @@ class Simulation:
             checkpoint.restore(simulation._machine, [allow] if isinstance(allow, str) else allow)
         except GraphError as error:
             raise GraphError(f"the checkpoint in {folder} is of another graph: {error}") from None
-        simulation.position, simulation._settings = checkpoint.position, settings
+        simulation.position, simulation._settings, simulation._is_resumed = checkpoint.position, settings, True
         return simulation
 
 

@@ -257,7 +257,7 @@ def indexed(tensor: Tensor, index: Any, is_checked: bool = True) -> Any:
 def _gathered(tensor: Tensor, items: list[Any], is_checked: bool) -> Tensor:
     (axis, places), *others = ((k, item) for k, item in enumerate(items) if isinstance(item, Tensor))
     if others or places.type.kind is not Kind.INT or not all(isinstance(item, slice | Tensor) for item in items):
-        raise Untranslatable("indexes by a mask, or by an array beside other indices. Use np.where, or a loop")
+        raise Untranslatable("indexes by a mask or an array beside other indices. Use np.where, or a loop")
     rest = indexed(tensor, tuple(slice(None) if item is places else item for item in items), is_checked)
     end = axis + len(places.shape)
 

@@ -23,6 +23,7 @@ from .arrays import (
     mapped,
     shape_of,
     strides_for,
+    transposed,
 )
 from .form import (
     INT,
@@ -121,7 +122,10 @@ class Body:
     def in_memory(self, tensor: Tensor, name: str = "") -> View:
         if isinstance(tensor, View):
             return tensor
-        return replace(self.stored(tensor, name), is_stand_in=getattr(tensor, "is_stand_in", False))
+        order = _order_in_memory(tensor)
+        plain = self.stored(transposed(tensor, order) if order else tensor, name)
+        laid_out: Any = transposed(plain, list(map(order.index, range(len(order))))) if order else plain
+        return replace(laid_out, is_stand_in=getattr(tensor, "is_stand_in", False))
 
     def either_view(self, *branches: tuple[list[Statement], View]) -> View:
         """One of two views that lie alike. Each comes with the statements of its branch, which this adds to."""
@@ -143,8 +147,10 @@ class Body:
         if wanted not in self._counters:
             self._counters[wanted] = self.local(wanted, found).name
         self._counting.append(wanted)
-        yield Local(found, self._counters[wanted])
-        self._counting.pop()
+        try:
+            yield Local(found, self._counters[wanted])
+        finally:
+            self._counting.pop()
 
     @contextlib.contextmanager
     def loop(self, count: Term) -> Iterator[Term]:
@@ -215,6 +221,14 @@ class Body:
         with self.loops(tensor.shape) as index:
             self.assign(total, step(total, tensor.at(index)))
         return total
+
+
+def _order_in_memory(tensor: Tensor) -> list[int]:
+    """The axes from the outermost, if all of an expression's arrays are transposed alike. NumPy's result is so too."""
+    views = [view for view, is_own in tensor.reads() if is_own]
+    orders = {tuple(sorted(range(len(view.shape)), key=lambda k: -abs(view.strides[k]))) for view in views}
+    is_plain = len(orders) != 1 or any(view.is_contiguous or 0 in view.strides for view in views)
+    return [] if is_plain else list(orders.pop())
 
 
 def _moves(target: View, source: View) -> bool:

@@ -20,10 +20,24 @@ STORAGE = (np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64
 HELPERS = {
     "min": ("ab", "return b < a ? b : a;"),
     "max": ("ab", "return b > a ? b : a;"),
+    "minimum": ("ab", "return a < b || isnan(a) ? a : b;"),
+    "maximum": ("ab", "return a > b || isnan(a) ? a : b;"),
+    "sign": ("a", "return isnan(a) ? a : ({T})((a > 0) - (a < 0));"),
+    "direction": ("a", "return a == 0 ? 0 : a / cabs{F}(a);"),
+    "rectangular": ("ab", "union {{ {T} parts[2]; {T} complex z; }} both = {{{{a, b}}}};\n    return both.z;"),
     "square": ("a", "return a * a;"),
     "norm": ("a", "return creal{F}(a) * creal{F}(a) + cimag{F}(a) * cimag{F}(a);"),
     "floor_divide": ("ab", "return a / b - (a % b != 0 && (a < 0) != (b < 0));"),
-    "modulo": ("ab", "{T} left = {remainder};\n    return left != 0 && (left < 0) != (b < 0) ? left + b : left;"),
+    "modulo": (
+        "ab",
+        "{T} left = {remainder};\n    return left == 0 ? {zero} : (left < 0) != (b < 0) ? left + b : left;",
+    ),
+    # 1.0 // 0.1 is 9, though 1.0 / 0.1 rounds to 10.
+    "floor_quotient": (
+        "ab",
+        "{T} left = {remainder}, whole = rint{F}((a - left) / b) - (left != 0 && (left < 0) != (b < 0));\n"
+        "    return b == 0 ? a / b : whole == 0 ? copysign{F}(0, a / b) : whole;",
+    ),
     "power": ("ab", "{T} product = 1;\n    while (b-- > 0) {{\n        product *= a;\n    }}\n    return product;"),
     "bits": ("a", "int32_t bits;\n    memcpy(&bits, &a, sizeof bits);\n    return bits;"),
 }
@@ -68,7 +82,7 @@ class Terms:
             real, imaginary = (self.literal(part, REAL, is_floor=is_floor) for part in (value.real, value.imag))
             return f"{real} + {imaginary} * {self.unit}".replace("+ -", "- ")
         if math.isnan(value):
-            return "NAN"
+            return "NAN" if self._is_float(found) else "(double)NAN"
         if math.isinf(value):
             return "-" * bool(value < 0) + ("INFINITY" if self._is_float(found) else "HUGE_VAL")
         limits = np.finfo(self.dtype(found))
@@ -109,8 +123,8 @@ class Terms:
         if term.value == 1j:
             return self.unit, UNARY
         text = self.literal(term.value, term.type)
-        binding = SUM if term.type.kind is Kind.COMPLEX else UNARY if text[0] == "-" else ATOM
-        if not term.name or "INF" in text:
+        binding = SUM if term.type.kind is Kind.COMPLEX else UNARY if text[0] in "-(" else ATOM
+        if not term.name or "INF" in text or "NAN" in text:
             return text, binding
         name, text = f"K_{identifier(term.name).upper().strip('_')}", f"({text})" if binding else text
         while self.constants.setdefault(name, text) != text:
@@ -178,9 +192,14 @@ class Terms:
             common = common.joined(term.operands[-1].type).joined(term.type if term.name == "power" else INT32)
         dtype, (parameters, body) = self.dtype(common), HELPERS[term.name]
         name, suffix = f"{term.name}_{dtype.kind}{8 * dtype.itemsize}", "f" * self._is_float(common)
-        result = self.type(term.type if term.name in ("norm", "bits") else common)
+        result = self.type(term.type if term.name in ("norm", "bits", "rectangular") else common)
         remainder = "a % b" if common.is_whole else f"fmod{suffix}(a, b)"
-        body = body.format(T=self.type(common), F=suffix, remainder=remainder)
+        body = body.format(
+            T=self.type(common),
+            F=suffix,
+            remainder=remainder,
+            zero="0" if common.is_whole else f"copysign{suffix}(0, b)",
+        )
         listed = ", ".join(f"{self.type(common)} {parameter}" for parameter in parameters)
         self.helpers[name] = f"static inline {result} {name}({listed})\n{{\n    {body}\n}}\n"
         return name

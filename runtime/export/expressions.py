@@ -14,16 +14,19 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import is_ours
+from ..functions.table import HALF_PRECISION, is_in_half_precision
 from ..language.state import Part
 from ..storage.code import captured_by
 from . import numbers as n
 from . import transforms  # noqa: F401 (it adds to the library)
 from .arrays import Lazy, Tensor, View, indexed
 from .body import Body, rebuilt
-from .form import REAL, If, Kind, Number, Statement, Term, Untranslatable, has_effect
-from .library import ATTRIBUTES, LIBRARY, METHODS, fixed
+from .form import BOOL, REAL, SINGLE, If, Kind, Number, Statement, Term, Untranslatable, has_effect
+from .library import ATTRIBUTES, LIBRARY, METHODS, OWN, fixed
 from .numbers import known, number
 from .objects import Module, NotConstant, Object, lowered
+from .selections import is_mask, selected
 
 OPERATORS: dict[type, Any] = {
     ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.FloorDiv: np.floor_divide,
@@ -142,7 +145,17 @@ class Expressions:
             return left + right if isinstance(node.op, ast.Add) else left * fixed(right, "a count")
         if isinstance(node.op, ast.Pow) and isinstance(getattr(node.right, "op", None), ast.USub):
             left = self.body.mapped(lambda base: n.converted(base, REAL) if base.type.is_whole else base, left)
-        return LIBRARY[OPERATORS[type(node.op)]](self, left, right)
+        return LIBRARY[OPERATORS[type(node.op)]](self, *self.matched([node.left, node.right], [left, right]))
+
+    def matched(self, nodes: Sequence[ast.expr], values: Sequence[Any]) -> list[Any]:
+        """One of Python's own numbers takes the precision of a float32 beside it, as in NumPy."""
+        is_single = any(isinstance(value, Term | Tensor) and value.type == SINGLE for value in values)
+        return [
+            n.converted(value, SINGLE)
+            if is_single and _is_pythons(node, value) and not is_ours(self.function.__module__)
+            else value
+            for node, value in zip(nodes, values, strict=True)
+        ]
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Any:
         if isinstance(node.op, ast.Not):
@@ -154,7 +167,8 @@ class Expressions:
         return LIBRARY[OPERATORS[type(node.op)]](self, operand)
 
     def _Compare(self, node: ast.Compare) -> Any:
-        operands = self.values([node.left, *node.comparators])
+        nodes = [node.left, *node.comparators]
+        operands = self.matched(nodes, self.values(nodes))
         tests = list(map(self._compared, node.ops, operands, operands[1:]))
         return functools.reduce(functools.partial(n.logical, "&&"), tests)
 
@@ -258,6 +272,10 @@ class Expressions:
         if isinstance(holder, tuple) and (isinstance(index, slice) or known(index) is not None):
             bounds = isinstance(index, slice) and slice(*fixed((index.start, index.stop, index.step), "a slice"))
             return holder[bounds or known(index)]
+        if holder is np.r_ or holder is np.c_:
+            return LIBRARY[holder](self, index if isinstance(index, tuple) else (index,))
+        if is_mask(index):
+            return selected(self.body, self.body.as_array(holder), index)
         if isinstance(holder, Term) and index == ():
             return holder
         return indexed(self.body.as_array(holder), index, self.is_checked)
@@ -313,6 +331,11 @@ class Expressions:
             return self._iterable(function, *arguments, **named)
         if isinstance(function, type) and hasattr(function, "_fields"):
             return function(*arguments, **named)
+        if is_in_half_precision(function) and all(getattr(one, "type", None) == BOOL for one in arguments):
+            raise Untranslatable(HALF_PRECISION)
+        if function in LIBRARY and function not in OWN:
+            with contextlib.suppress(NotConstant):
+                return self._on_constants(function, arguments, named, function.__name__)
         if function in LIBRARY:
             return LIBRARY[function](self, *arguments, **named)
         home = (getattr(function, "__module__", None) or "").split(".")
@@ -366,6 +389,15 @@ class Expressions:
         if fixed(steps.length, "a length") > LONGEST_UNROLLED:
             raise Untranslatable(f"lists more than {LONGEST_UNROLLED} items. Write it with a loop")
         return [steps.item(number(k)) for k in range(known(steps.length))]
+
+
+def _is_pythons(node: ast.expr, value: Any) -> bool:
+    """A block's inputs, parameters and variables are NumPy's numbers."""
+    if not isinstance(value, Term) or value.type.kind is Kind.COMPLEX:
+        return False
+    text = ast.unparse(node)
+    is_call = isinstance(node, ast.Call) and text.startswith(("math.", "len(", "float(", "int(", "round("))
+    return is_call or (isinstance(value, Number) and "self." not in text and "np." not in text.replace("np.pi", ""))
 
 
 def truth(value: Any) -> Term:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import inspect
 import itertools
 import re
@@ -12,7 +13,7 @@ from typing import Any
 
 from ..errors import definition_site
 from . import numbers as n
-from .arrays import ANYWHERE, ARGUMENT, FIXED, TEMPORARY, Tensor, View, strides_for
+from .arrays import ANYWHERE, ARGUMENT, FIXED, TEMPORARY, Tensor, View, shape_of, strides_for
 from .body import Body, common_type
 from .expressions import Expressions, Method, Range, Steps, leaves, refilled
 from .form import INT, Invoke, Jump, Kind, Local, Member, Number, Term, Type, Untranslatable, Variable
@@ -35,6 +36,7 @@ class Translated:
     result: Any
     is_returned: bool
     replaced: set[str]
+    outlived: set[str]
 
 
 def is_variable(leaf: Any) -> bool:
@@ -42,9 +44,10 @@ def is_variable(leaf: Any) -> bool:
 
 
 def invoke(caller: Expressions, function: Any, arguments: Sequence[Any], named: dict[str, Any]) -> Any:
-    """A function that is one ``return`` is written in its caller's place, so that it can give a view."""
+    """A function that is one ``return`` is written in its caller's place, so that it can give a view. So is a
+    built-in one whose arrays change their size, since a C function's results have a fixed one."""
     given = _bound(caller.module, function, arguments, named)
-    if is_one_expression(function):
+    if is_one_expression(function) or (_has_a_changing_size(given) and _returns_at_its_end(function)):
         return inlined(caller, function, {name: _argument(caller.body, value) for name, value in given.items()})
     return called(caller, function, given)
 
@@ -52,6 +55,16 @@ def invoke(caller: Expressions, function: Any, arguments: Sequence[Any], named: 
 def is_one_expression(function: Any) -> bool:
     source = source_of(function)
     return len(source) == 1 and isinstance(source[0], ast.Return) and source[0].value is not None
+
+
+def _has_a_changing_size(given: dict[str, Any]) -> bool:
+    return any(known(size) is None for leaf in leaves(tuple(given.values())) for size in shape_of(leaf))
+
+
+def _returns_at_its_end(function: Any) -> bool:
+    source = source_of(function)
+    returns = [node for statement in source for node in ast.walk(statement) if isinstance(node, ast.Return)]
+    return function.__module__.endswith(("routines", "writing")) and returns == source[-1:]
 
 
 def source_of(function: Any) -> list[ast.stmt]:
@@ -74,13 +87,18 @@ def _argument(body: Body, value: Any) -> Any:
 
 
 def inlined(caller: Expressions, function: Any, given: dict[str, Any]) -> Any:
-    (statement,) = source = source_of(function)
-    inner = Statements(caller.module, caller.body, function, invoke, source, {})
-    inner.variables, inner.inlining = given, caller.inlining + 1
-    if inner.inlining > DEEPEST_INLINING:
+    source, widths = source_of(function), dict[Any, Type]()
+    if caller.inlining >= DEEPEST_INLINING:
         raise Untranslatable("calls itself. Use a loop")
-    with inner.blamed(statement):
-        result = inner.value(statement.value)  # type: ignore[attr-defined]
+    while True:
+        inner = Statements(caller.module, caller.body, function, invoke, source, widths)
+        inner.variables, inner.inlining = dict(given), caller.inlining + 1
+        with contextlib.suppress(Widened), caller.body.captured() as statements:
+            inner.run(source[:-1])
+            with inner.blamed(source[-1]):
+                result = inner.value(source[-1].value)  # type: ignore[attr-defined]
+            break
+    caller.body.emit(*statements)
     caller.keep_old(inner.replaced)
     return result
 
@@ -100,6 +118,10 @@ def called(caller: Expressions, function: Any, given: dict[str, Any], places: Se
     found = caller.module.translated[key]
     if found is None:
         raise Untranslatable("calls itself. Use a loop")
+    if any(isinstance(leaf, View) and leaf.root in found.outlived for leaf in flat):
+        raise Untranslatable(
+            f"passes a state array to {function.__name__}, which replaces it meanwhile. Pass a .copy()"
+        )
     caller.keep_old(found.replaced)
     passed, results, target = [term for leaf in flat for term in _passed(leaf)], [], None
     is_on_part = flat and isinstance(flat[0], Object) and not flat[0].is_pointer
@@ -180,7 +202,7 @@ def _translate(module: Module, function: Any, given: dict[str, Any], *, gives_vi
     with inner.blamed(source[-1] if source else ast.Pass(lineno=1, col_offset=0)):
         result, is_returned = _finish(body, inner.returns, gives_views)
     module.functions[name], body.function.owner = body.function, home
-    return Translated(name, result, is_returned, inner.replaced)
+    return Translated(name, result, is_returned, inner.replaced, inner.outlived)
 
 
 def _finish(body: Body, returns: list[Returned], gives_views: bool) -> tuple[Any, bool]:

@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from ..functions import table, writing
+from ..functions.routines import diagonal_of
 from ..language import kernels
 from . import numbers as n
 from . import routines
@@ -22,6 +24,7 @@ from .body import common_type
 from .form import BOOL, COMPLEX, INT, Kind, Term, Type, Untranslatable
 from .numbers import ONE, ZERO, number
 from .objects import NotConstant, lowered
+from .selections import places_of
 
 if TYPE_CHECKING:
     from .expressions import Expressions
@@ -29,9 +32,10 @@ if TYPE_CHECKING:
 Entry = Callable[..., Any]
 LIBRARY: dict[Any, Entry] = {}
 IN_LIBM = """sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh
-atanh hypot erf erfc lgamma fabs fmod copysign isnan isinf isfinite"""
+atanh hypot erf erfc lgamma fabs fmod fmin fmax copysign isnan isinf isfinite"""
 BITWISE = {"and": "&", "or": "|", "xor": "^"}
 ORDERS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
+LINEAR_ALGEBRA = ("solve", "inv", "det", "cholesky", "pinv", "lstsq")
 ROUNDINGS = ("floor", "ceil", "trunc")
 
 
@@ -92,6 +96,10 @@ def _reciprocal(a: Term) -> Term:
     return n.divide(ONE, a)
 
 
+def _where(here: Expressions, condition: Any, *choices: Any) -> Any:
+    return here.body.mapped(n.select, condition, *choices) if choices else places_of(here.body, condition)
+
+
 def _keeping_truth(form: Entry) -> Entry:
     """From arrays of truth values, NumPy gives truth values, and not the integers 0 and 1."""
 
@@ -106,8 +114,11 @@ def _keeping_truth(form: Entry) -> Entry:
 ELEMENTWISE: dict[Any, Callable[..., Term]] = {
     np.add: _added, np.subtract: n.subtract, np.multiply: n.multiply, np.divide: n.divide, np.power: n.power,
     np.floor_divide: n.floor_divide, np.remainder: n.remainder, np.negative: n.negative, np.positive: lambda a: a,
-    np.absolute: n.absolute, np.sign: n.sign, np.minimum: n.minimum, np.maximum: n.maximum, np.conj: n.conjugate,
+    np.absolute: n.absolute, np.sign: n.sign, np.minimum: n.smallest, np.maximum: n.largest, np.conj: n.conjugate,
     np.left_shift: n.shift_left, np.right_shift: n.shift_right, np.invert: n.invert, np.logical_not: n.negation,
+    np.logical_xor: lambda a, b: n.compare("!=", n.truth(a), n.truth(b)),
+    np.deg2rad: lambda a: n.multiply(a, number(math.pi / 180)),
+    np.rad2deg: lambda a: n.multiply(a, number(180 / math.pi)),
     np.square: lambda a: n.power(a, number(2)), np.reciprocal: _reciprocal,
     np.rint: _rounded("rint", False), **{getattr(np, name): _rounded(name, False) for name in ROUNDINGS},
     **{f: functools.partial(n.logical, s) for f, s in {np.logical_and: "&&", np.logical_or: "||"}.items()},
@@ -117,7 +128,11 @@ ELEMENTWISE: dict[Any, Callable[..., Term]] = {
 }  # fmt: skip
 LIBRARY |= {ufunc: _elementwise(function, ufunc.nin) for ufunc, function in ELEMENTWISE.items()}
 LIBRARY |= {f: _keeping_truth(LIBRARY[f]) for f in (np.multiply, np.minimum, np.maximum, np.absolute)}
-LIBRARY |= {getattr(math, name): _elementwise(functools.partial(n.libm, name), 2) for name in IN_LIBM.split()}
+LIBRARY |= {
+    getattr(math, name): _elementwise(functools.partial(n.libm, name), 2)
+    for name in IN_LIBM.split()
+    if hasattr(math, name)
+}
 LIBRARY |= {getattr(math, name): _elementwise(_rounded(name, True), 1) for name in ROUNDINGS}
 LIBRARY |= {
     getattr(cmath, name): _elementwise(lambda z, name=name: n.libm(name, n.converted(z, COMPLEX)), 1)
@@ -131,14 +146,14 @@ LIBRARY |= {
 }
 LIBRARY |= {
     abs: LIBRARY[np.absolute], pow: LIBRARY[np.power], math.pow: _elementwise(functools.partial(n.libm, "pow"), 2),
-    round: lambda here, value: _rounded("rint", True)(value), np.round: lambda here, a: LIBRARY[np.rint](here, a),
-    np.real: _part(n.real), np.imag: _part(n.imag), np.where: _elementwise(n.select, 3),
+    round: lambda here, value: _rounded("rint", True)(value),
+    np.real: _part(n.real), np.imag: _part(n.imag), np.where: _where,
     complex: _elementwise(n.rectangular, 2), np.complex128: _cast(COMPLEX),
     divmod: lambda here, a, b: (n.floor_divide(a, b), n.remainder(a, b)),
     math.log: lambda here, x, *base: functools.reduce(n.divide, [n.libm("log", one) for one in (x, *base)]),
 }  # fmt: skip
 ROUTINES: dict[Any, Any] = {
-    np.linalg.solve: routines.solve, np.linalg.inv: routines.inv,
+    **{getattr(np.linalg, name): getattr(routines, name) for name in LINEAR_ALGEBRA},
     kernels.add_correlation: routines.add_correlation, kernels.dots_into: routines.dots_into,
     cmath.rect: routines.rect, cmath.phase: routines.angle,
     **{getattr(np, name): function for name, function in vars(routines).items() if name in dir(np) and name[0] != "_"},
@@ -148,7 +163,7 @@ LIBRARY |= {known_as: lambda here, *a, own=own, **k: here.call(own, a, k) for kn
 
 @entry(np.clip)
 def _clip(here: Expressions, a: Any, low: Any = None, high: Any = None, out: Any = None) -> Any:
-    for bound, limit in ((low, n.maximum), (high, n.minimum)):
+    for bound, limit in ((low, n.largest), (high, n.smallest)):
         a = a if bound is None else here.body.mapped(limit, a, bound)
     return LIBRARY[np.positive](here, a, out=out)
 
@@ -203,6 +218,33 @@ for _new, _like, _value in (
     LIBRARY[_like] = lambda here, a, dtype=None, value=_value: _full(here, shape_of(a), value, dtype or dtype_of(a))
 
 
+LIBRARY[np.full_like] = lambda here, a, value, dtype=None: _full(here, shape_of(a), value, dtype or dtype_of(a))
+LIBRARY[np.nonzero] = _where
+LIBRARY[np.flatnonzero] = lambda here, a: _where(here, _flat(here, a))[0]
+
+
+@entry(diagonal_of)
+def _diagonal(here: Expressions, a: Tensor) -> View:
+    matrix = here.body.in_memory(a)
+    return replace(matrix, shape=(n.minimum(*matrix.shape),), strides=(sum(matrix.strides),))
+
+
+@entry(np.lib.stride_tricks.sliding_window_view)
+def _windows(here: Expressions, x: Tensor, window_shape: Term) -> View:
+    vector = here.body.in_memory(x)
+    (length,) = vector.shape
+    return replace(
+        vector, shape=(n.add(n.subtract(length, window_shape), ONE), window_shape), strides=2 * vector.strides
+    )
+
+
+@entry(np.broadcast_to)
+def _broadcast(here: Expressions, array: Any, shape: Any) -> View:
+    plain, sizes = here.body.in_memory(_tensor(here, array)), _as_shape(shape)
+    strides = [0 if n.known(size) == 1 else stride for size, stride in zip(plain.shape, plain.strides, strict=True)]
+    return replace(plain, shape=sizes, strides=(*[0] * len(sizes), *strides)[-len(sizes) :])
+
+
 @entry(np.asarray, np.ascontiguousarray)
 def _as_array(here: Expressions, a: Any, dtype: Any = None) -> Any:
     array = here.body.as_array(a)
@@ -250,28 +292,20 @@ def _ravel(here: Expressions, a: Any) -> Tensor:
     return _flat(here, here.body.stored(a) if isinstance(a, View) and not a.is_contiguous else a)
 
 
-@entry(np.flip)
-def _flip(here: Expressions, a: Tensor, axis: Any = None) -> Tensor:
-    axes = range(len(a.shape)) if axis is None else [fixed(axis, "an axis") % len(a.shape)]
-    return indexed(a, tuple(slice(None, None, number(-1 if k in axes else 1)) for k in range(len(a.shape))))
-
-
 def _axis_first(a: Tensor, axis: int) -> Tensor:
     return transposed(a, [axis % len(a.shape), *(k for k in range(len(a.shape)) if k != axis % len(a.shape))])
 
 
 @entry(np.roll)
-def _roll(here: Expressions, a: Tensor, shift: Term, axis: Any = None) -> Tensor:
-    if axis is None and len(a.shape) > 1:
-        return reshape(here, _roll(here, _flat(here, a), shift), a.shape)
-    axis = fixed(axis, "an axis") or 0
-    result = here.body.temporary(a.type, a.shape, "rolled")
-    old, new = _axis_first(a, axis), _axis_first(result, axis)
-    moved = here.body.held(n.remainder(shift, old.shape[0]))
+def _roll(here: Expressions, old: Tensor, shift: Term) -> Tensor:
+    if len(old.shape) > 1:
+        return reshape(here, _roll(here, _flat(here, old), shift), old.shape)
+    new = here.body.temporary(old.type, old.shape, "rolled")
+    moved = here.body.held(n.remainder(shift, n.maximum(old.shape[0], ONE)))
     kept = n.subtract(old.shape[0], moved)
     here.body.store(indexed(new, slice(moved, None)), indexed(old, slice(None, kept)))
     here.body.store(indexed(new, slice(None, moved)), indexed(old, slice(kept, None)))
-    return result
+    return new
 
 
 @entry(np.concatenate)
@@ -287,32 +321,8 @@ def _concatenate(here: Expressions, arrays: tuple[Any, ...], axis: Any = ZERO) -
     return result
 
 
-@entry(np.stack)
-def _stack(here: Expressions, arrays: tuple[Any, ...], axis: Any = ZERO) -> Tensor:
-    rows = here.body.as_array(arrays)
-    others, axis = list(range(1, len(rows.shape))), fixed(axis, "an axis") % len(rows.shape)
-    return transposed(rows, [*others[:axis], 0, *others[axis:]])
-
-
-LIBRARY[np.hstack] = lambda here, arrays: _concatenate(here, arrays, number(int(len(shape_of(arrays[0])) > 1)))
-
-
 def _reduction(reduce: Callable[[Expressions, Tensor], Term]) -> Entry:
-    def form(here: Expressions, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-        tensor, keeps = _tensor(here, a), fixed(keepdims, "keepdims")
-        axes = np.arange(len(tensor.shape))[slice(None) if axis is None else np.ravel(fixed(axis, "an axis"))]
-        if len(axes) == len(tensor.shape) and not keeps:
-            return reduce(here, tensor)
-        shape = tuple(ONE if k in axes else size for k, size in enumerate(tensor.shape))
-
-        def element(index: Shape) -> Term:
-            return reduce(here, indexed(tensor, tuple(slice(None) if k in axes else at for k, at in enumerate(index))))
-
-        result = _filled(here, shape, element)
-        squeezed = tuple(ZERO if k in axes else slice(None) for k in range(len(shape)))
-        return result if keeps else indexed(result, squeezed)
-
-    return form
+    return lambda here, a: reduce(here, _tensor(here, a))
 
 
 def _filled(here: Expressions, shape: Shape, element: Callable[[Shape], Term]) -> View:
@@ -332,10 +342,6 @@ def _mean(here: Expressions, a: Tensor) -> Term:
     return n.divide(_sum(here, a), a.size)
 
 
-def _variance(here: Expressions, a: Tensor) -> Term:
-    return _mean(here, here.body.mapped(lambda x, mean: n.squared_size(n.subtract(x, mean)), a, _mean(here, a)))
-
-
 @entry(kernels.squared_norm)
 def _squared_norm(here: Expressions, a: Any) -> Term:
     return _sum(here, here.body.mapped(n.squared_size, a)) if shape_of(a) else n.squared_size(a)
@@ -350,14 +356,12 @@ def _logical(symbol: str) -> Callable[[Expressions, Tensor], Term]:
 
 
 REDUCTIONS: dict[Any, Callable[[Expressions, Tensor], Term]] = {
-    np.sum: _sum, np.mean: _mean, np.var: _variance, np.std: lambda here, a: n.libm("sqrt", _variance(here, a)),
+    np.sum: _sum, np.mean: _mean,
     np.prod: lambda here, a: here.body.folded(a, n.multiply, ONE), np.any: _logical("||"), np.all: _logical("&&"),
-    **dict.fromkeys((np.max, np.amax), _extreme(n.maximum)), **dict.fromkeys((np.min, np.amin), _extreme(n.minimum)),
+    **dict.fromkeys((np.max, np.amax), _extreme(n.largest)), **dict.fromkeys((np.min, np.amin), _extreme(n.smallest)),
     np.count_nonzero: lambda here, a: _sum(here, _cast(BOOL)(here, a)),
 }  # fmt: skip
 LIBRARY |= {function: _reduction(reduce) for function, reduce in REDUCTIONS.items()}
-_norm = _reduction(lambda here, a: n.libm("sqrt", _squared_norm(here, a)))
-LIBRARY[np.linalg.norm] = lambda here, x, *, axis=None: _norm(here, x, axis)
 
 
 def _builtin(step: Callable[[Term, Term], Term], of_array: Any) -> Entry:
@@ -365,7 +369,9 @@ def _builtin(step: Callable[[Term, Term], Term], of_array: Any) -> Entry:
 
     def form(here: Expressions, *values: Any) -> Any:
         if len(values) == 1 and isinstance(values[0], Tensor):
-            return LIBRARY[of_array](here, values[0], ZERO)
+            if of_array is np.sum:
+                return LIBRARY[of_array](here, values[0], ZERO)
+            return _extreme(step)(here, values[0])
         items = here.items_of(values[0]) if len(values) == 1 else values
         return functools.reduce(functools.partial(here.body.mapped, step), items)
 
@@ -421,6 +427,43 @@ def _element(here: Expressions, value: Any, index: Term) -> Term:
 
 LIBRARY[kernels.like] = lambda here, values, example: reshape(here, values, shape_of(example))
 LIBRARY[kernels.copy_into] = lambda here, target, source: here.body.store(target, source)
+
+
+def _constant(value: Any) -> Any:
+    try:
+        return lowered(value)
+    except NotConstant:
+        raise writing.NotFixed from None
+
+
+def _kind(value: Any) -> writing.Kind:
+    if isinstance(value, tuple) and value:
+        return tuple(map(_kind, value))
+    if not isinstance(value, Term | Tensor):
+        raise ValueError("it is given something that is not a number or an array")
+    return len(shape_of(value)), dtype_of(value)
+
+
+def _by_its_form(listed: table.Entry, own: Entry | None) -> Entry:
+    """``own`` is the translator's version, for the calls that the form leaves alone."""
+
+    def form(here: Expressions, *arguments: Any, **named: Any) -> Any:
+        if own and len(arguments) <= listed.usual and not named:
+            return own(here, *arguments)
+        try:
+            options, moving = writing.split(listed.form, arguments, named, _constant)
+            function = writing.written(listed.form, options, tuple((name, _kind(v)) for name, v in moving.items()))
+        except (ValueError, TypeError, IndexError) as error:
+            raise Untranslatable(f"calls {listed.name} in a way that has no form in C: {error}") from None
+        if not (function or own):
+            raise Untranslatable(f"calls {listed.name} in a way that has no form in C")
+        return here.call(function, list(moving.values()), {}) if function else own(here, *moving.values())  # type: ignore[misc]
+
+    return form
+
+
+OWN = set(LIBRARY)
+LIBRARY |= {function: _by_its_form(listed, LIBRARY.get(function)) for function, listed in table.FORMS.items()}
 METHODS: dict[str, Entry] = {
     "astype": astype,
     "view": view,

@@ -81,10 +81,10 @@ def within(term: Term, low: float = LOWEST, high: float = HIGHEST) -> Term:
 def converted(term: Term, wanted: Type) -> Term:
     """As C converts: a float is cut towards 0, and an integer that does not fit wraps."""
     found = term.type
-    if found.kind is Kind.COMPLEX and wanted.kind is not Kind.COMPLEX:
-        raise Untranslatable("stores a complex value where a real one is needed")
     if wanted.kind is Kind.BOOL:
         return truth(term)
+    if found.kind is Kind.COMPLEX and wanted.kind is not Kind.COMPLEX:
+        raise Untranslatable("stores a complex value where a real one is needed")
     if found.kind is wanted.kind and wanted.holds(found):
         return term
     if wanted.is_whole and wanted.holds(found):
@@ -183,7 +183,8 @@ def floor_divide(a: Term, b: Term) -> Term:
     if folded := _folded(operator.floordiv, a, b):
         return folded
     if not _are_whole(a, b):
-        return libm("rint", divide(subtract(a, remainder(a, b)), b))  # 1.0 // 0.1 is 9, though 1.0 / 0.1 rounds to 10
+        common, operands = _floating(a, b)
+        return _made("floor_quotient", common, *operands)
     if known(b) == 1 or 0 <= a.type.low <= a.type.high < b.type.low:
         return converted(a, INT) if known(b) == 1 else ZERO
     reach = max(-a.type.low, a.type.high)
@@ -312,6 +313,22 @@ def maximum(a: Term, b: Term) -> Term:
     return _extreme(max, a, b)
 
 
+def smallest(a: Term, b: Term) -> Term:
+    """NumPy's minimum, which passes on a NaN from either side."""
+    return minimum(a, b) if _are_whole(a, b) else _keeping_nan(np.minimum, a, b)
+
+
+def largest(a: Term, b: Term) -> Term:
+    return maximum(a, b) if _are_whole(a, b) else _keeping_nan(np.maximum, a, b)
+
+
+def _keeping_nan(choose: np.ufunc, a: Term, b: Term) -> Term:
+    common, operands = _floating(a, b)
+    if common is COMPLEX:
+        raise Untranslatable("orders complex numbers")
+    return _folded(choose, *operands) or _made(choose.__name__, common, *operands)
+
+
 def absolute(a: Term) -> Term:
     if a.type.kind is Kind.COMPLEX:
         return _folded(abs, a) or _made("cabs", REAL, a)
@@ -319,7 +336,9 @@ def absolute(a: Term) -> Term:
 
 
 def sign(a: Term) -> Term:
-    return converted(subtract(compare(">", a, ZERO), compare("<", a, ZERO)), a.type.joined(INT))
+    if a.type.is_whole:
+        return subtract(compare(">", a, ZERO), compare("<", a, ZERO))
+    return _folded(np.sign, a) or _made("direction" if a.type == COMPLEX else "sign", a.type, a)
 
 
 def real(a: Term) -> Term:
@@ -335,7 +354,11 @@ def conjugate(a: Term) -> Term:
 
 
 def rectangular(x: Term, y: Term = ZERO) -> Term:
-    return add(converted(x, COMPLEX) if known(y) == 0 else x, multiply(y, number(1j)) if known(y) != 0 else ZERO)
+    """Not x + y i, in which an infinite y spoils the real part, and -0 is lost."""
+    if COMPLEX in (x.type, y.type):
+        return add(converted(x, COMPLEX), multiply(y, number(1j)))
+    parts = converted(x, REAL), converted(y, REAL)
+    return _folded(complex, *parts) or _made("rectangular", COMPLEX, *parts)
 
 
 def squared_size(a: Term) -> Term:

@@ -1,4 +1,4 @@
-"""The longer parts of NumPy, as plain Python. They are translated like any block's body."""
+"""What numba has and C lacks, as plain Python. Each is translated like any block's body."""
 
 from __future__ import annotations
 
@@ -6,63 +6,11 @@ import math
 
 import numpy as np
 
-from ..language.kernels import dot, unchecked
+from ..functions.routines import diagonal_of, stable_order
+from ..language.kernels import dot, squared_norm
 from ..language.ports import Array
 
-
-def fft_radix_2(z: Array, turns: Array) -> None:
-    """The DFT in place, for a power of two. ``turns`` goes half way round the unit circle, clockwise."""
-    mirror = 0
-    for k in range(1, len(z)):
-        bit = len(z) >> 1
-        while mirror & bit:
-            mirror, bit = mirror & ~bit, bit >> 1
-        mirror = (mirror | bit) & (len(z) - 1)
-        if k < mirror:
-            z[k], z[mirror] = z[mirror], z[k]
-    for stage in range(int(math.log2(len(z)))):
-        half = 1 << stage
-        for start in range(0, len(z), 2 * half):
-            for k in range(half):
-                odd = z[start + half + k] * turns[k * (len(turns) >> stage)]
-                z[start + half + k] = z[start + k] - odd
-                z[start + k] += odd
-
-
-def fft_mixed_radix(z: Array, factors: Array, turns: Array) -> None:
-    """Stockham's DFT in place, for a length with these factors. ``turns`` goes all the way round."""
-    done, other = 1, np.empty_like(z)
-    for radix in factors:
-        left = len(z) // (done * radix)
-        for k in range(done * radix):
-            for j in range(left):
-                total = 0j
-                for r in range(radix):
-                    total += z[((k % done) * radix + r) * left + j] * turns[r * k * left % len(z)]
-                other[k * left + j] = total
-        z[:] = other
-        done *= radix
-
-
-def unpack_real(spectrum: Array, turns: Array) -> None:
-    """From the DFT of a real signal's pairs of samples, in all places but the last, to the signal's own."""
-    last = len(spectrum) - 1
-    spectrum[last] = spectrum[0]
-    for k in range(last // 2 + 1):
-        low, high = spectrum[k], spectrum[last - k].conjugate()
-        even, odd = 0.5 * (low + high), -0.5j * turns[k] * (low - high)
-        spectrum[k] = even + odd
-        spectrum[last - k] = (even - odd).conjugate()
-
-
-def pack_real(pairs: Array, spectrum: Array, turns: Array) -> None:
-    """The reverse, conjugated and scaled so that a forward DFT finishes the inverse transform."""
-    last = len(pairs)
-    for k in range(last):
-        low, high = spectrum[k], spectrum[last - k].conjugate()
-        if k == 0:
-            low, high = complex(low.real), complex(high.real)
-        pairs[k] = (low + high + 1j * turns[k].conjugate() * (low - high)).conjugate() * (0.5 / last)
+MOST_SWEEPS, ORTHOGONAL = 30, 1e-15
 
 
 def convolve(a: Array, v: Array, mode: str = "full") -> Array:
@@ -98,36 +46,28 @@ def cumsum(a: Array) -> Array:
     return result
 
 
-def diff(a: Array) -> Array:
-    return a[..., 1:] - a[..., :-1]
+def cumprod(a: Array) -> Array:
+    result = a.ravel() * 1
+    for k in range(1, len(result)):
+        result[k] *= result[k - 1]
+    return result
 
 
 def argmax(a: Array) -> int:
+    """The first NaN counts as the largest."""
     values, best = a.ravel(), 0
     for k in range(1, len(values)):
-        if values[k] > values[best]:
+        if not values[k] <= values[best] and values[best] == values[best]:
             best = k
     return best
 
 
 def argmin(a: Array) -> int:
-    return argmax(-a)
+    return argmax(-1 * a)
 
 
-@unchecked
 def sort(a: Array) -> Array:
-    result = a.copy()
-    for k in range(1, len(result)):
-        for j in range(k, 0, -1):
-            if result[j - 1] <= result[j]:
-                break
-            result[j - 1], result[j] = result[j], result[j - 1]
-    return result
-
-
-def median(a: Array) -> float:
-    ordered = sort(a.ravel())
-    return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
+    return a[stable_order(a)]
 
 
 def outer(a: Array, b: Array) -> Array:
@@ -136,13 +76,6 @@ def outer(a: Array, b: Array) -> Array:
 
 def vdot(a: Array, b: Array) -> Array:
     return np.sum(np.conj(np.ravel(a)) * np.ravel(b))
-
-
-def trace(a: Array) -> Array:
-    total = a[0, 0]
-    for k in range(1, min(a.shape)):
-        total += a[k, k]
-    return total
 
 
 def solve(a: Array, b: Array) -> Array:
@@ -164,12 +97,73 @@ def inv(a: Array) -> Array:
     return solve(a, np.eye(len(a)))
 
 
-def append(arr: Array, values: Array) -> Array:
-    return np.concatenate((np.ravel(arr), np.ravel(values)))
+def det(a: Array) -> complex:
+    matrix, result = a * 1.0, 1 + 0 * a[0, 0] * 1.0
+    for column in range(len(matrix)):
+        best = column + np.argmax(np.abs(matrix[column:, column]))
+        row = matrix[best].copy()
+        matrix[best], result = matrix[column], result * (row[column] if best == column else -row[column])
+        for other in range(column + 1, len(matrix)):
+            if row[column] != 0:
+                matrix[other] -= matrix[other, column] / row[column] * row
+    return result
 
 
-def take(a: Array, indices: Array) -> Array:
-    return np.ravel(a)[indices]
+def cholesky(a: Array) -> Array:
+    lower = np.zeros_like(a * 1.0)
+    for row in range(len(a)):
+        for column in range(row + 1):
+            left = a[row, column] - np.sum(lower[row, :column] * np.conj(lower[column, :column]))
+            lower[row, column] = math.sqrt(left.real) if row == column else left / lower[column, column]
+    return lower
+
+
+def orthogonalised(a: Array) -> tuple[Array, Array]:
+    """One-sided Jacobi rotations. Gives (a V)ᵀ, whose rows are orthogonal, and Vᵀ."""
+    columns = a.T * 1.0
+    turns = np.eye(len(columns)) + np.zeros_like(columns[0, 0])
+    for _ in range(MOST_SWEEPS):
+        is_done = True
+        for p in range(len(columns)):
+            for q in range(p):
+                first, second, cross = (
+                    squared_norm(columns[p]),
+                    squared_norm(columns[q]),
+                    np.vdot(columns[p], columns[q]),
+                )
+                if abs(cross) > ORTHOGONAL * math.sqrt(first * second):
+                    is_done, gap = False, (second - first) / (2 * abs(cross))
+                    slope = math.copysign(1.0, gap) / (abs(gap) + math.hypot(1.0, gap))
+                    cosine, phase = 1 / math.hypot(1.0, slope), np.conj(cross) / abs(cross)
+                    for rows in (columns, turns):
+                        one, other = cosine * rows[p], cosine * phase * rows[q]
+                        rows[p], rows[q] = one - slope * other, other + slope * one
+        if is_done:
+            break
+    return columns, turns
+
+
+def least_squares(a: Array, rcond: float) -> tuple[Array, int, Array]:
+    """The pseudo-inverse, the rank and the singular values."""
+    columns, turns = orthogonalised(a)
+    sizes = np.linalg.norm(columns, axis=1)
+    counts = sizes > rcond * sizes.max()
+    scaled = np.conj(columns) * np.where(counts, 1 / sizes**2, 0.0)[:, None]
+    return turns.T @ scaled, np.sum(counts), np.sort(sizes)[::-1][: min(a.shape)]
+
+
+def pinv(a: Array) -> Array:
+    return least_squares(a, 1e-15)[0]
+
+
+def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, None, int, Array]:
+    """It gives no residuals, because their number depends on the rank."""
+    inverse, rank, sizes = least_squares(a, np.finfo(float).eps * max(a.shape) if rcond is None else rcond)
+    return inverse @ b, None, rank, sizes
+
+
+def fill_diagonal(a: Array, val: Array) -> None:
+    diagonal_of(a)[:] = val
 
 
 def rect(size: float, angle: float) -> complex:

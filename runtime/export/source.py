@@ -67,6 +67,16 @@ def assigned(node: ast.AST) -> tuple[set[str], set[str]]:
     return bound, _names(augmented, ast.Store) - bound
 
 
+def written_through(statements: list[ast.stmt]) -> set[str]:
+    """The names whose arrays may be changed in place: by a store, an operator such as ``+=``, or a call."""
+    nodes = [node for statement in statements for node in ast.walk(statement)]
+    stores = [node.value for node in nodes if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)]
+    calls = [node.value for node in nodes if isinstance(node, ast.Expr)]
+    return _names([*stores, *calls], ast.Load) | _names(
+        [n.target for n in nodes if isinstance(n, ast.AugAssign)], ast.Store
+    )
+
+
 class Liveness:
     """``after`` has the names that may be read after each statement, before they are bound again."""
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import Location, is_ours
 from . import numbers as n
-from .arrays import ANYWHERE, FIXED, TEMPORARY, Lazy, Tensor, View, indexed
+from .arrays import ANYWHERE, ARGUMENT, FIXED, TEMPORARY, Lazy, Tensor, View, indexed
 from .body import Body, check_storable, rebuilt
 from .expressions import OPERATORS, Expressions, Range, leaves
 from .form import (
@@ -34,7 +34,8 @@ from .form import (
 from .library import LIBRARY
 from .numbers import ONE, ZERO, known, number
 from .objects import Module, Object
-from .source import Liveness, assigned
+from .selections import is_mask, store_selected
+from .source import Liveness, assigned, written_through
 
 MISTAKES = (TypeError, AttributeError, IndexError, ValueError)
 
@@ -73,12 +74,14 @@ class Statements(Expressions):
     ) -> None:
         super().__init__(module, body, function, invoke)
         self._liveness, self._widths = Liveness(source), widths
+        self._written_through = written_through(source)
         self._slots: dict[str, Slot] = {}
         self._live: set[str] = set()
         self._depth = 0
         self._born: dict[str, tuple[int, Any]] = {}  # each name's last value of its own, and the depth it came at
         self.returns: list[Returned] = []
         self.replaced: set[str] = set()
+        self.outlived: set[str] = set()  # those that were replaced while an argument was still in use
 
     def run(self, statements: list[ast.stmt]) -> bool:
         """Whether the end of the statements can be reached."""
@@ -110,7 +113,13 @@ class Statements(Expressions):
     def _Pass(self, node: ast.stmt) -> None:
         pass
 
-    _Assert = _Pass
+    def _Assert(self, node: ast.Assert) -> None:
+        """Firmware does not stop, so only what is known now to be false counts."""
+        test = None
+        with self.body.captured(), contextlib.suppress(Untranslatable):
+            test = self.test(node.test) if ".shape" in ast.unparse(node.test) else None
+        if test and known(test) is False:
+            raise Untranslatable(f"fails: {ast.unparse(node.msg or node.test)}")
 
     def _Expr(self, node: ast.Expr) -> None:
         self.value(node.value)
@@ -147,7 +156,7 @@ class Statements(Expressions):
         old = self.item(*place) if place else self.value(node.target)
         before = self.body.held(old) if has_effect(statements) and isinstance(old, Term) else old
         self.body.emit(*statements)
-        new = LIBRARY[OPERATORS[type(node.op)]](self, before, change)
+        new = LIBRARY[OPERATORS[type(node.op)]](self, *self.matched([node.target, node.value], [before, change]))
         if place:
             self._set_item(*place, new)
         elif isinstance(old, Tensor):
@@ -256,19 +265,24 @@ class Statements(Expressions):
     def keep_old(self, roots: set[str]) -> None:
         """In Python, a local that held a state array keeps it when the state is given a new one."""
         self.replaced |= roots
-        for name in sorted(self._live & self.variables.keys()):
-            if isinstance(old := self.variables[name], View) and roots and old.root in (*roots, ANYWHERE):
-                if self._depth:
-                    raise Untranslatable(
-                        f"replaces an array in a loop or a branch while '{name}' holds it. Take a .copy()"
-                    )
-                self.variables[name] = self.body.stored(old, name)
+        live = {name: self.variables[name] for name in sorted(self._live & self.variables.keys())}
+        if any(getattr(value, "root", "") == ARGUMENT for value in live.values()):
+            self.outlived |= roots
+        holders = {name: value for name, value in live.items() if any(_lies_in(leaf, roots) for leaf in leaves(value))}
+        if not holders:
+            return
+        name, *others = holders
+        if self._depth or not all(isinstance(one, View) for one in holders.values()):
+            raise Untranslatable(f"replaces an array in a loop or a branch while '{name}' holds it. Take a .copy()")
+        if others and self._written_through & holders.keys():  # copies would not see each other's changes
+            raise Untranslatable(f"replaces an array while '{name}' and '{others[0]}' both hold it. Take a .copy()")
+        self.variables |= {name: self.body.stored(view, name) for name, view in holders.items()}
 
     def _set_item(self, holder: Any, index: Any, value: Any) -> None:
         value = self.body.as_array(value)
         check_storable(holder, value)
-        if isinstance(index, Tensor) and index.type.kind is Kind.BOOL and isinstance(value, Term):
-            self.body.store(holder, self.body.mapped(n.select, index, value, holder))
+        if is_mask(index):
+            store_selected(self.body, holder, index, value)
             return
         target = indexed(holder, index, self.is_checked)
         if isinstance(target, Lazy):  # its elements are places, by an array of indices
@@ -361,6 +375,10 @@ class Statements(Expressions):
             if not self.run(node.body):
                 return False
         return True
+
+
+def _lies_in(value: Any, roots: set[str]) -> bool:
+    return isinstance(value, View) and bool(roots) and value.root in (*roots, ANYWHERE)
 
 
 def _refuse_else(loop: ast.For | ast.While) -> None:

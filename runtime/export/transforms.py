@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..language import kernels
+from . import fft_routines as routines
 from . import numbers as n
-from . import routines
 from .arrays import Lazy, Tensor, View, indexed, transposed
 from .form import COMPLEX, REAL, Type
 from .library import LIBRARY, Entry, fixed
@@ -65,6 +65,7 @@ def _rfft(here: Expressions, out: View, values: Tensor, size: int) -> None:
     if size % 2:
         _fft(here, whole := here.body.temporary(COMPLEX, (number(size),)), values, size)
         here.body.store(out, _resized(here, whole, size // 2 + 1))
+        here.body.assign(out.at((ZERO,)), n.real(out.at((ZERO,))))
         return
     signal, pairs, turns = _resized(here, values, size), indexed(out, slice(number(-1))), _turns(here, size, size // 2)
     here.body.store(pairs, here.body.mapped(n.rectangular, indexed(signal, EVEN), indexed(signal, ODD)))

@@ -94,6 +94,8 @@ class Add(Block):
         require(self.signs in ("++", "+-", "-+", "--"), "Add takes two signs, such as '+-'.")
 
     def setup(self, context: Context) -> None:
+        are_truths = context.dtype("a") is context.dtype("b") is bool
+        context.require(not are_truths, "NumPy takes the sum of two truth values for 'or'. Use |, or .astype(int).")
         number = np.result_type(context.dtype("a"), context.dtype("b"), int)
         one = 1 if number.kind == "i" else 1.0
         self.first, self.second = (one if sign == "+" else -one for sign in self.signs)
@@ -115,7 +117,7 @@ class Product(Block):
     memoryless: ClassVar[bool] = True
 
     def setup(self, context: Context) -> None:
-        context.produce(context.broadcast("a", "b"), dtype=np.result_type(context.dtype("a"), context.dtype("b"), int))
+        context.produce(context.broadcast("a", "b"), dtype=np.result_type(context.dtype("a"), context.dtype("b")))
 
     def output(self, a: Value, b: Value) -> Value:
         return a * b

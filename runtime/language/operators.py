@@ -73,7 +73,10 @@ def _trial(wire: WireType) -> Any:
 @functools.cache
 def _formula(text: str, ports: str) -> type[Formula]:
     source = f"def output(self, {', '.join(f'{port}: Value' for port in ports)}) -> Value:\n    return {text}\n"
-    file, namespace = f"<formula {text}>", {"np": np, "Value": Value, "__name__": __name__}
+    file, namespace = (
+        f"<formula {text}>",
+        {"np": np, "inf": np.inf, "nan": np.nan, "Value": Value, "__name__": __name__},
+    )
     linecache.cache[file] = (len(source), None, source.splitlines(True), file)  # so that it can be exported
     exec(compile(source, file, "exec", dont_inherit=True), namespace)
     return type("Formula", (Formula,), {"output": namespace["output"], "text": text, "__module__": __name__})

@@ -90,6 +90,12 @@ class Signal(Operand):
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Signal:
         return applied(function, *arguments, **options)
 
+    def __array__(self, *arguments: Any, **options: Any) -> Any:
+        message = (
+            "a signal has no value while the graph is being wired, so it is no array. Use Stack, or np.concatenate."
+        )
+        raise GraphError(located(caller(), message))
+
     def reshape(self, *shape: Any) -> Signal:
         return applied(np.reshape, self, shape[0] if len(shape) == 1 else shape)
 
@@ -163,6 +169,11 @@ class Inner(Signal):
     _outer: Signal
     _name: str
     _where: Location | None
+
+    def __call__(self, *arguments: Any, **options: Any) -> Signal:
+        raise GraphError(
+            located(caller(), f"a signal has no method '{self._name}'. Write np.{self._name}(signal, ...).")
+        )
 
 
 @dataclass(eq=False, repr=False)

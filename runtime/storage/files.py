@@ -10,13 +10,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeAlias
 
-from filelock import FileLock
+from filelock import FileLock, SoftFileLock, Timeout
 
 from ..errors import AntiphaseError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 PARTIAL = ".partial-"
-IN_USE = "in-use.lock"
+IN_USE, SAVING = "in-use.lock", ".saving.lock"
+LONGEST_WAIT_SECONDS = 60
 
 
 @contextlib.contextmanager
@@ -43,6 +44,16 @@ def staging(folder: PathLike) -> Iterator[Path]:
         if is_new:
             with contextlib.suppress(OSError):  # it is not empty
                 folder.rmdir()
+
+
+@contextlib.contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """For the moment in which several files move in, so that two processes do not leave some of each."""
+    try:
+        with SoftFileLock(folder / SAVING, timeout=LONGEST_WAIT_SECONDS):
+            yield
+    except Timeout:
+        raise AntiphaseError(f"another process is saving to {folder}. If none is, delete {SAVING} there.") from None
 
 
 def _remove_abandoned(folder: Path) -> None:

@@ -14,7 +14,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from ..errors import AntiphaseError
-from .files import PathLike, write_whole
+from .files import PathLike, sole_writer, staging
 
 COMPLEX = "#complex"  # safetensors has no complex128, so such an array is stored as real and imaginary rows
 
@@ -36,15 +36,19 @@ def save_folder(folder: PathLike, kind: str, version: int, stored: Stored) -> No
     checksum = hashlib.sha256(content).hexdigest()
     header = {"format": f"antiphase-{kind}", "version": version, "sha256": checksum, **stored.description}
     index, arrays = folder / f"{kind}.json", _arrays_path(folder, kind, checksum)
-    try:
-        previous = _arrays_path(folder, kind, _read_header(index, kind)["sha256"]) if index.exists() else arrays
-    except AntiphaseError as error:
-        previous = arrays
-        print(f"{error} It is kept as {set_aside(index).name}.", file=sys.stderr)
-    write_whole(arrays, content)
-    write_whole(index, json.dumps(header, indent=2) + "\n")
-    if previous != arrays:
-        previous.unlink(missing_ok=True)
+    with staging(folder) as scratch:
+        (scratch / arrays.name).write_bytes(content)
+        (scratch / index.name).write_text(json.dumps(header, indent=2) + "\n", "utf-8")
+        with sole_writer(folder):
+            try:
+                previous = _arrays_path(folder, kind, _read_header(index, kind)["sha256"]) if index.exists() else arrays
+            except AntiphaseError as error:
+                previous = arrays
+                print(f"{error} It is kept as {set_aside(index).name}.", file=sys.stderr)
+            for path in (arrays, index):
+                (scratch / path.name).replace(path)
+            if previous != arrays:
+                previous.unlink(missing_ok=True)
 
 
 def load_folder(folder: PathLike, kind: str, version: int) -> Stored:
@@ -59,7 +63,12 @@ def load_folder(folder: PathLike, kind: str, version: int) -> Stored:
             "Upgrade Antiphase."
         )
     path = _arrays_path(folder, kind, header["sha256"])
-    content = path.read_bytes() if path.is_file() else b""
+    try:
+        content = path.read_bytes()
+    except FileNotFoundError:
+        if _read_header(folder / f"{kind}.json", kind) != header:  # it was saved again just now
+            return load_folder(folder, kind, version)
+        content = b""
     if hashlib.sha256(content).hexdigest() != header["sha256"]:
         raise AntiphaseError(f"the {kind} in {folder} is damaged: {path.name} is missing or has changed.")
     arrays = {

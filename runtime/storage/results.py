@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from .cache import Cache
-from .files import PathLike, staging
+from .files import PathLike, sole_writer, staging
 from .folders import set_aside
 
 MANIFEST = ".antiphase.json"
@@ -32,8 +32,9 @@ def results_folder(folder: PathLike, inputs: Collection[PathLike] = (), stale: C
     An earlier result that is named in ``stale`` goes, even if none replaces it.
     """
     folder = Path(folder)
-    with staging(folder) as scratch:
+    with contextlib.ExitStack() as moving_in, staging(folder) as scratch:
         yield scratch
+        moving_in.enter_context(sole_writer(folder))
         for path in sorted(scratch.iterdir()):
             if (folder / path.name).exists() and any(map((folder / path.name).samefile, inputs)):
                 names = (f"{path.stem}.new{number}{path.suffix}" for number in itertools.count(1))

@@ -45,7 +45,7 @@ def speech(random: Random, fs: float, times: Array) -> Array:
     usual = min(random.uniform(90, 240), fs / 10)
     while start < len(times):
         length = round(random.uniform(0.08, 0.35) * fs)
-        pitch = np.geomspace(*usual * random.uniform(0.8, 1.25, 2), length)
+        pitch = usual * np.geomspace(random.uniform(0.8, 1.25), random.uniform(0.8, 1.25), length)
         sound = np.diff(np.cumsum(pitch / fs) // 1, prepend=0) + random.normal(0, 0.02, length)
         for formant in np.minimum(random.uniform([250, 900], [850, 2300]), random.uniform(0.2, 0.45, 2) * fs):
             sound = sound + 6 * scipy.signal.lfilter(*scipy.signal.iirpeak(formant, 5, fs), sound)

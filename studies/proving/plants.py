@@ -49,7 +49,8 @@ def long_delay(random: Random, fs: float) -> tuple[Array, Array]:
 
 def no_lead(random: Random, fs: float) -> tuple[Array, Array]:
     """The noise reaches the microphone before any answer to it can."""
-    return _placed(random, fs, *_resonances(random, 2), lead=-random.uniform(0, 12))
+    primary, secondary = _resonances(random, 2)
+    return _placed(random, fs, primary, secondary, lead=-random.uniform(0, 12))
 
 
 def non_minimum_phase(random: Random, fs: float) -> tuple[Array, Array]:
@@ -69,8 +70,8 @@ def earbud(random: Random, fs: float) -> tuple[Array, Array]:
 
 
 def several_channels(random: Random, fs: float) -> tuple[Array, Array]:
-    references, speakers = random.integers(1, 3), random.integers(2, 4)
-    mics = speakers + random.integers(2)
+    references, speakers = int(random.integers(1, 3)), int(random.integers(2, 4))
+    mics = speakers + int(random.integers(2))
 
     def matrix(inputs: int, is_secondary: bool) -> Array:
         paths = [modes(random, fs)[is_secondary] for _ in range(mics * inputs)]

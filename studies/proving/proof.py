@@ -43,8 +43,8 @@ PLOTTED_RANGE_DB = 70
 METHOD = (
     f"A scene fails if the run diverges, if a whole second is over {LOUDER_DB:g} dB louder than no control, or if a "
     f"tenth of a second is over {BURST_DB:g} dB above the loudest tenth of no control within half a second. A calm "
-    "scene has no upset and no late model. Reductions are for the last third, and in a calm scene wiener_db is for the best causal "
-    "fixed filter with the scene's taps."
+    "scene has no upset and no late model. Reductions are for the last third, and in a calm scene wiener_db "
+    "is for the best causal fixed filter with the scene's taps."
 )
 
 

@@ -71,7 +71,7 @@ class Scenery:
 
     def _plants(self, random: Random) -> tuple[b.Plant, Callable[[], b.Plant]]:
         """A plant, and a way to draw another that it could turn into."""
-        choice = random.integers(len(self.kinds) + len(self.plants))
+        choice = int(random.integers(len(self.kinds) + len(self.plants)))
         if choice >= len(self.kinds):
             plant = self.plants[choice - len(self.kinds)]
             return plant, lambda: _moved(random, plant)
@@ -106,9 +106,9 @@ def _moved(random: Random, plant: b.Plant) -> b.Plant:
     """Each path gains an echo, and comes a little later."""
 
     def echoed(path: Array) -> Array:
-        echo = delayed(path, random.integers(2, 20))
+        echo = delayed(path, int(random.integers(2, 20)))
         direct = np.pad(path, [(0, 0)] * (path.ndim - 1) + [(0, echo.shape[-1] - path.shape[-1])])
-        return delayed(direct + random.uniform(-0.7, 0.7, (*path.shape[:-1], 1)) * echo, random.integers(4))
+        return delayed(direct + random.uniform(-0.7, 0.7, (*path.shape[:-1], 1)) * echo, int(random.integers(4)))
 
     return plant.but(primary=echoed(plant.primary), secondary=echoed(plant.secondary))
 

@@ -123,6 +123,8 @@ def export(estimator: Any) -> dict[str, Array]:
     else:
         require(isinstance(estimator, tree.DecisionTreeRegressor), f"there is no block for a {name}.")
         members = [(estimator, 1.0)]
+    is_plain = all(getattr(member, "is_categorical_", None) is None for member, _ in members)
+    require(is_plain, "a tree must split on thresholds. Fit it without categorical_features.")
     return Trees.of([members]).stored("trees") | {"offset": np.array(offset), "width": width}
 
 

@@ -1,0 +1,155 @@
+"""Forms of the functions that join, repeat, pad and view arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from .writing import Form, Operand, filled, listed, type_from
+
+# Which element lies at place {0} of an axis of size {1} that goes on for ever.
+BEYOND = {
+    "edge": "min(max({0}, 0), {1} - 1)",
+    "wrap": "({0}) % {1}",
+    "reflect": "mirrored({0}, {1}, 0)",
+    "symmetric": "mirrored({0}, {1}, 1)",
+}
+
+
+def _on_axis(a: Operand, axis: int, item: str, axes: int | None = None) -> Operand:
+    return a.at([":"] * normalize_axis_index(axis, axes or a.ndim) + [item])
+
+
+def _joined(pieces: Sequence[Operand], axis: int) -> str:
+    return f"return np.concatenate({listed(pieces)}, {normalize_axis_index(axis, pieces[0].ndim)})"
+
+
+def joining(shaped: Callable[[Operand], Operand], axis: int) -> Form:
+    """Each piece is shaped, and they are joined on this axis, or on the only one."""
+
+    def join(arrays: Operand) -> str | None:
+        pieces = list(map(shaped, arrays.items))
+        return _joined(pieces, min(axis, pieces[0].ndim - 1)) if pieces else None
+
+    return join
+
+
+def as_column(a: Operand) -> Operand:
+    return a if a.ndim > 1 else a.with_axes(1).at([":", "None"])
+
+
+def stack(arrays: Operand, axis: int = 0) -> str:
+    if not arrays.items or not arrays.items[0].ndim:
+        return f"return np.moveaxis({arrays}, 0, {axis}).copy()"
+    return _joined([_on_axis(piece, axis, "None", piece.ndim + 1) for piece in arrays.items], axis)
+
+
+def append(arr: Operand, values: Operand, axis: int | None = None) -> str:
+    return _joined([arr.flat(), values.flat()], 0) if axis is None else _joined([arr, values], axis)
+
+
+def pad(array: Operand, pad_width: Operand, mode: str = "constant", *, constant_values: Any = 0) -> str:
+    if (mode != "constant" and mode not in BEYOND) or getattr(constant_values, "ndim", None):
+        raise ValueError(f"it pads with one constant, or in the modes {', '.join(BEYOND)}")
+
+    def item(widths: Operand, k: int) -> Operand:
+        return widths.items[min(k, len(widths.items) - 1)] if widths.items else widths.at([str(k)] * bool(widths.ndim))
+
+    pairs = [item(pad_width, k) if pad_width.ndim == 2 else pad_width for k in range(array.ndim)]
+    befores, afters = ([item(pair, side) for pair in pairs] for side in (0, 1))
+    sizes = [array.size(k) for k in range(array.ndim)]
+    shape, number = list(map("{} + {} + {}".format, befores, sizes, afters)), type_from(np.asarray, array)
+    check = f"assert min({listed(befores + afters)}) >= 0, 'a width is negative'\n"
+    if mode == "constant":
+        inside = ", ".join(map("{0}:{0} + {1}".format, befores, sizes))
+        padded = f"np.full({listed(shape)}, {constant_values}, {number})"
+        return f"{check}result = {padded}\nresult[{inside}] = {array}\nreturn result"
+    places = [BEYOND[mode].format(f"i{k} - {befores[k]}", sizes[k]) for k in range(array.ndim)]
+    return f"{check}assert {array}.size, 'an empty array has no edge'\n" + _gathered(array, shape, places)
+
+
+def _gathered(a: Operand, shape: list[str], places: list[str]) -> str:
+    index = [f"i{k}" for k in range(len(shape))]
+    return filled(shape, type_from(np.asarray, a), dict(zip(index, shape, strict=True)), index, f"{a.at(places)}")
+
+
+def tile(A: Operand, reps: Operand) -> str:
+    if reps.ndim and not reps.items:
+        raise ValueError("its counts must be a number or a tuple")
+    a = A.with_axes(len(reps.items) or 1)
+    counts = [*["1"] * a.ndim, *(reps.items or [reps])][-a.ndim :]
+    shape = [f"{count} * {a.size(k)}" for k, count in enumerate(counts)]
+    return _gathered(a, shape, [f"i{k} % {a.size(k)}" for k in range(a.ndim)])
+
+
+def repeat(a: Operand, repeats: Operand, axis: int | None = None) -> str | None:
+    a, axis = (a.flat(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
+    shape = [a.size(k) + f" * {repeats}" * (k == axis) for k in range(a.ndim)]
+    return (
+        None if repeats.ndim else _gathered(a, shape, [f"i{k}" + f" // {repeats}" * (k == axis) for k in range(a.ndim)])
+    )
+
+
+def diff(a: Operand, n: int = 1, axis: int = -1, prepend: Operand | None = None) -> str:
+    result = Operand("result", a.ndim, a.dtype)
+    start = prepend and (prepend if prepend.ndim else f"np.full({_on_axis(a, axis, ':1')}.shape, {prepend})")
+    first = f"np.concatenate(({start}, {a}), {normalize_axis_index(axis, a.ndim)})" if start else f"{a}"
+    minus = "!=" if np.result_type(a.dtype, (prepend or a).dtype).kind == "b" else "-"
+    step = f"result = {_on_axis(result, axis, '1:')} {minus} {_on_axis(result, axis, ':-1')}"
+    return "\n".join([f"result = {first}", *[step] * n, "return result"])
+
+
+def take(a: Operand, indices: Operand, axis: int | None = None) -> str:
+    taken = a.flat().at([f"{indices}"]) if axis is None else _on_axis(a, axis, f"{indices}")
+    return f"return {taken}" + ".copy()" * (not indices.ndim and taken.ndim > 0)
+
+
+def centring(sign: str) -> Form:
+    def shift(x: Operand, axes: Any = None) -> str:
+        rolled = f"{x}"
+        for axis in normalize_axis_tuple(range(x.ndim) if axes is None else axes, x.ndim):
+            rolled = f"np.roll({rolled}, {sign}({x.size(axis)} // 2), axis={axis})"
+        return f"return {rolled}"
+
+    return shift
+
+
+def flip(m: Operand, axis: Any = None) -> str:
+    axes = normalize_axis_tuple(range(m.ndim) if axis is None else axis, m.ndim)
+    return f"return {m.at(['::-1' if k in axes else ':' for k in range(m.ndim)])}"
+
+
+def moveaxis(a: Operand, source: Any, destination: Any) -> str:
+    order = np.moveaxis(np.empty(range(a.ndim)), source, destination).shape
+    return f"return {a}.transpose({order})"
+
+
+def swapaxes(a: Operand, axis1: int, axis2: int) -> str:
+    return f"return {a}.transpose({np.empty(range(a.ndim)).swapaxes(axis1, axis2).shape})"
+
+
+def expand_dims(a: Operand, axis: int) -> str:
+    return f"return {_on_axis(a, axis, 'None', a.ndim + 1) if a.ndim else a.with_axes(1)}"
+
+
+def squeeze(a: Operand, axis: int | None = None) -> str:
+    if axis is None:
+        raise ValueError("it needs an axis, since the result's axes must not depend on the sizes")
+    return f"assert {a.size(axis)} == 1, 'that axis is longer than 1'\nreturn {_on_axis(a, axis, '0')}"
+
+
+def diag(v: Operand) -> str:
+    return f"return diagonal_of({v})" if v.ndim == 2 else f"return on_diagonal({v})"
+
+
+def triangle(keeps: str) -> Form:
+    def triangular(m: Operand, k: Any = 0) -> str:
+        index, shape = [f"i{axis}" for axis in range(m.ndim)], [m.size(axis) for axis in range(m.ndim)]
+        number = type_from(np.asarray, m)
+        value = f"{m.at(index)} if {index[-1]} - {index[-2]} {keeps} {k} else {number}(0)"
+        return filled(shape, number, dict(zip(index, shape, strict=True)), index, value)
+
+    return triangular

@@ -1,0 +1,238 @@
+"""Generated block bodies, and a way to run many of them in one block: in Python, compiled, in C and on wires.
+
+``python tests/bodies.py COUNT SEED ENGINE ...`` makes a long run, and prints each difference and each kind of refusal.
+"""
+
+import cmath
+import functools
+import linecache
+import math
+import random as plain_random
+import re
+import sys
+import tempfile
+import warnings
+import zlib
+from collections import Counter
+from unittest import mock
+
+import numpy as np
+
+from antiphase import blocks as b
+from antiphase import runtime
+from antiphase.graphs import Graph, export
+from antiphase.graphs.firmware import exporting
+from antiphase.runtime import AntiphaseError
+from antiphase.runtime.functions.table import TABLE
+
+ARGUMENTS = "x, k, v, u, z, P, M, T, s"
+NAN, INFINITY = 7e8, 8e8  # what stands for them on a wire
+BLOCK = f"""
+def on_a_wire(value):
+    return {NAN} if value != value else min(max(value, -{INFINITY}), {INFINITY})
+class Body(Block):
+    s: Array = derived()
+    result: Array = scratch()
+    def setup(self, context):
+        self.result, self.s = np.zeros(SIZE, complex), SPECIAL
+        context.produce(2 * SIZE)
+    def output(self, row: Vector) -> Vector:
+        x, k, v, u, T = row[0], int(row[1]), row[2:6], row[6:10], row[10:34].reshape((2, 3, 4))
+        z, M, P = row[34:38] + 1j * row[38:42], row[42:48].reshape((2, 3)), row[48:57].reshape((3, 3))
+        s = self.s[k]
+CALLS
+        parts = np.concatenate((self.result.real, self.result.imag))
+        for place in range(len(parts)):
+            parts[place] = on_a_wire(parts[place])
+        return parts
+"""
+SPECIAL = np.lib.stride_tricks.sliding_window_view([-0.0, 1.5, 0.0, np.nan, -np.inf, np.inf, -2.0], 4).copy()
+GIVEN = np.random.default_rng(0).normal(size=(4, 57))
+GIVEN[:, 1] = range(4)
+GIVEN[:, 48:] = [(root @ root.T + np.eye(3)).ravel() for root in GIVEN[:, 48:].reshape(-1, 3, 3)]
+EXAMPLES = [example for entries in TABLE.values() for entry in entries for example in entry.examples]
+INSTEAD = {
+    "x": "k -k s[0] s[3] u[1] 2 -0.5 (x>0) np.float32(x) z[0] np.rint(x) math.floor(x) math.cos(x) len(v) np.int16(k)",
+    "v": """s s[::-1] z np.rint(v) (v>0) v.astype(np.float32) np.array([k,1,-2,k-3]) v[::-1] T[1,0] T[:,1,::2].ravel()
+        v[2:2] v[:1] v[:k] v[v>0] np.where(v>0,s,v) M T""",
+    "M": "M[::-1] M.T T[:,:,0] np.rint(M) (M>0) M*z[0] M.astype(np.float32) M*s[:3] M[:,:0] T v",
+    "T": "T[::-1] T.T np.rint(T) T*z T*s (T>0) T[:,:1] T[:,:,::2] M T.astype(np.float32)",
+    "P": "P.T P*z[0] P[::-1,::-1] P.astype(np.float32) np.eye(3)",
+}
+OPERATORS = ["+", "-", "*", "/", "//", "%", "**", "<", "<=", "==", "!=", "&", "|", "^"]
+NOT_FOR_WIRES = r";|\bs\b|math\.|float32|int16|np.array\(|(?<![.\w])(len|int|float|complex|bool|round|sum)\("
+STATEMENTS = [
+    "a = (v) * 1; a[1:] += a[:-1]; a",
+    "a = (v) * 1; c = a[::2]; c *= x; a",
+    "a = (v) * 1; a[a > 0] *= 0.5; a",
+    "a = (v) * 1; a[u > 0] = u[u > 0]; a",
+    "a = (v) * 1; a[::-1] = a; a",
+    "a = (v) * 1; c = a; a = a + 1; c[0] = x; a + c",
+    "a = (v) * 1; a[k], a[0] = a[0], a[k]; a",
+    "a = (M) * 1; c = a.T.reshape(-1); c[1] = x; a",
+    "a = (M) * 1; c = a[:, ::2].reshape(-1, 1); a[0, 0] = x; c",
+    "a = (P) * 1; c = np.diag(a); a *= 2; c",
+    "a = (T) * 1; c = np.moveaxis(a, 0, 2); c[0] -= c[1]; a",
+    "a = (T) * 1; a[k % 2, :, 1:] = a[0, :, :-1]; a",
+    "np.copysign(1.0, v)",
+    "-(v)",
+    "~(v)",
+    "(x) if (x) else u[0]",
+    "(v)[k:].sum() + (v)[-k:].size",
+]
+
+
+def generated(random):
+    """A body that NumPy runs, and whose result has one shape and does not hang on rounding."""
+
+    def varied(text, depth):
+        def instead(match):
+            if random.random() < 0.5:
+                return match[0]
+            if depth and random.random() < 0.3:
+                return f"({expression(depth - 1)})"
+            return f"({random.choice(INSTEAD[match[0].replace('u', 'v')].split())})"
+
+        return re.sub(r"(?<![.'\w])\b[xvuMTP]\b", instead, text)
+
+    def expression(depth):
+        if random.random() < 0.3:
+            return varied(f"{random.choice('xxvM')} {random.choice(OPERATORS)} {random.choice('xxv')}", depth)
+        return varied(random.choice([example for example in EXAMPLES if ";" not in example]), depth)
+
+    while True:
+        body = varied(random.choice(STATEMENTS), 1) if random.random() < 0.15 else expression(1)
+        for text in (body, f"np.sum({body})"):
+            try:
+                found, shaken = (in_numpy(text, GIVEN * (1 + shake * (np.arange(57) != 1))) for shake in (0, 1e-12))
+            except Exception:
+                continue
+            if 0 < found[0].size <= 100 and agree(found, shaken, 1e-8):
+                return text
+
+
+def on_a_wire(values):
+    real, imaginary = (
+        np.clip(np.nan_to_num(part, nan=NAN), -INFINITY, INFINITY) for part in (values.real, values.imag)
+    )
+    return real + 1j * imaginary
+
+
+def agree(one, other, tolerance, is_fft=False):
+    """Whether a part of a complex number or of an FFT overflows to NaN, or to infinity, is each library's choice."""
+    one, other = on_a_wire(one), on_a_wire(other)
+    is_lost = (np.minimum(abs(one), abs(other)) >= NAN) & (is_fft | (one.imag != 0) | (other.imag != 0))
+    return (is_lost | np.isclose(one, other, tolerance, tolerance)).all()
+
+
+def _loaded(source, file):
+    linecache.cache[file] = (len(source), None, source.splitlines(True), file)  # as a notebook keeps a cell
+    scope = {**vars(runtime), "np": np, "math": math, "cmath": cmath, "SPECIAL": SPECIAL, "__name__": "bodies"}
+    exec(compile(source, file, "exec"), scope)
+    return scope
+
+
+def _function(number, body):
+    """On one line, so that a message's line says which it is."""
+    *lines, last = body.split("; ")
+    return f"def f{number}({ARGUMENTS}): {'; '.join([*lines, f'return {last}'])}\n"
+
+
+def in_numpy(body, given=GIVEN):
+    function, found = _loaded(_function(0, body), "body.py")["f0"], []
+    for row in given.copy():
+        x, k, v, u, z = row[0], int(row[1]), row[2:6], row[6:10], row[34:38] + 1j * row[38:42]
+        matrices = row[48:].reshape(3, 3), row[42:48].reshape(2, 3), row[10:34].reshape(2, 3, 4)
+        with warnings.catch_warnings(action="ignore"):
+            found.append(function(x, k, v, u, z, *matrices, SPECIAL[k].copy()))
+    return np.array(found).astype(complex, casting="same_kind")
+
+
+def _run(block, engine):
+    if engine != "c":
+        return block.process(GIVEN, engine=engine)
+    in_python = functools.partial(runtime.Simulation, engine="python")  # so that only C is on trial
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(exporting, "Simulation", in_python):
+        return export(block, folder, precision="float64", inputs={"row": GIVEN}).block.process(GIVEN)
+
+
+def outcomes(bodies, engine):
+    """For each body: its results, or the message that refuses it. That must name the body's own line."""
+    shapes, found = [in_numpy(body).shape[1:] for body in bodies], {}
+    ends, file = np.cumsum([0, *map(math.prod, shapes)]), f"bodies{zlib.crc32(repr(bodies).encode())}.py"
+    while len(found) < len(bodies):
+        left = [k for k in range(len(bodies)) if k not in found]
+        places = {
+            k: f"[{ends[k]}:{ends[k + 1]}].reshape({shapes[k]})[...]" if shapes[k] else f"[{ends[k]}]" for k in left
+        }
+        calls = "\n".join(f"        self.result{places[k]} = f{k}({ARGUMENTS})" for k in left)
+        source = "".join(map(_function, range(len(bodies)), bodies)) + BLOCK.replace("CALLS", calls)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                real, imaginary = np.split(
+                    _run(_loaded(source.replace("SIZE", str(ends[-1])), file)["Body"](), engine), 2, 1
+                )
+        except Exception as error:
+            line = isinstance(error, AntiphaseError) and re.match(rf"{file}:(\d+): ", str(error))
+            if line and int(line[1]) - 1 in left:
+                found[int(line[1]) - 1] = str(error)[line.end() :]
+            elif len(left) == 1:
+                found[left[0]] = error
+            else:
+                for half in (left[: len(left) // 2], left[len(left) // 2 :]):
+                    found |= zip(half, outcomes([bodies[k] for k in half], engine), strict=True)
+        else:
+            found |= {k: (real + 1j * imaginary)[:, ends[k] : ends[k + 1]].reshape(-1, *shapes[k]) for k in left}
+    return [found[k] for k in range(len(bodies))]
+
+
+def on_wires(body, engine="python"):
+    """The same text as an expression of signals."""
+    g = Graph(4000)
+    g.row = b.Input(57)
+    row, names = g.row, _loaded("", "wires.py")
+    names |= {"x": row[0], "k": row[1].astype(int), "v": row[2:6], "u": row[6:10], "z": row[34:38] + 1j * row[38:42]}
+    names |= {"P": row[48:].reshape(3, 3), "M": row[42:48].reshape(2, 3), "T": row[10:34].reshape(2, 3, 4)}
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            g.y = eval(compile(body, "wires.py", "eval"), names)
+            return runtime.Simulation(g, record="y", engine=engine, every=1).feed(row=GIVEN)["y"].astype(complex)
+    except Exception as error:
+        return str(error) if isinstance(error, AntiphaseError) and re.match(r"\w+.py:\d+: ", str(error)) else error
+
+
+def judged(bodies, engine):
+    """The bodies that differ from Python or fail without their line, and the messages of those that are refused."""
+    if engine == "wires":
+        taken = [body for body in bodies if not re.search(NOT_FOR_WIRES, body)]
+        expected, results = {body: in_numpy(body) for body in taken}, map(on_wires, taken)
+    else:
+        expected = dict(zip(bodies, outcomes(bodies, "python"), strict=True))
+        taken = [body for body in bodies if isinstance(expected[body], np.ndarray)]
+        results = outcomes(taken, engine)
+    wrong, refused = {}, {}
+    for body, found in zip(taken, results, strict=True):
+        if isinstance(found, str):
+            refused[body] = found
+        elif isinstance(found, Exception):
+            wrong[body] = repr(found)[:300]
+        elif found.shape != expected[body].shape:
+            wrong[body] = f"the shape {found.shape} for {expected[body].shape}"
+        elif not agree(found, expected[body], 1e-5 if "float32" in body else 1e-8, "fft" in body):
+            place = np.abs(on_a_wire(found) - on_a_wire(expected[body])).argmax()
+            wrong[body] = f"{found.flat[place]} for {expected[body].flat[place]}"
+    return wrong, refused
+
+
+if __name__ == "__main__":
+    count, random, batch = int(sys.argv[1]), plain_random.Random(int(sys.argv[2])), 25
+    tally = Counter()
+    for done in range(batch, count + 1, batch):
+        bodies = list({generated(random): None for _ in range(batch)})
+        for engine in sys.argv[3:]:
+            wrong, refused = judged(bodies, engine)
+            tally.update({f"{engine} wrong": len(wrong), f"{engine} refused": len(refused)})
+            for word, texts in (("WRONG", wrong), ("refused", refused)):
+                for body, text in texts.items():
+                    print(f"{word} {engine}: {body}  ->  {text}")
+        print(done, dict(tally), flush=True)

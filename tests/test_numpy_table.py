@@ -1,0 +1,43 @@
+"""Each entry of the table of NumPy gives NumPy's answer in every engine, as do bodies that are generated from it."""
+
+import random as plain_random
+
+import pytest
+from bodies import agree, generated, in_numpy, judged, outcomes
+from c_tools import needs
+
+from antiphase.runtime.functions.table import TABLE
+
+ENGINES = ["numba", pytest.param("c", marks=needs("gcc"))]
+BATCH = 40
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("group", TABLE)
+def test_each_entry_gives_numpys_answer(group, engine):
+    examples = [text for entry in TABLE[group] if entry.exports or engine != "c" for text in entry.examples]
+    found = [one for k in range(0, len(examples), BATCH) for one in outcomes(examples[k : k + BATCH], engine)]
+    wrong = {
+        text: one if isinstance(one, str | Exception) else "differs"
+        for text, one in zip(examples, found, strict=True)
+        if isinstance(one, str | Exception) or not agree(one, in_numpy(text), 1e-9)
+    }
+    assert not wrong
+
+
+@needs("gcc")
+def test_what_the_table_does_not_export_is_refused_at_its_line():
+    examples = [entry.examples[0] for entries in TABLE.values() for entry in entries if not entry.exports]
+    assert all("no form in C" in message for message in outcomes(examples, "c"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("engine", "batches"), [("numba", 3), pytest.param("c", 12, marks=needs("gcc")), ("wires", 20)]
+)
+def test_generated_bodies_agree_or_are_refused_at_their_line(engine, batches):
+    random = plain_random.Random(2027)
+    for _ in range(batches):
+        wrong, refused = judged(list({generated(random): None for _ in range(25)}), engine)
+        assert not wrong
+        assert len(refused) < 12
