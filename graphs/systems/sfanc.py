@@ -31,7 +31,7 @@ class SFANC(Wiring):
         g.fixed = b.FilterBank(self.trained.arrays["filters"])(g.centred, b.CrossFade(len(centres), FADE)(g.cluster))
         g.remainder = g.supervisor.d_hat - b.FIR(self.model)(audible(g, self.model, g.fixed))
         taps = self.trained.taps
-        g.mu = b.AutomaticStep(taps)(xf=g.xf, error=g.supervisor.left, d_hat=g.supervisor.d_hat)
+        g.mu = b.AutomaticStep(taps)(xf=g.xf, error=g.supervisor.left, d_hat=g.remainder)
         normaliser = b.Normaliser(taps, float(self.model @ self.model))
         g.scaled = g.supervisor.shown * normaliser(g.centred, g.xf, g.remainder - g.fit)
         g.adaptive, g.fit = b.ShadowedFilter(taps)(g.centred, g.xf, g.scaled, g.mu)
