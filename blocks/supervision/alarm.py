@@ -18,7 +18,7 @@ CREDIT, CREDIT_SECONDS = 3.0, 3.0  # so many budgets, for so long after good wor
 PEAK_SECONDS, SHARE_SECONDS, CREST = 0.06, 0.1, 3.0  # harm counts against the recent peak, up to CREST times the mean
 # An error is foreign if the controller explains less than this share of it, or is so many times weaker.
 OURS, OURS_IN_COMPANY, OUT_OF_REACH = 0.2, 0.5, 20.0
-FOREIGN_WEIGHT = 0.15
+UNEXPLAINED_REACH, FOREIGN_WEIGHT = 4.0, 0.15
 
 
 class Alarm(Part):
@@ -57,7 +57,8 @@ class Alarm(Part):
         above_mean = (max(unseen, strain) - TOLERATED * self.expected) / scale
         harm = max(above_mean, squared_norm(e) / (baseline.loudest + TINY) - TOLERATED_PEAK)
         if error > min(GOOD * self.expected, baseline.loudest):
-            harm *= self.blame()
+            blame = self.blame()
+            harm = blame * harm if blame else -FOREIGN_WEIGHT
         excess = anti / (RUNAWAY * max(baseline.loudest, baseline.ceiling * reference) + TINY) - 1
         self.risk = max(self.risk + self.tick * (max(harm, excess) if excess > 0 else harm), 0.0)
         return self.risk > BUDGET_SECONDS * (CREDIT if self.credit else 1.0)
@@ -69,9 +70,13 @@ class Alarm(Part):
             return 0.0
         if levels.anti.value > STRAIN * self.baseline.loudest:  # no voice raises the anti-noise
             return 1.0
-        if self.has_company:
-            return 1.0 if levels.explained() > OURS_IN_COMPANY * error else 0.0
-        return 1.0 if levels.explained() > OURS * error or not self.credit else FOREIGN_WEIGHT
+        if levels.explained() > (OURS_IN_COMPANY if self.has_company else OURS) * error:
+            return 1.0
+        if self.has_company or self.credit:
+            if error > UNEXPLAINED_REACH * levels.anti.value or self.has_company:
+                return 0.0
+            return FOREIGN_WEIGHT
+        return 1.0
 
     def is_howling(self) -> bool:
         """A loop through the reference can grow at a frequency that the error microphone hardly hears.
