@@ -45,6 +45,6 @@ class Learner(Wiring):
         g.centred, g.reference = centred(self.model, x), audible(g, self.model, x)
         g.xf = FIR(self.model)(g.reference)
         g.filter = self.controlled(g, g.centred)
-        g.supervisor, g.error = Supervisor(self.model, self.limit)(y=g.filter, x=x, e=e)
+        g.supervisor = Supervisor(self.model, self.limit)(y=g.filter, x=x, e=e).sent
         g.d_hat = g.supervisor.d_hat
         return g.supervisor

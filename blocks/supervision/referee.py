@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from ...runtime import Block, Context, Label, NonNegative, Real, Sample, Value, derived, squared_norm, state
 from ..signal.parts import TINY, inner
@@ -90,18 +90,30 @@ class Referee(Block):
         anti: Real[Value],
         left: Real[Value],
     ) -> None:
-        levels, baseline = self.alarm.levels, self.alarm.baseline
-        levels.push(unfiltered, x, e, self.model_energy * squared_norm(y), anti)
+        self.alarm.levels.push(unfiltered, x, e, self.model_energy * squared_norm(y), anti)
         self.seconds += self.tick
-        error, sent = levels.error.value, levels.anti.value
-        is_probed = self.mode == WAITING and self.seconds > RETRY_WAIT and sent > AUDIBLE * error
-        is_silent = self.mode == STARTING or (self.mode == WAITING and not is_probed)
-        is_faint = self.mode == TESTING and sent < GOOD * error
+        self.learn_from_silence(x, e, anti)
+        self.move_on(e, anti, left)
+
+    def is_probed(self) -> bool:
+        levels = self.alarm.levels
+        return self.mode == WAITING and self.seconds > RETRY_WAIT and levels.anti.value > AUDIBLE * levels.error.value
+
+    def learn_from_silence(self, x: Any, e: Any, anti: Any) -> None:
+        """A run that was resumed from an earlier release plays while it starts, so there the noise is rebuilt."""
+        levels, baseline = self.alarm.levels, self.alarm.baseline
+        is_silent = self.mode == STARTING or (self.mode == WAITING and not self.is_probed())
+        is_faint = self.mode == TESTING and levels.anti.value < GOOD * levels.error.value
         noise = squared_norm(e) + (2 * inner(e, anti) + squared_norm(anti) if self.mode == STARTING else 0.0)
         baseline.hear_peaks(levels, noise, is_silent or is_faint, self.mode == PLAYING and self.alarm.credit > 0)
         self.silence = self.silence + self.tick if is_silent or self.mode == TESTING else 0.0
         if self.silence:
             baseline.hear(squared_norm(x), noise, self.silence)
+
+    def move_on(self, e: Any, anti: Any, left: Any) -> None:
+        """From one mode to the next."""
+        levels, baseline = self.alarm.levels, self.alarm.baseline
+        error, sent = levels.error.value, levels.anti.value
         if self.mode == STARTING:
             if min(error, levels.reference.value) < TINY:
                 self.seconds, self.silence = 0.0, 0.0
@@ -116,7 +128,7 @@ class Referee(Block):
             if self.seconds > self.ringing and (sent <= GOOD * error or self.seconds > LONGEST_WAIT):
                 self.enter(WAITING)
         elif self.mode == WAITING:
-            if is_probed and error > STRAIN * baseline.loudest:
+            if self.is_probed() and error > STRAIN * baseline.loudest:
                 self.wait = max(self.wait - self.seconds, SHORTEST_WAIT)
                 self.enter(LISTENING)
             elif self.seconds > self.wait:
@@ -149,9 +161,7 @@ class Referee(Block):
         """What silence and the test showed says whether the controller was at fault."""
         baseline = self.alarm.baseline
         is_lasting = baseline.ratio > STRAIN * self.usual and self.test.unexplained() > OUT_OF_REACH
-        is_usual = (
-            self.alarming * baseline.strongest < STRAIN * baseline.loudest
-        )  # silence has been as loud, as between syllables
+        is_usual = self.alarming * baseline.strongest < STRAIN * baseline.loudest  # silence has been as loud
         is_foreign = is_lasting or (is_usual and self.was_unexplained and abs(self.test.shortfall()) < GOOD)
         was_too_loud = self.howl > HOWL * baseline.strongest or self.bang > STRAIN * baseline.loudest
         if was_too_loud:
