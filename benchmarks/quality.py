@@ -18,7 +18,6 @@ import scipy
 from antiphase import blocks as b
 from antiphase.graphs import SYSTEMS, SelfTuning, feedforward, replace, train
 from antiphase.graphs.systems.recipe import prepare
-from antiphase.runtime import simulate
 from antiphase.studies import evaluate
 from antiphase.studies.tables import to_markdown
 
@@ -162,8 +161,7 @@ def wavenet():
             x = clip(DATA / "noisex" / f"{name}.wav", 16000.0, None)
             x = (x / np.abs(x).max())[-160000:]
             graph, realistic = made(x), evaluate(flawed(x), start=1, wiener=False)
-            result, began = evaluate(graph, made.taps, start=1), time.perf_counter()
-            simulate(graph)
+            result = evaluate(graph, made.taps, start=1)
             yield {
                 "loudspeaker": "linear" if eta2 == np.inf else f"eta2 = {eta2}",
                 "noise": name,
@@ -172,7 +170,6 @@ def wavenet():
                 f"Wiener, {made.taps} taps, linear": result.wiener_db,
                 "realistic": realistic.nmse_db,
                 "worst second": worst([result, realistic]),
-                "times real time": round(10 / (time.perf_counter() - began)),
             }
 
 

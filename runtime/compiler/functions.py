@@ -6,6 +6,7 @@ own globals. That needs no source file, so it also works in a notebook.
 
 from __future__ import annotations
 
+import dis
 import enum
 import uuid
 from collections.abc import Callable
@@ -28,6 +29,8 @@ from .kernels import KERNELS
 NUMBA_KNOWS = ("numpy", "scipy", "numba", "rocket_fft")
 UNIQUE = "unique"  # marks the key of something that cannot be fingerprinted, so that it is never stored
 TAG_BITS = 20
+SUPER = "calls super(). Name the class, as in Parent.output(self, x)"
+GENERATOR = "has a generator expression, which cannot be compiled. Put it in [ ], as a list"
 
 
 @dataclass(frozen=True)
@@ -75,11 +78,7 @@ class Functions:
 
     def _copy(self, function: Any) -> Compilable:
         code = function.__code__
-        for inner in (inner for inner in inner_code(code) if inner.co_name == "<genexpr>"):
-            message = (
-                f"{function.__name__} has a generator expression, which cannot be compiled. Put it in [ ], as a list."
-            )
-            raise CompileError(located(definition_site(function, inner.co_firstlineno - code.co_firstlineno), message))
+        _refuse_what_has_no_form(function)
         used = sorted(names_used(code, "LOAD_GLOBAL") & function.__globals__.keys())
         scope = {name: self.resolve(function.__globals__[name], function) for name in used}
         cells = [self.resolve(cell.cell_contents, function) for cell in function.__closure__ or ()]
@@ -125,6 +124,17 @@ class Functions:
         vars(stand_in).update({name: member.value for name, member in members.items()})
         functions = frozenset[FunctionType]().union(*(member.functions for member in members.values()))
         return Compilable(key_of(list(members), *(member.key for member in members.values())), stand_in, functions)
+
+
+def _refuse_what_has_no_form(function: Any) -> None:
+    """numba would name an opcode, which differs from one Python to the next."""
+    code = function.__code__
+    loads = (step for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL" and step.argval == "super")
+    found = [(step.positions and step.positions.lineno, SUPER) for step in loads]
+    found += [(inner.co_firstlineno, GENERATOR) for inner in inner_code(code) if inner.co_name == "<genexpr>"]
+    for line, fault in found:
+        where = definition_site(function, (line or code.co_firstlineno) - code.co_firstlineno)
+        raise CompileError(located(where, f"{function.__name__} {fault}."))
 
 
 def _compile_plain(function: Any) -> Any:

@@ -55,8 +55,6 @@ def before_typing(step: Step) -> None:
     instead = [form for (known, count), form in CALLED_INSTEAD.items() if function is known and count == len(operands)]
     if instead and not step.keywords:
         step.become(step.call(instead[0], *operands))
-    elif function is super:
-        raise Refusal("calls super(). Name the class, as in Parent.output(self, x)")
     elif _is(function, *IN_PLACE):
         step.set_operand(1, step.call(_fitting(function is operator.itruediv), *operands))
     elif function is int and len(operands) == 1:
