@@ -7,9 +7,10 @@ from dataclasses import KW_ONLY
 from typing import ClassVar
 
 from ...runtime import Count, Paths, Scope, Signal, Wiring
+from ..plants.plant import Size
 from ..signal.filters import FIR, path_filter
 from ..signal.recursive import audible, centred
-from ..supervision.supervisor import Size, Supervisor
+from ..supervision.supervisor import Supervisor
 
 
 class Learner(Wiring):

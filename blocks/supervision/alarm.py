@@ -72,11 +72,9 @@ class Alarm(Part):
             return 1.0
         if levels.explained() > (OURS_IN_COMPANY if self.has_company else OURS) * error:
             return 1.0
-        if self.has_company or self.credit:
-            if error > UNEXPLAINED_REACH * levels.anti.value or self.has_company:
-                return 0.0
-            return FOREIGN_WEIGHT
-        return 1.0
+        if self.has_company or (self.credit and error > UNEXPLAINED_REACH * levels.anti.value):
+            return 0.0
+        return FOREIGN_WEIGHT if self.credit else 1.0
 
     def is_howling(self) -> bool:
         """A loop through the reference can grow at a frequency that the error microphone hardly hears.

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Annotated, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
-from ...runtime import Element, Interface, Paths, Port, Scope, Signal, Wiring, Within, require, sample_rate
+from ...runtime import Element, Interface, Paths, Port, Scope, Signal, Wiring, require, sample_rate
 from ..acoustics.elements import Limit
 from ..design.responses import as_matrix, check_model, effective_length
+from ..plants.plant import Size
 from ..signal.filters import VariableFIR, path_filter
 from ..signal.recursive import audible, centred
 from .governor import Governor
 from .referee import TESTING, Referee
 from .rein import Rein
 
-Size = Annotated[float, Within(0, math.inf, above=True)]
 RINGING_TAIL = 0.02  # of the model's energy
 
 
