@@ -3,16 +3,20 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto
 
-.PHONY: demo test test-slow lint docs
+.PHONY: demo test test-slow test-long lint docs
 
 demo: .venv/.torch
 	$(BIN)/antiphase demo
 
 test: .venv/.dev
-	$(PYTEST) --dist loadfile -m "not slow"
+	$(PYTEST) --dist loadfile -m "not slow and not long"
 
 test-slow: .venv/.dev
-	$(PYTEST) -m slow
+	$(PYTEST) -m slow --ignore tests/test_live.py
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow tests/test_live.py # alone, since they run in real time
+
+test-long: .venv/.dev
+	$(PYTEST) -m long
 
 # The source folders install as one package, so mypy sees them through a link of that name.
 lint: .venv/.dev

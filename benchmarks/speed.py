@@ -3,12 +3,10 @@
 python benchmarks/speed.py [--no-avx512] [SECTION ...]
 """
 
-import io
 import os
 import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from pathlib import Path
@@ -26,7 +24,6 @@ from antiphase.studies import sweep
 from antiphase.studies.tables import to_markdown
 
 TAPS, STEP = 256, 1e-4
-FIRST_RELEASE = "55f2c5d"
 SCRATCH = tempfile.TemporaryDirectory()
 FOLDER = Path(SCRATCH.name)
 RANDOM = np.random.default_rng(0)
@@ -312,26 +309,13 @@ train("hybrid", b.generated_noises(4000, 4, 2.0), b.named_plant("duct"), steps=1
 
 
 def cold_start():
-    """Seconds to the first sample with an empty cache, against release 0.1.0, which imports the package graphviz."""
-    release, model = FOLDER / "release", str(FOLDER / "release-model")
-    archive = ["git", "archive", "--prefix=antiphase/", FIRST_RELEASE]
-    packed = subprocess.run(archive, cwd=Path(__file__).parents[1], check=True, capture_output=True).stdout
-    with tarfile.open(fileobj=io.BytesIO(packed)) as files:
-        files.extractall(release, filter="data")
-    in_new_process(TRAIN.format(model), "training", PYTHONPATH=str(release))
-    ways = {"0.1.0": {"PYTHONPATH": str(release)}, "now": {}, "on one core": {"OMP_NUM_THREADS": "1"}}
+    """Seconds to the first sample with an empty cache, with spare cores and without."""
+    model, ways = str(FOLDER / "cold-model"), {"all cores": {}, "one core": {"OMP_NUM_THREADS": "1"}}
+    in_new_process(TRAIN.format(model), "training")
     for name, trained in (("fxnlms", None), ("hybrid", model)):
         code = FIRST_SAMPLE.format(name=name, trained=trained)
         rounds = [[in_new_process(code, f"{name} {way} {k}", **ways[way])[-1] for way in ways] for k in range(3)]
-        then, now, alone = np.array(rounds, float).min(axis=0).tolist()
-        yield {
-            "system": name,
-            "0.1.0": then,
-            "now": now,
-            "against 0.1.0": f"{now / then:.2f}",
-            "on one core": alone,
-            "that against 0.1.0": f"{alone / then:.2f}",
-        }
+        yield {"system": name, **dict(zip(ways, np.array(rounds, float).min(axis=0).tolist(), strict=True))}
 
 
 def large_graphs():

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from collections.abc import Sequence
 
-from . import devices  # noqa: F401 (it adds its commands)
+from . import cards, devices  # noqa: F401 (they add their commands)
 from .commands import app
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack the letters of a file's name
     try:
         app(arguments, prog_name="antiphase")
     except Exception as error:

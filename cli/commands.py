@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from .options import InterferenceOptions, NoiseOptions, PlantOptions, one_each, option, settings, with_groups
+from .options import InterferenceOptions, NoiseOptions, PlantOptions, one_each, option, ranges, settings, with_groups
 
 SHOWN_RUNS = 40
 
@@ -36,10 +36,20 @@ Taps = Annotated[int | None, option("The control filter's length (default: chose
 Seconds = Annotated[float | None, option("How long to run (default: the recording's length; a longer run repeats it).")]
 Seed = Annotated[int, option("The seed of everything random.", min=0, max=2**32 - 1)]
 Seeds = Annotated[int, option("How many seeds to run, from 0.", min=1, max=100_000)]
+Workers = Annotated[int | None, option("How many cores to use (default: all, if the work is long enough).")]
+Scheduler = Annotated[str | None, option("Run on the Dask cluster whose scheduler has this address.")]
+OwnModel = Annotated[bool, option("Let your controller keep a model that is not the plant's.", None, "--own-model")]
+Ranges = Annotated[
+    list[str] | None,
+    option(
+        "A parameter to tune, as step=0.01..1, step=log:1e-4..2 or taps=64,128.", None, "--tune", metavar="NAME=RANGE"
+    ),
+]
+Objective = Annotated[str, option("The figure that tuning lowers.")]
 Data = Annotated[Path | None, option("The folder of recordings (default: Antiphase's own data folder).")]
 
 
-def _show(rows: list[dict[str, Any]]) -> None:
+def show(rows: list[dict[str, Any]]) -> None:
     from ..studies.tables import to_text
 
     print(to_text(rows))
@@ -66,6 +76,7 @@ def run(
     system: System = "self-tuning",
     model: Model = None,
     other_plant: OtherPlant = False,
+    own_model: OwnModel = False,
     taps: Taps = None,
     seconds: Seconds = None,
     seed: Seed = 0,
@@ -81,7 +92,8 @@ def run(
 
     require(not Path(noise).is_dir(), f"{noise} is a folder. To run on many recordings, use compare or sweep.")
     (source,), built = recording.sources([noise]), plant.build(recording)
-    options = {"trained": model, "other_plant": other_plant, "taps": taps, **heard.sounds(recording)}
+    options: Any = {"trained": model, "other_plant": other_plant, "own_model": own_model, "taps": taps}
+    options |= heard.sounds(recording)
     options |= {"parameters": one_each(chosen)}
     result = studies.run(source, out, system, built, seconds=seconds, seed=seed, calibration=calibration, **options)
     require(not result.diverged, f"{result.diverged} What came before is in {out}.")
@@ -142,9 +154,14 @@ def compare(
         list[Path] | None, option("A trained model, for the systems that it fits. Give it once for each.")
     ] = None,
     other_plant: OtherPlant = False,
+    own_model: OwnModel = False,
     taps: Taps = None,
     seconds: Seconds = None,
     seeds: Seeds = 3,
+    tuned: Ranges = None,
+    objective: Objective = "whole_run_db",
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     figures: Annotated[FigureFormat | None, option("Also save each plot as a file of this kind.")] = None,
 ) -> None:
     """Run several systems on the same noises, plant and seeds."""
@@ -152,10 +169,13 @@ def compare(
 
     names = [name.strip() for entry in system for name in _listed(entry)]
     sources, plants = recording.sources(noises), plant.build_set(recording)
-    options = {"models": model or (), "other_plant": other_plant, "taps": taps, **heard.sounds(recording)}
+    options: Any = {"models": model or (), "other_plant": other_plant, "own_model": own_model, "taps": taps}
+    options |= heard.sounds(recording)
+    options |= {"tune": ranges(tuned), "objective": objective, "out": out, "workers": workers, "scheduler": scheduler}
     comparison = studies.compare(names, sources, plants, seconds=seconds, seeds=range(seeds), **options)
-    comparison.save(out, figures and figures.value)
-    _show(comparison.rows())
+    if figures:
+        comparison.save(out, figures.value)
+    show(comparison.rows())
     print(f"Open {out / 'report.html'}")
 
 
@@ -170,26 +190,65 @@ def sweep(
     system: System = "self-tuning",
     vary: Annotated[
         list[str] | None,
-        option("A parameter and its values, such as step=0.01,0.03 or taps=128,256.", metavar="NAME=A,B,..."),
+        option("A parameter and its values, such as step=0.01,0.03 or plant.latency=0,4.", metavar="NAME=A,B,..."),
     ] = None,
     model: Model = None,
     other_plant: OtherPlant = False,
+    own_model: OwnModel = False,
     taps: Taps = None,
     seconds: Seconds = None,
     seeds: Seeds = 1,
-    workers: Annotated[int | None, option("How many cores to use (default: all).")] = None,
-    scheduler: Annotated[str | None, option("Run on the Dask cluster whose scheduler has this address.")] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
     figures: Annotated[FigureFormat, option("The kind of file for the plot.")] = FigureFormat.svg,
 ) -> None:
     """Run one system over parameters, noises and seeds. Run it again to resume."""
     from .. import studies
 
     sources, grid, built = recording.sources(noises), settings(vary), plant.build(recording)
-    options = {"trained": model, "other_plant": other_plant, "taps": taps, **heard.sounds(recording)}
+    options: Any = {"trained": model, "other_plant": other_plant, "own_model": own_model, "taps": taps}
+    options |= heard.sounds(recording)
     options |= {"out": out, "figures": figures.value, "workers": workers, "scheduler": scheduler}
     table = studies.sweep(system, sources, grid, built, seconds=seconds, seeds=range(seeds), **options)
-    _show([row | {"diverged": "yes" * bool(row["diverged"])} for row in table.rows[:SHOWN_RUNS]])
+    show([row | {"diverged": "yes" * bool(row["diverged"])} for row in table.printed()[:SHOWN_RUNS]])
     print(f"{len(table.rows)} runs are in {out / 'sweep.csv'}")
+
+
+@app.command()
+@with_groups
+def tune(
+    noises: Noises,
+    out: Out,
+    plant: PlantOptions,
+    recording: NoiseOptions,
+    heard: InterferenceOptions,
+    system: System = "fxnlms",
+    vary: Annotated[
+        list[str] | None,
+        option("A parameter and its range, as step=0.01..1, step=log:1e-4..2 or taps=64,128.", metavar="NAME=RANGE"),
+    ] = None,
+    objective: Objective = "nmse_db",
+    held_out: Annotated[list[str] | None, option("A recording to report on (default: each one's second half).")] = None,
+    trials: Annotated[int | None, option("How many points to try (default: 30 for each parameter).")] = None,
+    model: Model = None,
+    other_plant: OtherPlant = False,
+    own_model: OwnModel = False,
+    taps: Taps = None,
+    seconds: Seconds = None,
+    seeds: Seeds = 1,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Search for a system's best parameters, and report them on other sound. Run it again to resume."""
+    from .. import studies
+
+    sources, plants = recording.sources(noises), plant.build_set(recording)
+    options: Any = {"trained": model, "other_plant": other_plant, "own_model": own_model, "taps": taps}
+    options |= heard.sounds(recording)
+    options |= {"out": out, "workers": workers, "scheduler": scheduler, "objective": objective, "trials": trials}
+    options |= {"held_out": recording.sources(held_out) if held_out else None}
+    print(studies.tune(system, ranges(vary), sources, plants, seconds=seconds, seeds=range(seeds), **options))
+    print(f"The trials are in {out / 'trials.csv'}")
 
 
 @app.command()
@@ -202,7 +261,7 @@ def prove(
     seed: Seed = 0,
     noise: Annotated[list[str] | None, option("A recording or a folder of them, for scenes to draw from too.")] = None,
     seconds: Annotated[float, option("How long each scene lasts.")] = 14.0,
-    workers: Annotated[int | None, option("How many cores to use (default: all).")] = None,
+    workers: Workers = None,
 ) -> None:
     """Run a system through seeded scenes, and report where it is louder than no control."""
     from .. import studies
@@ -234,7 +293,7 @@ def reproduce(
     claims = studies.reproduce(
         paper, out, data=data, size="quick" if quick else "full", only=only or (), figures=figures and figures.value
     )
-    _show([claim.row() for claim in claims])
+    show([claim.row() for claim in claims])
     print(f"Open {out / 'report.html'}")
 
 
@@ -276,13 +335,13 @@ def list_names() -> None:
     from ..graphs import SYSTEMS
     from ..studies.reference import catalogue
 
-    _show(
+    show(
         [
             {"system": name, "trained": "yes" * bool(entry.training), "what it is": entry.summary}
             for name, entry in SYSTEMS.items()
         ]
     )
-    _show([{"plant": name, "taps": entry.taps, "what it is": entry.summary} for name, entry in PLANTS.items()])
+    show([{"plant": name, "taps": entry.taps, "what it is": entry.summary} for name, entry in PLANTS.items()])
     for family, blocks in catalogue().items():
         print(f"{family}: {', '.join(block.__name__ for block in blocks)}")
 

@@ -27,11 +27,13 @@ def identify(
     out: Out,
     taps: Annotated[int | None, option("How many taps to fit around the peak (default: as many as help).")] = None,
     fs: Annotated[float | None, option("The rate of a file that stores none, in Hz.")] = None,
+    card_latency: Annotated[float, option("A sound card's own delay, in samples, to take off the path.")] = 0.0,
 ) -> None:
     """Find a path from a measurement, and say how far it can be trusted."""
     from .. import studies
 
-    print(studies.identify(played, recorded, out, fs=fs, taps=taps), f"Open {out / 'report.html'}", sep="\n")
+    found = studies.identify(played, recorded, out, fs=fs, taps=taps, card_latency=card_latency)
+    print(found, f"Open {out / 'report.html'}", sep="\n")
 
 
 @app.command()
@@ -92,6 +94,11 @@ def export(
         list[str] | None,
         option("A parameter of the controller, such as step=0.01.", None, "--set", metavar="NAME=VALUE"),
     ] = None,
+    background: Annotated[bool, option("Do slow work from the main loop.", None, "--background")] = False,
+    tunable: Annotated[
+        list[str] | None, option("A parameter that firmware can set, such as step or model.", metavar="NAME")
+    ] = None,
+    budget: Annotated[int | None, option("Refuse it if an interrupt may take more instructions.")] = None,
 ) -> None:
     """Write a controller as C, with a self-test and a table of its costs."""
     from .. import graphs
@@ -100,13 +107,22 @@ def export(
 
     require(not (name and plant.plant), "name the plant once.")
     plant.plant, changes = name or plant.plant, one_each(chosen)
+    firmware: Any = {"prefix": prefix, "background": background, "tunable": tunable or (), "budget": budget}
     if is_design(system) and plant == PlantOptions():
         controller, fs = load_design(system)
-        found = graphs.export(controller.but(**changes), out, fs, precision.value, prefix=prefix)
+        found = graphs.export(controller.but(**changes), out, fs, precision.value, **firmware)
     else:
-        (built, *others), options = plant.build_set(needs_primary=False), {"trained": model, "other_plant": other_plant}
+        built, *others = plant.build_set(needs_primary=False)
         require(not others, "export takes one plant. For a set of fits, make a design, and export its folder.")
         found = graphs.export_system(
-            system, built, out, precision.value, prefix=prefix, changes=changes, taps=taps, **options
+            system,
+            built,
+            out,
+            precision.value,
+            changes=changes,
+            taps=taps,
+            trained=model,
+            other_plant=other_plant,
+            **firmware,
         )
     print(found, f"The code is in {out}. Its README.md says how to use it.", sep="\n")

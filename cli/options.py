@@ -130,6 +130,10 @@ class InterferenceOptions:
     ] = None
     at_reference: Annotated[str | None, option("One that only the reference microphone hears.", "Recording")] = None
 
+    playback: Annotated[
+        str | None, option("Wanted sound, such as music, which the same loudspeakers play.", "Recording")
+    ] = None
+
     def sounds(self, recording: NoiseOptions) -> dict[str, Any]:
         from ..blocks import NoiseSource
 
@@ -161,6 +165,18 @@ def settings(pairs: list[str] | None) -> dict[str, list[Any]]:
         if not (name and values) or name in found:
             raise typer.BadParameter(f"expected each name once, as NAME=VALUE, not {pair!r}.")
         found[name] = [_value(text.strip()) for text in values.split(",")]
+    return found
+
+
+def ranges(pairs: list[str] | None) -> dict[str, Any]:
+    """``NAME=LOW..HIGH``, ``NAME=log:LOW..HIGH``, or choices."""
+    from ..studies import Log
+
+    found: dict[str, Any] = settings(pairs)
+    for name, (first, *others) in found.items():
+        if isinstance(first, str) and ".." in first and not others:
+            low, high = map(_value, first.removeprefix("log:").split("..", 1))
+            found[name] = Log(low, high) if first.startswith("log:") else (low, high)
     return found
 
 

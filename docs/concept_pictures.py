@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from antiphase import blocks as b
 from antiphase.graphs import system
-from antiphase.studies import diagnose, evaluate, plot_anr
+from antiphase.studies import diagnose, evaluate, plot_learning
 from antiphase.studies.plots import plot_lines
 
 IMAGES = Path(__file__).resolve().parent / "images"
@@ -22,7 +22,7 @@ def filtered_reference() -> Figure:
     noise = sound(b.WhiteNoise(), BAND)
     models = {"filtered reference": DUCT.model, "plain reference": [1.0]}
     graphs = {name: system(b.FxNLMS(model, TAPS, step=0.02), noise, DUCT) for name, model in models.items()}
-    figure = plot_anr({name: evaluate(graph) for name, graph in graphs.items()})
+    figure = plot_learning({name: evaluate(graph) for name, graph in graphs.items()})
     figure.axes[0].set(ylabel="Against no control (dB)", ylim=(-40, 20))
     return figure
 

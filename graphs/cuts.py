@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping
 
-import networkx as nx
 import numpy as np
 
 from .. import blocks as b
@@ -13,8 +12,8 @@ from ..runtime import Array, Element, GraphError, Simulation, Source, require
 from ..runtime.errors import caller, located
 from ..runtime.language.design import Design
 from ..runtime.language.netlist import Instance, Netlist, Wire
-from ..runtime.language.order import dependencies
 from ..runtime.limits import MAX_TAPS
+from .ablation import feeding
 from .graph import Graph
 
 Place = str | Callable[[Netlist], Wire]  # a signal's name, or a way to find its wire
@@ -44,14 +43,14 @@ def _cut(stand_ins: Mapping[Place, Element], kept: Mapping[str, Place], netlist:
 
     signals, moved = {name: wire_at(place) for name, place in kept.items()}, {}
     for number, (place, source) in enumerate(stand_ins.items()):
-        name, wire = FED if isinstance(source, b.Input) else f"~{number}", wire_at(place)
+        fed = sum(name.startswith(FED) for name in signals)
+        name, wire = f"{FED}{fed or ''}" if isinstance(source, b.Input) else f"~{number}", wire_at(place)
         period = 0 if isinstance(source, b.Constant) else netlist.primitives[wire.instance].period or 1
         netlist.primitives[name], moved[wire] = Instance(name, source, None, None, period=period), Wire(name)
-        signals |= {FED: Wire(name)} if name == FED else {}
+        signals |= {name: Wire(name)} if name.startswith(FED) else {}
     for instance in netlist.primitives.values():
         instance.inputs = {port: moved.get(wire, wire) for port, wire in instance.inputs.items()}
-    sources = dependencies(netlist, direct_only=False).reverse(copy=False)
-    needed = set().union(*nx.bfs_layers(sources, list({wire.instance for wire in signals.values()})))
+    needed = feeding(netlist, {wire.instance for wire in signals.values()})
     netlist.primitives = {name: instance for name, instance in netlist.primitives.items() if name in needed}
     netlist.signals = signals
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
-from ..runtime import GraphError
+from ..runtime import Element, GraphError, Signal
 from ..runtime.language.design import Design
 from ..runtime.language.flatten import flatten
 from ..runtime.language.scope import Runnable
+from .ablation import bypass, feeding, prune
 from .drawing.diagram import draw
 
 
@@ -16,6 +18,7 @@ class Graph(Runnable):
     """Every public attribute is a signal. Lines come in any order, and using a name before its line makes feedback."""
 
     _plant: Any = None  # the Plant that a ready-made graph was wired from
+    _notes: tuple[str, ...] = ()  # what must be said beside its figures
 
     def _repr_svg_(self) -> str | None:
         try:
@@ -56,8 +59,16 @@ def replace(graph: Graph, changes: Mapping[str, Any]) -> Graph:
     """A copy of a graph with some blocks or parameters changed, at any depth.
 
     A block is known by the signal that it drives. ``{"y.step": 0.01}`` sets a parameter of the block behind ``y``, and
-    ``{"y.mixed": MyMixer()}`` puts a block in place of the one behind ``mixed`` inside it.
+    ``{"y.mixed": MyMixer()}`` puts a block in place of the one behind ``mixed`` inside it. A signal of the graph, such
+    as ``g.y.cnn``, may take a block's place too. What then feeds nothing is gone.
     """
-    changed = graph._changed(dict(changes))
+    stand_ins = {path: f"instead_of_{path.replace('.', '_')}" for path, to in changes.items() if isinstance(to, Signal)}
+    changed = graph._changed({path: to for path, to in changes.items() if path not in stand_ins})
+    for path, name in stand_ins.items():
+        setattr(changed, name, changes[path])
+    if parts := [path for path, to in changes.items() if isinstance(to, Signal | Element)]:
+        before = flatten(graph)
+        drivers = [wire.instance for path in parts if (one := before.instance(path)) for wire in one.outputs.values()]
+        changed._edits += (functools.partial(bypass, stand_ins), functools.partial(prune, feeding(before, drivers)))
     flatten(changed)
     return changed

@@ -40,7 +40,7 @@ from .language.parameters import (
 from .language.ports import Array, Complex, Frame, Integer, Label, Matrix, Port, Real, Sample, Value, Vector
 from .language.scope import Scope, sample_rate
 from .language.signals import Signal
-from .language.state import Part, derived, scratch, state
+from .language.state import Part, derived, learned, scratch, state
 from .limits import MAX_RATE, MAX_SECONDS, MAX_TAPS, MAX_VALUES, check_rate
 from .storage.fingerprint import fingerprint
 
@@ -50,6 +50,7 @@ __all__ = [
     "Integer", "Interface", "Label", "Matrix", "NonNegative", "Part", "Paths", "Port", "Positive", "Profile",
     "PythonBlock", "Real", "Reals", "Rearrangement", "Rows", "Run", "Sample", "Scope", "Signal", "Simulation", "Source",
     "Value", "Vector", "Wiring", "Within", "add_correlation", "add_scaled", "check_block", "check_rate", "coerced",
-    "copy_into", "derived", "dot", "dots_into", "element", "fingerprint", "finite_array", "flat", "irfft_into", "like",
-    "profile", "require", "rfft_into", "sample_rate", "scratch", "simulate", "squared_norm", "state", "unchecked",
+    "copy_into", "derived", "dot", "dots_into", "element", "fingerprint", "finite_array", "flat", "irfft_into",
+    "learned", "like", "profile", "require", "rfft_into", "sample_rate", "scratch", "simulate", "squared_norm", "state",
+    "unchecked",
 ]  # fmt: skip

@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import base64
+import functools
 import io
 import itertools
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import matplotlib
 import numpy as np
 import soundfile
 import soxr
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from .errors import require
+from .printing import for_print
+
 PLAYER_RATE = 16000  # browsers refuse some low rates
 PLAYER_PEAK = 0.9
 WIDTH_INCHES, PANEL_INCHES = 7.0, 1.4
 ON_ONE_SCALE = ("d", "e")  # on a scale of its own, a quiet error would look as loud as the noise
+COLUMNS_MM, MM_AN_INCH = {"one-column": 88, "two-column": 180}, 25.4
 
 DRAWING = threading.RLock()  # matplotlib has one set of settings and fonts for all threads
 
@@ -28,7 +34,7 @@ class Picture(Figure):
     """A matplotlib figure that a notebook shows, though pyplot does not know of it."""
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
-        with DRAWING:
+        with DRAWING, matplotlib.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42}):  # publishers refuse Type 3
             super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> bytes:
@@ -37,11 +43,32 @@ class Picture(Figure):
         return buffer.getvalue()
 
 
+class Maths(str):
+    """A label in which what stands between dollar signs is set as mathematics, in plots and in LaTeX tables."""
+
+    __slots__ = ()
+
+
+def styled(plot: Callable[..., Figure]) -> Callable[..., Any]:
+    """Gives a plot the option ``style``, which is "screen", or in black and white "one-column" or "two-column"."""
+
+    @functools.wraps(plot)
+    def in_style(*arguments: Any, style: str = "screen", **options: Any) -> Figure:
+        require(style in ("screen", *COLUMNS_MM), f"a style is screen, {' or '.join(COLUMNS_MM)}.")
+        figure = plot(*arguments, **options)
+        return figure if style == "screen" else for_print(figure, COLUMNS_MM[style] / MM_AN_INCH)
+
+    return in_style
+
+
 def literal(text: object) -> str:
     """Text that matplotlib will not read as mathematics, nor hide from a legend."""
+    if isinstance(text, Maths):
+        return text
     return str(text).replace("$", r"\$").replace("_", "\N{ZERO WIDTH SPACE}_", str(text).startswith("_"))
 
 
+@styled
 def plot_signals(signals: Mapping[str, tuple[NDArray, NDArray]]) -> Picture:
     """A panel for each pair of times and values, with a line for each element. A complex signal shows its size."""
     figure = Picture((WIDTH_INCHES, 0.6 + PANEL_INCHES * len(signals)), layout="constrained")

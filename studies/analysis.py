@@ -14,7 +14,7 @@ from ..blocks.design.responses import effective_length, filtered, power_of_two
 from ..graphs import Graph
 from ..graphs.cuts import FED, NEGLIGIBLE, Endless, Opened
 from ..runtime import AntiphaseError, Array, DivergenceError, Simulation, require
-from ..runtime.display import WIDTH_INCHES, Picture
+from ..runtime.display import WIDTH_INCHES, Picture, styled
 from ..runtime.language.flatten import flatten
 from ..runtime.language.order import dependencies
 from ..runtime.language.rates import Input
@@ -47,6 +47,7 @@ class Response:
             / (1 - turns) ** self.integrators
         )
 
+    @styled
     def plot(self) -> Figure:
         """Bode's diagram."""
         return _bode(self.frequencies, {"": self.values})
@@ -94,10 +95,12 @@ class Loop(Response):
     def __repr__(self) -> str:
         return "\n".join(self.lines())
 
+    @styled
     def plot(self) -> Figure:
         """Bode's diagram of the loop gain and the sensitivity."""
         return _bode(self.frequencies, {"loop gain": self.values, "sensitivity": self.sensitivity})
 
+    @styled
     def plot_nyquist(self) -> Figure:
         figure, axes = new_axes("Real part of L", "Imaginary part of L")
         axes.plot(self.values.real, self.values.imag, linewidth=1.1, label="loop gain")

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from .. import blocks as b
-from ..graphs.systems.catalogue import as_system
-from ..graphs.systems.inputs import as_plant, named_noises, numbered
+from ..graphs.systems.inputs import as_plants, named_noises, named_systems
 from ..graphs.systems.own_graphs import has_plant
-from ..graphs.systems.recipe import Recipe, prepare
+from ..graphs.systems.recipe import Recipe
+from ..graphs.systems.system import System
 from ..runtime import require
-from ..runtime.progress import progress_bar
+from ..runtime.display import styled
 from ..runtime.storage.files import PathLike
 from ..runtime.storage.results import results_folder
-from .evaluation import check_seconds, evaluate
-from .plots import BAND_PERCENTILES, plot_anr, plot_spectra
+from .curves import learning_curve
+from .plots import plot_learning, plot_spectra
 from .report import Report
-from .result import Result, sound_runs
+from .result import LOUDER_DB, Result
+from .runs import DIVERGED_DB, Cases, Job, Runner, check_size, mean_figure
 from .single_run import describe_noise
-from .tables import Tabular, to_latex, to_markdown, write_csv
+from .tables import Tabular, exactly, to_latex, to_markdown, write_csv
+from .tuning import UNSEEN_SEEDS, Objective, Search, halves
 
 PAPER_COLUMNS = (
     "noise",
@@ -37,33 +40,45 @@ PAPER_COLUMNS = (
     "diverged",
     "louder",
 )
+TUNING_SEEDS = 4
 AVERAGING = (
-    "A run has failed if it diverged, or ended louder than no control. Figures and curves are means in dB over the "
-    "other runs, and a curve's band holds their percentiles {} to {}. worst_db and worst_second_db are the worst of "
-    "all runs that did not diverge."
-).format(*BAND_PERCENTILES)
+    f"Figures are means in dB over all the runs, louder or not. One that diverged counts as {DIVERGED_DB:+g} dB, "
+    "where it was stopped. A curve is the mean square error of those that did not, and gives the time to settle."
+)
 
 
 @dataclass(repr=False)
 class Comparison(Tabular):
-    """``results[noise][system]`` holds a Result for each plant and seed."""
+    """``results[noise][system]`` holds a Result for each plant and seed, and ``tuned`` each system's parameters."""
 
     plants: list[b.Plant]
     results: dict[str, dict[str, list[Result]]]
     notes: list[str]
+    tuned: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def rows(self) -> list[dict[str, Any]]:
         """A row for each noise and system. AVERAGING says how runs are combined."""
         return [
-            {"noise": noise, "system": system, **_summary(runs)}
+            {"noise": noise, "system": system, **_summary(runs), **self._settings(system)}
             for noise, systems in self.results.items()
             for system, runs in systems.items()
         ]
 
-    def plot(self, noise: str | None = None) -> Figure:
-        """The reduction over time on one noise, by default the first."""
+    def _settings(self, system: str) -> dict[str, str]:
+        shown = ", ".join(f"{name} = {exactly(value)}" for name, value in self.tuned.get(system, {}).items())
+        return {"tuned": shown} if self.tuned else {}
+
+    @styled
+    def plot(self, noise: str | None = None, curve: str | None = None) -> Figure:
+        """The learning curves on one noise, by default the first, or else one of the ``curves`` that were asked for."""
+        if noise in self._curves() and noise not in self.results:
+            noise, curve = None, noise
+        require(curve is None or curve in self._curves(), f"the curves are: {', '.join(self._curves()) or 'none'}.")
         require(noise is None or noise in self.results, f"the noises are: {', '.join(self.results)}.")
-        return plot_anr(self.results[noise or next(iter(self.results))])
+        return plot_learning(self.results[noise or next(iter(self.results))], curve)
+
+    def _curves(self) -> list[str]:
+        return next(list(runs[0].curves) for systems in self.results.values() for runs in systems.values())
 
     def latex(self, columns: Sequence[str] = PAPER_COLUMNS) -> str:
         return to_latex(self.rows(), columns)
@@ -84,7 +99,9 @@ class Comparison(Tabular):
         )
         for number, (noise, systems) in enumerate(self.results.items(), 1):
             report.heading(noise)
-            report.plot(f"anr-{number}", plot_anr(systems))
+            report.plot(f"anr-{number}", plot_learning(systems))
+            for count, curve in enumerate(self._curves(), 1):
+                report.plot(f"curve-{number}-{count}", plot_learning(systems, curve))
             report.plot(f"spectra-{number}", plot_spectra(systems))
         with results_folder(out) as folder:
             report.write(folder, figures)
@@ -94,24 +111,30 @@ class Comparison(Tabular):
 
 
 def _summary(runs: list[Result]) -> dict[str, Any]:
-    def over(chosen: list[Result], figure: str, combine: Callable[..., Any]) -> float | None:
-        values = [value for run in chosen if (value := getattr(run, figure)) is not None]
-        return round(float(combine(values)), 2) if values else None
-
     def count(failed: int) -> str:
         return f"{failed} of {len(runs)}" if failed else ""
 
-    sound, settled = sound_runs(runs), all(run.settling_seconds is not None for run in sound_runs(runs))
+    def rounded(value: float | None) -> float | None:
+        return None if value is None else round(float(value), 2)
+
+    def worst(figure: str) -> float | None:
+        values = [math.inf if run.diverged else getattr(run, figure) for run in runs]
+        return rounded(max((value for value in values if value is not None), default=None))
+
+    rows, diverged = [run.row() for run in runs], sum(bool(run.diverged) for run in runs)
+    mean = mean_figure(rows, "nmse_db")
+    others = [name for name in ("monitors_db", "playback_harm_db") if any(name in row for row in rows)]
+    settling = None if diverged or (mean or 0) > LOUDER_DB else learning_curve(runs).settling_seconds()
     return {
         "taps": max(run.taps for run in runs),
-        "nmse_db": over(sound, "nmse_db", np.mean),
-        "spread_db": over(sound, "nmse_db", np.std),
-        "wiener_db": over(sound, "wiener_db", np.mean),
-        "worst_db": over(runs, "nmse_db", max),
-        "worst_second_db": over(runs, "worst_second_db", max),
-        "settling_seconds": over(sound, "settling_seconds", np.mean) if settled else None,
+        "nmse_db": rounded(mean),
+        "spread_db": rounded(np.std([mean_figure([row], "nmse_db") for row in rows])),  # type: ignore[arg-type]
+        **{name: rounded(mean_figure(rows, name)) for name in ("wiener_db", "whole_run_db", *others)},
+        "worst_db": worst("nmse_db"),
+        "worst_second_db": worst("worst_second_db"),
+        "settling_seconds": settling and float(f"{settling:.3g}"),
         "ns_per_sample": round(min(run.nanoseconds_per_sample for run in runs)),
-        "diverged": count(sum(bool(run.diverged) for run in runs)),
+        "diverged": count(diverged),
         "louder": count(sum(run.is_louder for run in runs)),
     }
 
@@ -123,61 +146,78 @@ def compare(
     *,
     seeds: Iterable[int] = (0, 1, 2),
     seconds: float | None = None,
-    taps: int | None = None,
-    models: Sequence[Any] = (),
-    other_plant: bool = False,
-    at_reference: Any = None,
-    at_error: Any = None,
+    models: Sequence[Any] | Mapping[str, Any] = (),
+    curves: Mapping[str, Any] | None = None,
+    wiener: bool = True,
+    tune: Mapping[str, Any] | None = None,
+    objective: Objective = "whole_run_db",
+    out: PathLike | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
     announce: Callable[[str], None] = print,
+    **options: Any,
 ) -> Comparison:
     """Run each system on each noise with each seed, on one plant or on each of a set.
 
     Systems and noises may be dictionaries, to label them. Each of ``models`` goes to the systems that it was trained
-    for. A seed drives the generated sources, microphone noise and probe noise; a system with none of those has no
-    spread on a recording.
+    for, or in a dictionary to the one with its label. ``curves`` names further curves: each is a signal or a state
+    variable, or a pair of one and its best value.
+
+    ``tune`` has ranges, as ``studies.tune`` takes them, either for all the systems or under each one's label. Each is
+    first tuned alike for the ``objective``, with other seeds. Recordings are then tuned on in their first half, and
+    compared in their second. With ``out``, it saves itself there and can resume. The rest is as for ``sweep``.
     """
-    check_seconds(seconds)
-    sources, seeds = named_noises(noises), list(seeds)
-    plants: list[Any] = list(plant) if isinstance(plant, list | tuple) else [plant]
-    require(systems and sources and seeds and plants, "a comparison needs at least one system, noise, plant and seed.")
-    plants = [as_plant(one, *sources.values()) for one in plants]
-    chosen = list(map(as_system, systems.values() if isinstance(systems, Mapping) else systems))
-    names = list(map(str, systems)) if isinstance(systems, Mapping) else numbered(system.name for system in chosen)
-    loaded = [model if isinstance(model, b.TrainedModel) else b.TrainedModel.load(model) for model in models]
-    trained = {model.kind: model for model in loaded}
-    require(
-        len(trained) == len(loaded) and trained.keys() <= {system.training for system in chosen},
-        "each model must be the only one for a system that is compared.",
-    )
-    notes = [
-        *plants[0].notes,
-        *(note for noise in sources.values() for note in describe_noise(noise, chosen, plants[0])),
-    ]
+    sources, seeds, chosen = named_noises(noises), list(seeds), named_systems(systems)
+    require(chosen and sources and seeds, "a comparison needs at least one system, noise and seed.")
+    plants, runner = as_plants(plant, *sources.values()), Runner(out, workers, scheduler, announce)
+    check_size(len(chosen), len(sources), len(plants), len(seeds))
+    trained, cases = _by_system(models, chosen), Cases(seconds, announce, options, wiener, curves or {})
+    described = (describe_noise(noise, list(chosen.values()), plants[0]) for noise in sources.values())
+    notes = [*plants[0].notes, *itertools.chain(*described)]
     for note in notes:
         announce(note)
-    options = {"taps": taps, "other_plant": other_plant, "announce": announce}
-    recipes = {
-        name: [prepare(system, one, trained=trained.get(system.training or ""), **options) for one in plants]  # type: ignore[arg-type]
-        for name, system in zip(names, chosen, strict=True)
-    }
-    results: dict[str, dict[str, list[Result]]] = {noise: {name: [] for name in names} for noise in sources}
-    cases = list(itertools.product(sources, names, range(len(plants)), seeds))
-    with progress_bar("Comparing", len(cases)) as report:
-        for done, (noise, name, fit, seed) in enumerate(cases, 1):
-            recipe = recipes[name][fit]
-            graph = recipe(sources[noise], at_reference=at_reference, at_error=at_error)
-            results[noise][name].append(evaluate(graph, recipe.taps, seconds=seconds, seed=seed))
-            report(done)
-    first = (runs[0] for systems in results.values() for runs in systems.values())
+    tuned = {}
+    if tune:
+        heard, sources = halves(sources, plants[0])
+        unseen = [(seed + UNSEEN_SEEDS) % 2**32 for seed in seeds[:TUNING_SEEDS]]
+        trying = Cases(seconds, announce, options, wiener=callable(objective))
+        for name, space in (tune if tune.keys() <= chosen.keys() else dict.fromkeys(chosen, tune)).items():
+            search = Search(chosen[name], dict(space), heard, plants, unseen, objective, trying, runner, trained[name])
+            tuned[name] = search.best(None)[0]
+    recipes = {n: [cases.recipe(chosen[n], one, tuned.get(n, {}), trained[n]) for one in plants] for n in chosen}
+    ready = (cases.case(one, sources[s], tuned.get(n, {})) for s in sources for n in chosen for one in recipes[n])
+    found = map(Result.from_stored, runner([Job(case, seed) for case in ready for seed in seeds], "Comparing"))
+    results = {s: {n: list(itertools.islice(found, len(plants) * len(seeds))) for n in chosen} for s in sources}
+    first = (runs[0] for each in results.values() for runs in each.values())
     remarks = [*(line for result in first for line in (*result.conditions(), *result.notes))]
     remarks += [line for name, made in recipes.items() for line in _about(name, made[0], next(iter(sources.values())))]
     for remark in dict.fromkeys(remarks):
         announce(remark)
-    return Comparison(plants, results, [*notes, *dict.fromkeys(remarks)])
+    comparison = Comparison(plants, results, [*notes, *dict.fromkeys(remarks)], tuned)
+    if out is not None:
+        comparison.save(out)
+    return comparison
+
+
+def _by_system(models: Any, systems: Mapping[str, System]) -> dict[str, Any]:
+    if isinstance(models, Mapping):
+        require(models.keys() <= systems.keys(), f"the systems are: {', '.join(systems)}.")
+        return {name: models.get(name) for name in systems}
+    loaded = [model if isinstance(model, b.TrainedModel) else b.TrainedModel.load(model) for model in models]
+    trained = {model.kind: model for model in loaded}
+    require(
+        len(trained) == len(loaded) and trained.keys() <= {system.training for system in systems.values()},
+        "each model must be the only one for a system that is compared.",
+    )
+    return {name: trained.get(system.training or "") for name, system in systems.items()}
 
 
 def _about(name: str, recipe: Recipe, noise: Any) -> list[str]:
-    if recipe.whole and not has_plant(recipe(noise), recipe.plant):
+    if recipe.whole and not recipe.trained and not has_plant(recipe(noise), recipe.plant):
         return [f"{name} is a whole graph, and runs on its own paths, not on the {recipe.plant.name} plant."]
     trained = recipe.trained
-    return [f"{name} was trained on: {', '.join(trained.sound)}. {' '.join(trained.notes)}".strip()] if trained else []
+    return (
+        [f"{name} was trained on: {', '.join(dict.fromkeys(trained.sound))}. {' '.join(trained.notes)}".strip()]
+        if trained
+        else []
+    )

@@ -14,7 +14,7 @@ from ..runtime import Array, simulate
 from ..runtime.storage.files import PathLike
 from ..runtime.storage.results import results_folder
 from .evaluation import NO_CONTROL, evaluate
-from .plots import plot_anr, plot_lines, plot_spectra, plot_spectrogram
+from .plots import plot_learning, plot_lines, plot_spectra, plot_spectrogram
 from .report import Report
 from .result import Result
 from .spool import Spool
@@ -52,7 +52,7 @@ def _duct(report: Report, folder: Path, announce: Callable[[str], None]) -> dict
     report.text(*results[paper].remarks())
     report.table(_rows(results))
     report.diagram(draw(graph))
-    report.plot("duct-anr", plot_anr(results))
+    report.plot("duct-anr", plot_learning(results))
     report.plot("duct-spectra", plot_spectra(results))
     report.players(heard, plant.fs)
     return results
@@ -75,7 +75,7 @@ def _room(report: Report, announce: Callable[[str], None]) -> dict[str, Result]:
     )
     report.table(_rows(results))
     report.diagram(draw(graphs["vmd-gbdt"], opened=["y"]))
-    report.plot("room-anr", plot_anr(results))
+    report.plot("room-anr", plot_learning(results))
     chosen = {"chosen": (run.times("y.cluster"), run["y.cluster"])}
     report.plot("room-cluster", plot_lines(chosen, "Time (s)", "Cluster", marker=""))
     sounds = {"No control": run["d"], "vmd-gbdt": run["e"]}

@@ -60,7 +60,7 @@ def diagnose(plant: b.Plant, noise: Array | b.Pair | None = None, taps: int | No
     spectrum = np.ones(2) if noise is None or not np.any(noise) else b.noise_spectrum(np.squeeze(noise))
     designers = (b.Designer(b.Plant(plant.primary, plant.secondary, plant.fs), size, deaf=0) for size in sizes)
     figures = {one.taps: one.reduction_db(one.design(spectrum), [spectrum]) for one in designers}
-    return Diagnosis(plant.fs, _lead(plant.primary, plant.secondary), figures, _wrong_phase(plant))
+    return Diagnosis(plant.fs, _lead(onsets(plant.primary).min(axis=-1), plant.secondary), figures, _wrong_phase(plant))
 
 
 def _from_microphones(plant: b.Plant, noise: Array | None, sizes: list[int]) -> Diagnosis:
@@ -70,15 +70,15 @@ def _from_microphones(plant: b.Plant, noise: Array | None, sizes: list[int]) -> 
     heard = plant.but(changes=()).process(np.squeeze(noise), silence, fs=plant.fs)
     x, d = (signal.reshape(len(noise), -1) for signal in (heard.x, heard.e))
     limit, figures = (
-        coherence_limit(x, d, plant.fs, sizes[-1]),
+        coherence_limit(x, d, plant.fs),
         figures_by_taps(x, d, plant.secondary, sizes, SAMPLES_A_WEIGHT),
     )
-    lead = _lead(limit.paths, plant.secondary) - limit.early
+    lead = _lead(limit.onsets, plant.secondary)
     return Diagnosis(plant.fs, lead, figures, _wrong_phase(plant), limit)
 
 
-def _lead(primary: Array, secondary: Array) -> int:
-    return int(np.min(onsets(primary).min(axis=-1) - onsets(secondary).min(axis=-1)))
+def _lead(arrivals: Array, secondary: Array) -> int:
+    return int(np.min(arrivals - onsets(secondary).min(axis=-1)))
 
 
 def _wrong_phase(plant: b.Plant) -> list[tuple[float, float]]:

@@ -20,6 +20,7 @@ from ..blocks.design.weighting import a_weighting
 from ..graphs.systems.designs import DESIGN_FILE, FORMAT, VERSION, fixed_controller
 from ..graphs.systems.inputs import as_plant, as_source, numbered
 from ..runtime import Array, Element, Reals, Within, require
+from ..runtime.display import styled
 from ..runtime.language.parameters import coerced
 from ..runtime.progress import progress_bar
 from ..runtime.storage.files import PathLike
@@ -148,6 +149,7 @@ class Design(Tabular):
     def __str__(self) -> str:
         return "\n".join(self.lines())
 
+    @styled
     def plot(self) -> Plot:
         """Each fit's reduction by frequency."""
         responses = self.optimiser.responses.thinned(self.optimiser.bins)

@@ -16,7 +16,7 @@ from ..blocks.files.readers import read
 from ..blocks.files.selection import Selection
 from ..blocks.files.series import Request
 from ..graphs.systems.inputs import as_source, files_of
-from ..runtime import require
+from ..runtime import Array, require
 from ..runtime.limits import check_rate
 from ..runtime.storage.files import PathLike
 from ..runtime.storage.results import results_folder
@@ -28,24 +28,32 @@ MOST_DRAWN = 8
 
 
 def identify(
-    played: Any, recorded: Any, out: PathLike | None = None, *, fs: float | None = None, taps: int | None = None
+    played: Any,
+    recorded: Any,
+    out: PathLike | None = None,
+    *,
+    fs: float | None = None,
+    taps: int | None = None,
+    card_latency: float = 0,
 ) -> Identified:
     """What ``antiphase identify`` does. Each signal is a file, an array or a NoiseSource, with all its channels.
 
     The path is at the recording's rate. ``fs`` is the rate of whatever states none. ``taps`` is how many are fitted
-    around the path's peak; by default it is as many as help. With ``out``, it writes path.wav and report.html there.
+    around the path's peak; by default it is as many as help. ``card_latency`` is a sound card's own delay, in samples,
+    to take off the path. With ``out``, it writes path.wav and report.html there.
     """
     sources = [as_source(signal) for signal in (played, recorded)]
     require(all(isinstance(source, b.NoiseSource) for source in sources), "identify takes files or arrays.")
     rate = _rate(sources[1]) or fs or _rate(sources[0])
     require(rate, "neither signal states its sample rate. Give it, with --fs.")
     check_rate(rate)
-    x, d = (source.but(fs=source.fs or fs or rate).with_channels(None).load(rate) for source in sources)  # type: ignore[attr-defined]
+    sent, heard = (source.but(fs=source.fs or fs or rate).with_channels(None) for source in sources)  # type: ignore[attr-defined]
+    x, d = sent.load_beside(heard, rate)
     require(max(x.size, d.size) <= MOST_SAMPLES, f"a measurement has at most {MOST_SAMPLES} samples in all channels.")
-    found = identification.identify(x, d, rate, taps)
+    found = identification.identify(x, d, rate, taps, card_latency)
     if out is not None:
         with results_folder(out, files_of(*sources)) as folder:
-            _write(found, folder)
+            write_path(found, folder)
     return found
 
 
@@ -53,17 +61,21 @@ def _rate(source: Any) -> Any:
     return (source.is_file and read(Request(Selection.parse(source.sound), 1)).fs) or source.fs
 
 
-def _write(found: Identified, folder: Path) -> None:
+def write_paths(path: Array, fs: float, folder: Path, name: str, axis: str) -> str:
+    """As WAV files, with a channel for each place on ``axis``. Returns the pattern that names them."""
+    require(fs == round(fs), f"a WAV file cannot have the rate {fs:g} Hz.")
+    outputs, speakers, taps = as_matrix(path).shape
+    soundfile.write(folder / f"{name}.wav", path.reshape(-1, taps).T, round(fs), "FLOAT")
+    for speaker in range(speakers) if speakers > 1 else ():
+        soundfile.write(folder / f"{name}{speaker + 1}.wav", path[:, speaker].T, round(fs), "FLOAT")
+    return name + ("{speaker}" if speakers > 1 else "") + ".wav" + (f":{{{axis}}}" if outputs > 1 else "")
+
+
+def write_path(found: Identified, folder: Path) -> None:
     paths, report = as_matrix(found.path), Report("A measured path")
-    require(found.fs == round(found.fs), f"a WAV file cannot have the rate {found.fs:g} Hz.")
-    mics, speakers, taps = paths.shape
-    soundfile.write(folder / "path.wav", paths.reshape(-1, taps).T, round(found.fs), "FLOAT")
+    (mics, speakers, taps), pattern = paths.shape, write_paths(paths, found.fs, folder, "path", "mic")
     report.text(*found.lines())
-    if speakers > 1:
-        for speaker in range(speakers):
-            soundfile.write(folder / f"path{speaker + 1}.wav", paths[:, speaker].T, round(found.fs), "FLOAT")
     if mics * speakers > 1:
-        pattern = f"path{'{speaker}' * (speakers > 1)}.wav:{{mic}}"
         report.text(f"To use it as a plant's secondary path, name it {pattern}.")
     drawn = {f"{s + 1} to {m + 1}" * (mics * speakers > 1): paths[m, s] for m, s in np.ndindex(mics, speakers)}
     times = 1000 * np.arange(taps) / found.fs

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import scipy
 
 from ..blocks.design.responses import power_of_two
 from ..blocks.design.weighting import a_weighting
 from ..runtime import Array
+from .curves import bin_edges, learning_curve
 from .result import Result
-from .scores import ANR_MEMORY, TENTHS, decibels, magnitude, seconds_db, settling_time
+from .scores import ANR_MEMORY, TENTHS, decibels, magnitude, seconds_db
 
 CURVE_POINTS = 2000
 SEGMENT_SECONDS = 0.25  # fine enough for a third-octave band at 50 Hz
@@ -31,7 +34,10 @@ class Meter:
         self.memory, self.curve = np.zeros((2, 1)), [np.zeros(0)]
         self.tenths, self.peaks = np.zeros((2, int(samples * TENTHS / fs) + 1)), np.zeros(2)
         self.scored, self.true = np.zeros(2), np.zeros(2)
-        self.spectra = _Spectra(fs)
+        self.spectra, self.edges = _Spectra(fs), bin_edges(samples)
+        self.energies = np.zeros((2, len(self.edges) - 1))
+        self.at_mics: Any = 0.0
+        self.at_monitors: Any = 0.0
         self.drive_energy, self.drive_count, self.drive_peak = 0.0, 0, 0.0
 
     def add(self, e: Array, no_control: Array, d: Array, y: Array, scored: bool) -> None:
@@ -46,28 +52,39 @@ class Meter:
         powers = np.square(both).sum(axis=2)
         tenths, energies = by_tenths(powers, self.count, self.fs)
         self.tenths[:, tenths] += energies
+        first, last = np.searchsorted(self.edges, [self.count, self.count + len(e) - 1], side="right") - 1
+        starts = np.maximum(self.edges[first : last + 1] - self.count, 0)
+        self.energies[:, first : last + 1] += np.add.reduceat(powers, starts, axis=1)
         self.peaks, self.count = np.maximum(self.peaks, np.abs(both).max(axis=(1, 2))), self.count + len(e)
         if scored:
-            self.scored += powers.sum(axis=1)
+            self.scored, self.at_mics = self.scored + powers.sum(axis=1), self.at_mics + np.square(both).sum(axis=1)
             self.true += np.square(e - (no_control - d)).sum(), np.square(d).sum()
             self.spectra.add(both)
+
+    def add_monitors(self, sound: Array, no_control: Array) -> None:
+        self.at_monitors += np.square([sound, no_control]).sum(axis=1).reshape(2, -1)
 
     def fill(self, result: Result) -> None:
         result.anr_db, result.samples = np.concatenate(self.curve), self.count
         result.times = (np.arange(len(result.anr_db)) + 1) * self.stride / self.fs
         result.tenths = self.tenths[:, : int(self.count * TENTHS / self.fs)]
+        result.energies, result.planned_samples = self.energies, int(self.edges[-1])
         result.seconds_db = seconds_db(result.tenths)
         if result.diverged:
             return
         result.frequencies, densities = self.spectra.densities()
         result.after_db, result.before_db = 10 * np.log10(densities + 1e-300)
         result.nmse_db, result.whole_run_db = float(decibels(*self.scored)), float(decibels(*self.tenths.sum(axis=1)))
+        result.by_microphone = decibels(*self.at_mics)
+        if np.ndim(self.at_monitors):
+            result.by_monitor = decibels(*self.at_monitors)
+            result.monitors_db = float(decibels(*self.at_monitors.sum(axis=1)))
         result.worst_second_db = float(result.seconds_db.max()) if len(result.seconds_db) else None
         result.peak_db = float(decibels(*self.peaks**2))
         result.a_weighted_db = float(decibels(*densities @ a_weighting(result.frequencies) ** 2))
         result.residual_db = float(decibels(*self.true)) if self.true[1] else None
         result.drive_rms, result.drive_peak = float(self.drive_energy / self.drive_count) ** 0.5, float(self.drive_peak)
-        result.settling_seconds = None if result.is_louder else settling_time(result.times, result.anr_db)
+        result.settling_seconds = None if result.is_louder else learning_curve([result]).settling_seconds()
 
 
 class _Spectra:

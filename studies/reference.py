@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import re
 
 from .. import blocks
@@ -21,6 +22,11 @@ FAMILIES = {
     "analyzers": "Analyzers",
     "learned": "Learned blocks",
 }
+INNER = """AffineProjection ApproximateEntropy AutomaticStep BinPower ClipShaper ErrorFourierAnalyzer FineTuneFilter
+FrequencyTracker Governor KalmanSelector KernelMachine MixedNorm ModeEnergies Normalise Normaliser PathIdentifier
+PathWatchdog Perceptron PhaseTracker PhaseTrackingFilter PlantTracker PreFourierAnalyzer ProbeNoise RecentLevel Referee
+Rein RobustLMS SelfLoadingFilter ShadowedFilter SignificantChange TapShifter TrackingSupervisor TreeBank Trigonometric
+UnitLevel WienerDesigner""".split()  # noqa: SIM905
 TITLES = {"the duct paper": duct.TITLE, "the room paper": rooms.TITLE}  # by what the docstrings call them
 INTRODUCTION = """# Block reference
 
@@ -81,10 +87,19 @@ def _entry(cls: type[Element]) -> str:
     return "\n\n".join([*paragraphs, *_citations(described.source, " ".join(paragraphs))]) + "\n"
 
 
+def _part(cls: type) -> str:
+    *said, usage = inspect.cleandoc(cls.__doc__ or "").split("\n\n")
+    return "\n\n".join([f"### {cls.__name__}", *(_markdown(" ".join(text.split())) for text in said), usage]) + "\n"
+
+
 def reference() -> str:
     parts = [INTRODUCTION]
-    for family, classes in catalogue().items():
-        parts += [f"## {family}\n", *map(_entry, classes)]
+    families = catalogue()
+    for family, classes in families.items():
+        parts += [f"## {family}\n", *(_entry(cls) for cls in classes if cls.__name__ not in INNER)]
+    parts += ["## Parts for your own blocks\n", *map(_part, (blocks.DelayLine, blocks.Average))]
+    parts += ["## Inner parts of the built-in controllers\n"]
+    parts += [_entry(cls) for classes in families.values() for cls in classes if cls.__name__ in INNER]
     return "\n".join(parts)
 
 

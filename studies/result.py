@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..blocks.design.weighting import a_weighting, band_weights, third_octaves
-from ..runtime import Array
+from ..runtime import Array, require
+from ..runtime.display import styled
+from ..runtime.storage.folders import Stored
 from .interventions import Intervention, described
 from .tables import to_html
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from .quiet_zone import Field, QuietZone
 
 LOUDER_DB = 0.5
 BOOST_DB, MASKED_DB = 6.0, 30.0  # a band's boost is told if it is this large, and not this far below the whole noise
@@ -28,13 +32,18 @@ def _empty() -> Array:
     return np.zeros(0)
 
 
+def _listed(figures: Array) -> str:
+    return ", ".join(f"{figure:+.1f}" for figure in figures)
+
+
 @dataclass
 class Result:
     """Each figure in dB is against the same plant with its loudspeaker silent. docs/scores.md defines them.
 
     If the run blew up, ``diverged`` says how and ``diverged_at`` when, in seconds, and they are None.
     ``imperfections`` is None for a graph with a plant of its own, and empty for an ideal plant.
-    ``interventions`` says when and why a supervisor stepped in.
+    ``interventions`` says when and why a supervisor stepped in, and ``saturations`` how often each block in fixed point
+    saturated.
     """
 
     fs: float
@@ -50,13 +59,22 @@ class Result:
     drive_rms: float | None = None
     drive_peak: float | None = None
     settling_seconds: float | None = None
+    monitors_db: float | None = None
+    playback_harm_db: float | None = None
     nanoseconds_per_sample: float = 0.0
     diverged: str | None = None
     diverged_at: float | None = None
     imperfections: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
     interventions: tuple[Intervention, ...] = ()
+    saturations: dict[str, int] = field(default_factory=dict)
+    by_microphone: Array = field(default_factory=_empty, repr=False)
+    by_monitor: Array = field(default_factory=_empty, repr=False)
+    sound_field: Field | None = field(default=None, repr=False)
     tenths: Array = field(default_factory=_empty, repr=False)
+    planned_samples: int = field(default=0, repr=False)
+    energies: Array = field(default_factory=_empty, repr=False)
+    curves: dict[str, Array] = field(default_factory=dict, repr=False)
     seconds_db: Array = field(default_factory=_empty, repr=False)
     times: Array = field(default_factory=_empty, repr=False)
     anr_db: Array = field(default_factory=_empty, repr=False)
@@ -73,11 +91,24 @@ class Result:
         ]
         return "".join(to_html(rows) for rows in ([self.titled()] * (not self.diverged), notes) if rows)
 
+    @styled
     def plot(self) -> Figure:
-        """The reduction over time."""
-        from .plots import plot_anr
+        """Its learning curve."""
+        from .plots import plot_learning
 
-        return plot_anr({"with control": self})
+        return plot_learning({"with control": self})
+
+    def quiet_zone(self, db: float = 10.0, around: Any = None) -> QuietZone:
+        """Where the scored sound fell by ``db`` or more, in the horizontal plane through a point of a wave model's
+        room.
+
+        The default point is the first microphone.
+        """
+        require(
+            self.sound_field, "a quiet zone needs a run that ended well, on a room's wave model that does not change."
+        )
+        assert self.sound_field
+        return self.sound_field.zone(db, around)
 
     def headline(self) -> str:
         figure = self.diverged or f"{self.nmse_db:.1f} dB" + ", LOUDER than no control" * self.is_louder
@@ -134,6 +165,16 @@ class Result:
         found = self.conditions()
         if None not in (self.residual_db, self.nmse_db) and abs(self.residual_db - self.nmse_db) > LOUDER_DB:  # type: ignore[operator]
             found.append(f"Without the microphone's own noise, the true residual is {self.residual_db:.1f} dB.")
+        if len(self.by_microphone) > 1:
+            found.append(f"At each microphone: {_listed(self.by_microphone)} dB.")
+        if self.monitors_db is not None:
+            each = f" At each: {_listed(self.by_monitor)} dB." if len(self.by_monitor) > 1 else ""
+            found.append(f"At the monitors, which no controller hears, it is {self.monitors_db:+.1f} dB.{each}")
+        if self.playback_harm_db is not None:
+            found.append(f"The playback is not counted as noise. The harm to it is {self.playback_harm_db:.0f} dB.")
+        if self.saturations:
+            places = ", ".join(f"{count} times in '{name}'" for name, count in self.saturations.items())
+            found.append(f"Fixed point saturated {places}.")
         return [*found, *described(self.interventions), *self.notes]
 
     @property
@@ -142,7 +183,8 @@ class Result:
         return (self.nmse_db or 0) > LOUDER_DB
 
     def figures(self) -> dict[str, float | None]:
-        return {name: getattr(self, name) for name in FIGURES}
+        present = [name for name in ("monitors_db", "playback_harm_db") if getattr(self, name) is not None]
+        return {name: getattr(self, name) for name in (*FIGURES, *present)}
 
     def titled(self) -> dict[str, float | None]:
         titles = {
@@ -164,7 +206,17 @@ class Result:
         rounded = {n: v and (float(f"{v:.4g}") if "drive" in n else round(v, 3)) for n, v in self.figures().items()}
         return {**rounded, "diverged": reason}
 
+    def stored(self) -> Stored:
+        """All but its sound field."""
+        plain = vars(self) | {"sound_field": None, "curves": list(self.curves)}
+        arrays = {name: np.ascontiguousarray(value) for name, value in plain.items() if isinstance(value, np.ndarray)}
+        numbered = {str(number): curve for number, curve in enumerate(self.curves.values())}
+        return Stored({name: value for name, value in plain.items() if name not in arrays}, arrays | numbered)
 
-def sound_runs(runs: list[Result]) -> list[Result]:
-    """Those that neither diverged nor ended louder than no control."""
-    return [run for run in runs if not (run.diverged or run.is_louder)]
+    @classmethod
+    def from_stored(cls, stored: Stored) -> Result:
+        given: dict[str, Any] = stored.description | stored.arrays
+        given["curves"] = {name: given.pop(str(number)) for number, name in enumerate(given["curves"])}
+        given["interventions"] = [Intervention(*one) for one in given["interventions"]]
+        given |= {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
+        return cls(**given)

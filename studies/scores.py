@@ -78,8 +78,8 @@ def spectrum_db(signal: Array, fs: float, segment: int = 1024) -> tuple[Array, A
     return frequencies, 10 * np.log10(power.reshape(len(frequencies), -1).mean(axis=1) + 1e-300)
 
 
-def settling_time(times: Array, curve_db: Array, margin_db: float = 3.0) -> float | None:
+def settling_time(times: Array, curve_db: Array, margin_db: Array | float = 3.0) -> float | None:
     """From when a curve stays within a margin of its median over the last third. None if it ends above that."""
-    above = np.flatnonzero(curve_db > np.median(curve_db[scored_start(len(curve_db)) :]) + margin_db)
+    above = np.flatnonzero(curve_db > np.median(curve_db[times >= np.ptp(times) * 2 / 3 + times[0]]) + margin_db)
     settled = above[-1] + 1 if len(above) else 0
     return float(times[settled]) if settled < len(times) else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ import numpy as np
 from .. import blocks as b
 from ..blocks.files.selection import Selection
 from ..blocks.files.sound import decode
-from ..graphs import draw, replace
+from ..graphs import Graph, draw, replace
 from ..graphs.systems.catalogue import DEFAULT_SYSTEM, as_system
 from ..graphs.systems.inputs import as_plant, files_of, named_noises, noise_name, staged
-from ..graphs.systems.recipe import INTERFERENCE, Recipe, prepare
+from ..graphs.systems.recipe import OTHER_SOUNDS, Recipe, prepare
 from ..graphs.systems.system import System
 from ..runtime import require
 from ..runtime.language.block import summary
@@ -24,7 +25,7 @@ from ..runtime.storage.results import results_folder
 from .analysis import fixed_loop
 from .diagnosis import Diagnosis, diagnose
 from .evaluation import NO_CONTROL, check_seconds, evaluate
-from .plots import plot_anr, plot_bands, plot_by_frequency, plot_lines, plot_maps, plot_spectra
+from .plots import plot_bands, plot_by_frequency, plot_learning, plot_lines, plot_maps, plot_spectra
 from .report import Report
 from .result import Result
 from .spool import FORMAT_VERSION, Spool
@@ -60,14 +61,14 @@ def run(
     ((name, source),), chosen = named_noises({noise_name(noise): noise}).items(), as_system(system)
     plant = as_plant(plant, source)
     notes = [*plant.notes, *describe_noise(source, [chosen], plant)]
-    interference = {place: options.pop(place, None) for place in INTERFERENCE}
+    sounds = {place: options.pop(place, None) for place in OTHER_SOUNDS}
     arguments, changes = chosen.settings(parameters or {})
     require("y.taps" not in changes, "give the length of the filter as taps, or with --taps.")
     notes += [f"Set: {', '.join(f'{n} = {summary(v)}' for n, v in parameters.items())}."] if parameters else []
-    inputs = files_of(source, *interference.values())
+    inputs = files_of(source, *sounds.values())
     with results_folder(out, inputs) as folder, contextlib.closing(Spool(folder)) as spool:
         recipe = prepare(chosen, plant, announce=announce, arguments=arguments, **options)
-        graph, diagnosis = replace(recipe(source, **interference), changes), None
+        graph, diagnosis = replace(recipe(source, **sounds), changes), None
         if recipe.controller:
             samples = round(3 * EXCERPT_SECONDS * min(plant.fs, 16000))
             noise = staged(source, plant)[0]
@@ -81,18 +82,10 @@ def run(
         result.notes += tuple(loop.lines() if loop else ())
         if calibration is not None and not result.diverged:
             result.notes += (SPL.format(**result.levels(calibration)),)
-        gain = spool.write_before_and_after()
-        if gain < 1:
-            notes.append(f"before.wav and after.wav are both scaled by {gain:.4g}, so that they do not clip.")
-            announce(notes[-1])
-        spool.write_npz(folder / "signals.npz")
-        (folder / "metrics.json").write_text(
-            json.dumps(_metrics(recipe, name, result, seed, gain), indent=2) + "\n", "utf-8"
-        )
-        report = Report(f"{recipe.name} on {name}" + f", {plant.name} plant" * bool(diagnosis))
-        _add_result(report, recipe, result, notes)
-        report.diagram(draw(graph))
-        _add_details(report, recipe, result, spool, calibration)
+        told = len(notes)
+        report = write_run(folder, recipe, name, graph, result, spool, notes, seed, calibration)
+        for line in notes[told:]:
+            announce(line)
         if loop:
             report.heading("The feedback loop")
             report.plot("bode", loop.plot())
@@ -101,6 +94,33 @@ def run(
             _add_limits(report, diagnosis)
         report.write(folder)
     return result
+
+
+def write_run(
+    folder: Path,
+    recipe: Recipe,
+    name: str,
+    graph: Graph,
+    result: Result,
+    spool: Spool,
+    notes: list[str],
+    seed: int = 0,
+    calibration: float | None = None,
+) -> Report:
+    """Writes the sound, the signals and the figures, and starts the report. It may add to ``notes``."""
+    gain = spool.write_before_and_after()
+    if gain < 1:
+        notes.append(f"before.wav and after.wav are both scaled by {gain:.4g}, so that they do not clip.")
+    spool.write_npz(folder / "signals.npz")
+    (folder / "metrics.json").write_text(
+        json.dumps(_metrics(recipe, name, result, seed, gain), indent=2) + "\n", "utf-8"
+    )
+    is_named = recipe.controller and recipe.plant.name not in name
+    report = Report(f"{recipe.name} on {name}" + (f", {recipe.plant.name} plant" if is_named else ""))
+    _add_result(report, recipe, result, notes)
+    report.diagram(draw(graph))
+    _add_details(report, recipe, result, spool, calibration)
+    return report
 
 
 def describe_noise(noise: Any, systems: list[System], plant: b.Plant) -> list[str]:
@@ -137,7 +157,7 @@ def _add_details(
     report: Report, recipe: Recipe, result: Result, spool: Spool, calibration: float | None = None
 ) -> None:
     report.heading("Reduction over time")
-    report.plot("anr", plot_anr({recipe.name: result}))
+    report.plot("anr", plot_learning({recipe.name: result}))
     if not result.diverged:
         report.heading("Spectra in the last third")
         report.plot("spectra", plot_spectra({recipe.name: result}))
@@ -146,17 +166,15 @@ def _add_details(
     report.text(f"Up to the last {EXCERPT_SECONDS:g} s at the first microphone, both at one gain.")
     heard = {title: spool.tail(name, EXCERPT_SECONDS) for title, name in (("Before", NO_CONTROL), ("After", "e"))}
     report.players({title: sound.reshape(len(sound), -1)[:, 0] for title, sound in heard.items()}, result.fs)
-    plant = recipe.plant
-    if plant.wave_model and recipe.controller and not (result.diverged or plant.changes):
+    if field := result.sound_field:
         report.heading("Sound level across the room")
-        x, y = spool.tail("x", EXCERPT_SECONDS), spool.tail("y", EXCERPT_SECONDS)
-        maps = plant.wave_model.level_maps(
-            plant.radiated(x), plant.loudspeaker(y), min(result.samples // 3 + 1, len(x) // 2)
-        )
-        report.plot("map", plot_maps(plant.wave_model, *maps))
+        zone = result.quiet_zone()
+        report.plot("map", plot_maps(field.model, *zone.levels()))
+        report.plot("zone", zone.plot())
+        report.table(zone.rows())
         report.text(
-            "At the microphone's height, from {:g} to {:.0f} Hz, the band in which the wave model holds.".format(
-                *plant.wave_model.band
+            "At the first microphone's height, from {:g} to {:.0f} Hz, the band in which the wave model holds.".format(
+                *field.model.band
             )
         )
 

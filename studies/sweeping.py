@@ -1,36 +1,29 @@
-"""One system over a grid of parameters, noises and seeds."""
+"""Systems over a grid of parameters, properties of the plant, noises and seeds."""
 
 from __future__ import annotations
 
-import functools
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from .. import blocks as b
-from ..graphs import Graph, replace
 from ..graphs.systems.catalogue import as_system
-from ..graphs.systems.inputs import as_plant, named_noises
-from ..graphs.systems.recipe import INTERFERENCE, Recipe, prepare
+from ..graphs.systems.inputs import as_plant, named_noises, named_systems
 from ..runtime import require
+from ..runtime.display import styled
 from ..runtime.language.block import summary
 from ..runtime.language.design import Design
-from ..runtime.language.flatten import flatten
-from ..runtime.progress import progress_bar
 from ..runtime.storage.files import PathLike
-from ..runtime.storage.fingerprint import fingerprint, own_code
-from ..runtime.storage.folders import Stored
-from ..runtime.storage.results import progress_in, results_folder
-from .evaluation import check_seconds, evaluate, started
-from .plots import plot_lines, rendered
-from .tables import Tabular, write_csv
-from .workers import check_workers, on_cores, on_dask
-
-MOST_RUNS = 1_000_000
+from ..runtime.storage.fingerprint import fingerprint
+from ..runtime.storage.results import results_folder
+from .plots import plot_grid, plot_lines, rendered
+from .result import LOUDER_DB
+from .runs import Cases, Job, Runner, check_size, mean_figure
+from .tables import TITLES, Tabular, exactly, write_csv
 
 
 @dataclass(repr=False)
@@ -45,23 +38,58 @@ class Sweep(Tabular):
 
         return pandas.DataFrame(self.rows)
 
-    def plot(self) -> Figure:
-        """The reduction against the first parameter, averaged over seeds. A run that diverged leaves a gap."""
-        across, *others = [*self.parameters, "noise"]
-        groups: dict[str, dict[Any, list[float]]] = {}
+    def printed(self) -> list[dict[str, Any]]:
+        return [row | {name: exactly(row[name]) for name in self.parameters} for row in self.rows]
+
+    def _by(self, names: Sequence[str]) -> dict[tuple[Any, ...], list[dict[str, Any]]]:
+        groups: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
         for row in self.rows:
-            label = ", ".join(row[name] if name == "noise" else f"{name}={row[name]}" for name in others) or "mean"
-            bound = "Wiener" + "".join(f", {row[name]} taps" for name in others if name in ("taps", "y.taps"))
-            for line, figure in ((label, row["nmse_db"]), (f"{bound} (mean)", row["wiener_db"])):
-                if figure is not None or line == label:
-                    groups.setdefault(line, {}).setdefault(row[across], []).append(np.nan if figure is None else figure)
-        lines = {name: (list(points), [np.mean(v) for v in points.values()]) for name, points in groups.items()}
-        return plot_lines(lines, across, "Reduction (dB)")
+            groups.setdefault(tuple(row[name] for name in names), []).append(row)
+        return groups
+
+    @styled
+    def plot(self) -> Figure:
+        """The reduction against the first parameter, averaged over seeds. A cross marks where a run diverged."""
+        across, *others = [*self.parameters, "noise"]
+        lines: dict[str, dict[Any, float | None]] = {}
+        failed = []
+        for (place, *rest), rows in self._by([across, *others]).items():
+            named = zip(others, rest, strict=True)
+            label = ", ".join(v if n in ("noise", "system") else f"{n}={exactly(v)}" for n, v in named) or "mean"
+            lines.setdefault(label, {})[place] = mean_figure(rows, "nmse_db")
+            failed += [(place, lines[label][place])] if any(row["diverged"] for row in rows) else []
+        for (place, *taps), rows in self._by(
+            [across, *(name for name in others if name in ("taps", "y.taps"))]
+        ).items():
+            if (bound := mean_figure(rows, "wiener_db")) is not None:
+                lines.setdefault(f"Wiener{''.join(f', {n} taps' for n in taps)} (mean)", {})[place] = bound
+        points = {name: (list(line), list(line.values())) for name, line in lines.items()}
+        return plot_lines(points, across, "Reduction (dB)", diverged=failed)
+
+    @styled
+    def plot_map(self, across: str, up: str, figure: str = "nmse_db") -> Figure:
+        """A figure over two parameters, averaged over all else. Cells with a diverged or a louder run are hatched."""
+        require(across != up and {across, up} <= set(self.parameters), f"name two of: {', '.join(self.parameters)}.")
+        require(figure in self.rows[0], f"the table has no column '{figure}'.")
+        cells, (columns, lines) = self._by([across, up]), ([key for (key,) in self._by([n])] for n in (across, up))
+
+        def grid(of: Callable[[list[dict[str, Any]]], Any]) -> Any:
+            return np.array([[of(cells[column, line]) for column in columns] for line in lines], float)
+
+        hatched = {
+            "diverged": grid(lambda rows: any(row["diverged"] for row in rows)),
+            "louder": grid(lambda rows: any((row["nmse_db"] or 0) > LOUDER_DB for row in rows)),
+        }
+        values = grid(lambda rows: mean_figure(rows, figure))
+        return plot_grid(values, {across: columns, up: lines}, TITLES.get(figure, figure), hatched)
 
     def save(self, out: PathLike, figures: str = "svg") -> None:
+        """Write sweep.csv and the plot. With two parameters, it also writes their map."""
         with results_folder(out) as folder:
             write_csv(folder / "sweep.csv", self.rows)
             (folder / f"sweep.{figures}").write_bytes(rendered(self.plot(), figures))
+            if len(self.parameters) == 2:
+                (folder / f"map.{figures}").write_bytes(rendered(self.plot_map(*self.parameters), figures))
 
 
 def sweep(
@@ -72,6 +100,7 @@ def sweep(
     *,
     seeds: Iterable[int] = (0,),
     seconds: float | None = None,
+    wiener: bool = True,
     out: PathLike | None = None,
     figures: str = "svg",
     workers: int | None = None,
@@ -81,59 +110,41 @@ def sweep(
 ) -> Sweep:
     """Run every combination, on all cores or on the Dask cluster whose ``scheduler`` address is given.
 
-    ``parameters`` maps a path, as ``replace`` takes it, to its values. A bare name is an argument of the
-    function that makes the system, or else the controller's, as ``y.step``. ``taps`` builds the system again.
+    ``parameters`` maps a path, as ``replace`` takes it, to its values. A bare name is an argument of the function that
+    makes the system, or else the controller's, as ``y.step``. ``taps`` builds the system again, and so does a property
+    of the plant, such as ``plant.model_delay``. A list or a dictionary of systems is one more axis.
 
     With ``out``, it writes sweep.csv and a plot there, and a second call runs only what is missing. ``options`` are
     those of ``graphs.system``.
     """
-    check_seconds(seconds)
-    system, sources, seeds = as_system(system), named_noises(noises), list(seeds)
-    plant, interference = as_plant(plant, *sources.values()), {n: options.pop(n, None) for n in INTERFERENCE}
+    cases, sources = Cases(seconds, announce, options, wiener, is_figures_only=True), named_noises(noises)
+    is_several = isinstance(system, list | tuple | Mapping)
+    systems, seeds = named_systems(system) if is_several else {"": as_system(system)}, list(seeds)
+    plant = as_plant(plant, *sources.values())
     grid: dict[str, list[Any]] = {
         name: [v.item() if isinstance(v, np.generic) else v for v in ([values] if np.isscalar(values) else values)]
         for name, values in (parameters or {}).items()
     }
-    total = np.prod([*map(len, grid.values()), len(sources), len(seeds)], dtype=float)
-    require(0 < total <= MOST_RUNS, f"a sweep has from 1 to {MOST_RUNS} runs, and this has {total:.0f}.")
-    check_workers(workers)
-    default_taps = options.pop("taps", None)
-
-    @functools.cache
-    def recipe_for(taps: int | None, **arguments: Any) -> Recipe:
-        return prepare(system, plant, taps=taps, announce=announce, arguments=arguments, **options)
-
-    finished, jobs, keys = progress_in(out), dict[int, Job](), list[str | None]()
-    rows: list[dict[str, Any]] = []
-    for values, noise in itertools.product(itertools.product(*grid.values()), sources):
+    check_size(*map(len, grid.values()), len(systems), len(sources), len(seeds))
+    jobs, rows = list[Job](), list[dict[str, Any]]()
+    for values, name, noise in itertools.product(itertools.product(*grid.values()), systems, sources):
         point = dict(zip(grid, values, strict=True))
-        arguments, changes = system.settings({name: value for name, value in point.items() if name != "taps"})
-        recipe = recipe_for(point.get("taps", default_taps), **arguments)
-        graph, taps = replace(recipe(sources[noise], **interference), changes), changes.get("y.taps", recipe.taps)
-        described = fingerprint(own_code(), Design(graph)) if out else None
-        for seed in seeds:
-            jobs[len(rows)] = Job(graph, taps, seconds, seed)
-            keys.append(described and fingerprint(described, taps, seconds, seed))
-            rows.append({name: _shown(value) for name, value in point.items()} | {"noise": noise, "seed": seed})
-    if len(set(grid.get("taps", ()))) > 1:
-        source = next(iter(sources.values()))
-        shortest, longest = (fingerprint(Design(recipe_for(pick(grid["taps"]))(source))) for pick in (min, max))
+        case = cases.case(cases.recipe(systems[name], plant, point), sources[noise], point)
+        shown = {key: _shown(value) for key, value in point.items()} | ({"system": name} if is_several else {})
+        jobs += [Job(case, seed) for seed in seeds]
+        rows += [shown | {"noise": noise, "seed": seed} for seed in seeds]
+    for chosen in systems.values() if len(set(grid.get("taps", ()))) > 1 else ():
+        recipes = (cases.recipe(chosen, plant, {"taps": pick(grid["taps"])}) for pick in (min, max))
+        shortest, longest = (fingerprint(Design(cases.case(one, sources[noise], {}).graph)) for one in recipes)
         require(
             shortest is None or shortest != longest,
             "this system does not change with taps. Name the parameter by its path, as y.NAME.",
         )
-    done = {number: found.description for number, key in enumerate(keys) if (found := finished.get(key))}
-    waiting = {key: job for key, job in jobs.items() if key not in done}
-    if done:
-        announce(f"Resuming: {len(done)} of {len(jobs)} runs are done.")
-    if waiting:
-        started(next(iter(waiting.values()))[0])  # compiles once, for all workers
-        with progress_bar("Sweeping", len(jobs)) as report:
-            for key, row in on_dask(waiting, scheduler, Job.loaded) if scheduler else on_cores(waiting, workers):
-                finished.put(keys[key], Stored(row, {}))
-                done[key] = row
-                report(len(done))
-    table = Sweep(list(grid), [row | done[number] for number, row in enumerate(rows)])
+    found = [stored.description for stored in Runner(out, workers, scheduler, announce)(jobs, "Sweeping")]
+    columns = dict.fromkeys(itertools.chain(*found))
+    table = Sweep(
+        [*grid, *["system"] * is_several], [row | columns | one for row, one in zip(rows, found, strict=True)]
+    )
     if out is not None:
         table.save(out, figures)
     return table
@@ -144,21 +155,3 @@ def _shown(value: Any) -> Any:
     if value is None or isinstance(value, int | float | str):
         return value
     return getattr(value, "__name__", None) or summary(value)
-
-
-class Job(NamedTuple):
-    graph: Graph
-    taps: int
-    seconds: float | None
-    seed: int
-
-    def __call__(self) -> dict[str, Any]:
-        return evaluate(self.graph, self.taps, seconds=self.seconds, seed=self.seed).row()
-
-    def loaded(self) -> Job:
-        """With its recordings in it, because a cluster's workers may not see these files."""
-        netlist = flatten(self.graph)
-        blocks = {name: instance.block for name, instance in netlist.primitives.items()}
-        files = {name: block for name, block in blocks.items() if isinstance(block, b.NoiseSource) and block.is_file}
-        arrays = {name: b.NoiseSource(block.load(netlist.fs)) for name, block in files.items()}
-        return self._replace(graph=replace(self.graph, arrays))

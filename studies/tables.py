@@ -10,6 +10,7 @@ from typing import Any
 
 from ..graphs.markup import markdown_text
 from ..runtime import require
+from ..runtime.display import Maths
 
 Rows = Sequence[Mapping[str, Any]]
 FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
@@ -24,6 +25,7 @@ TITLES = {
     "noise": "Noise", "system": "System", "taps": "Taps", "nmse_db": "Reduction (dB)", "spread_db": "Spread (dB)",
     "wiener_db": "Wiener (dB)", "worst_db": "Worst run (dB)", "worst_second_db": "Worst second (dB)",
     "settling_seconds": "Settles in (s)", "diverged": "Diverged", "louder": "Louder",
+    "whole_run_db": "Whole run (dB)", "tuned": "Tuned to",
 }  # fmt: skip
 SHOWN_ROWS = 60
 
@@ -31,8 +33,11 @@ SHOWN_ROWS = 60
 class Tabular:
     """Shows its rows, as text or in a notebook."""
 
+    def printed(self) -> list[dict[str, Any]]:
+        return self.rows()  # type: ignore[attr-defined]
+
     def _shown(self, written: Callable[[Rows], str]) -> str:
-        rows = self.rows() if callable(self.rows) else self.rows  # type: ignore[attr-defined]
+        rows = self.printed()
         rest = f"These are the first {SHOWN_ROWS} of {len(rows)} rows." if len(rows) > SHOWN_ROWS else ""
         return written(rows[:SHOWN_ROWS]) + rest
 
@@ -51,6 +56,11 @@ def write_csv(path: Path, rows: Rows) -> None:
             [f"'{c}" if isinstance(c, str) and c.lstrip(" ").startswith(FORMULA_MARKS) else c for c in line]
             for line in lines
         )
+
+
+def exactly(value: Any) -> str:
+    """A parameter, which unlike a figure must not be rounded."""
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
 def cell(value: Any) -> str:
@@ -78,7 +88,11 @@ def to_latex(rows: Rows, columns: Sequence[str] | None = None) -> str:
     """A tabular that needs no package."""
 
     def written(value: Any) -> str:
-        return f"${cell(value)}$" if isinstance(value, float) else cell(value).translate(str.maketrans(LATEX_WORDS))
+        if isinstance(value, float):
+            return f"${cell(value)}$".replace("inf", r"\infty")
+        parts = value.split("$") if isinstance(value, Maths) else [cell(value)]
+        parts[::2] = (text.translate(str.maketrans(LATEX_WORDS)) for text in parts[::2])
+        return "$".join(parts)
 
     lines = _lines(rows, columns)
     sides = "".join("l" if any(isinstance(v, str) for v in column[1:]) else "r" for column in zip(*lines, strict=True))

@@ -23,12 +23,14 @@ class WienerFigure:
     Where nothing is heard but e, it predicts e from its own past.
     """
 
-    def __init__(self, graph: Graph, taps: int, seconds: float) -> None:
+    def __init__(self, graph: Graph, taps: int, seconds: float, paths: dict[float, Array]) -> None:
         self.taps, self.samples, self.reason = taps, 0, ""
         self.past: Array | None = None
         self.fit: WienerFit | None = None
         try:
-            path = -Opened(graph, "y", "e", seconds).impulse_response()
+            if seconds not in paths:
+                paths[seconds] = -Opened(graph, "y", "e", seconds).impulse_response()
+            path = paths[seconds]
             self.reason = "" if path.any() else "y does not reach e"
             self.secondary = path[..., : effective_length(path, NEGLIGIBLE)]
         except GraphError:

@@ -2,7 +2,10 @@
 
 import shutil
 import subprocess
+from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", "-Wdouble-promotion"]
@@ -12,8 +15,11 @@ EMULATOR = ["qemu-system-arm", "-M", "mps2-an386", "-nographic", "-semihosting",
 STARTUP = """
 #include <stdint.h>
 extern void _start(void);
+__attribute__((weak)) void timer_interrupt(void) {}
 static void reset(void) { *(volatile uint32_t *)0xE000ED88 |= 0xFu << 20; __asm__("dsb; isb"); _start(); }
-__attribute__((section(".vectors"), used)) static void (*const vectors[])(void) = {(void (*)(void))0x20400000, reset};
+__attribute__((section(".vectors"), used)) static void (*const vectors[])(void) = {
+    (void (*)(void))0x20400000, reset, [15] = timer_interrupt,
+};
 """
 
 
@@ -42,3 +48,17 @@ def on_cortex(folder, main):
     linking = ["-Wl,--section-start=.vectors=0", "-lm", "-o", "image"]
     output_of("arm-none-eabi-gcc", *CORTEX, main, "startup.c", *sources(folder), *linking, folder=folder)
     return output_of(*EMULATOR, "image", folder=folder)
+
+
+def in_the_rig(folder, x, d, before, after=None, **macros):
+    """The controller in a closed loop whose secondary path changes midway. See rig.c."""
+    has_background = "controller_background" in (folder / "controller.h").read_text()
+    usual = {"MAIN_LOOP": "controller_background(&state)", "OVERRUNS": "controller_overruns(&state)"}
+    macros = {"START": "", "MAIN_LOOP": "", "OVERRUNS": 0} | (usual if has_background else {}) | macros
+    arrays = {"x": x, "d": d, "before": before, "after": before if after is None else after}
+    lines = [f"static const float {name}[] = {{{', '.join(map(str, values))}}};" for name, values in arrays.items()]
+    (folder / "rig.h").write_text("\n".join([*lines, *(f"#define {name} {text}" for name, text in macros.items())]))
+    shutil.copy(Path(__file__).parent / "rig.c", folder)
+    ram, overruns = map(int, on_cortex(folder, "rig.c").split())
+    e, interrupt, background = np.fromfile(folder / "results", np.float32).reshape(3, -1)
+    return SimpleNamespace(e=e, interrupt=interrupt, background=background, ram=ram, overruns=overruns)

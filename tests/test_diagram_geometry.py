@@ -2,6 +2,7 @@
 
 import functools
 import runpy
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -50,7 +51,8 @@ def test_each_example_is_clean(script, monkeypatch, tmp_path):
     """With nothing simulated and a toy for any model."""
     drawn = []
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(studies, "evaluate", lambda *_, **__: None)
+    monkeypatch.setattr(studies, "evaluate", mock.MagicMock())
+    monkeypatch.setattr(graphs, "feedforward", functools.partial(graphs.feedforward, other_plant=True))
     monkeypatch.setattr(graphs, "train", lambda name, *_, **__: trained_toy(SYSTEMS[name].training))
     monkeypatch.setattr(graphs, "system", functools.partial(system, other_plant=True))
     monkeypatch.setattr(graphs, "draw", lambda graph, _, **options: drawn.append(draw(graph, **options)))

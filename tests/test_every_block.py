@@ -53,7 +53,11 @@ def run(graph, samples, engine):
     return simulation.advance(samples=samples)["y"]
 
 
-@each_block
+@pytest.mark.parametrize(  # VMD takes minutes in plain Python
+    "cls",
+    [pytest.param(cls, marks=[pytest.mark.long] * (cls is b.NoiseClassifier)) for cls in BLOCKS],
+    ids=lambda cls: cls.__name__,
+)
 def test_its_entry_is_whole_and_its_usage_line_runs_alike_in_both_engines(cls, tmp_path):
     described = entry(cls)
     assert described.equation

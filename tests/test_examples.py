@@ -1,12 +1,14 @@
 import json
 import runpy
 
+import numpy as np
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from support import ROOT
 
 EXAMPLES = ROOT / "examples"
-MONTE_CARLO = EXAMPLES / "monte_carlo.py"
+PAPER = EXAMPLES / "paper.py"
+LEARNING = [EXAMPLES / "learned_rule.py", EXAMPLES / "learned_start.py"]
 # The least reduction in dB for each example's results in turn. None is a run that must diverge.
 EXPECTED = {
     "acoustic_feedback": [None, -15],
@@ -17,11 +19,13 @@ EXPECTED = {
     "multichannel": [-30],
     "narrowband": [-35],
     "own_block": [-17, -17],
-    "virtual_sensing": [0, -10],
+    "headrest": [-30, -5],
 }
 
 
-@pytest.mark.parametrize("script", sorted(set(EXAMPLES.glob("*.py")) - {MONTE_CARLO}), ids=lambda script: script.stem)
+@pytest.mark.parametrize(
+    "script", sorted(set(EXAMPLES.glob("*.py")) - {PAPER, *LEARNING}), ids=lambda script: script.stem
+)
 def test_example_cancels_reports_the_wiener_figure_and_draws_itself(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     results = runpy.run_path(str(script), run_name="__main__")["results"]
@@ -31,14 +35,25 @@ def test_example_cancels_reports_the_wiener_figure_and_draws_itself(script, tmp_
     assert (tmp_path / "out" / "examples" / f"{script.stem}.svg").exists()
 
 
-@pytest.mark.slow
-def test_a_papers_figure_and_table_come_from_a_short_script(tmp_path, monkeypatch):
+@pytest.mark.long
+def test_a_papers_results_come_from_one_script(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (results,) = runpy.run_path(str(MONTE_CARLO), run_name="__main__")["comparison"].results.values()
-    assert {len(runs) for runs in results.values()} == {50}
-    assert len(MONTE_CARLO.read_text("utf-8").splitlines()) < 30
-    assert (tmp_path / "out" / "monte_carlo" / "anr-1.pdf").read_bytes().startswith(b"%PDF")
-    assert "Subband FxLMS" in (tmp_path / "out" / "monte_carlo" / "comparison.tex").read_text("utf-8")
+    found = runpy.run_path(str(PAPER), run_name="__main__")
+    (results,) = found["comparison"].results.values()
+    assert {len(runs) for runs in results.values()} == {200}
+    for name in ("curves", "map", "ablation"):
+        assert (tmp_path / "out" / "paper" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
+    assert "FxAP" in (tmp_path / "out" / "paper" / "table.tex").read_text("utf-8")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("script", "rivals", "lead"), [(LEARNING[0], ["tuned FxNLMS"], 3), (LEARNING[1], ["from zero"], 1)]
+)
+def test_what_is_learned_through_the_loop_wins_on_what_it_has_not_seen(script, rivals, lead):
+    rows = runpy.run_path(str(script), run_name="__main__")["comparison"].rows()
+    means = {row["system"]: np.mean([r["whole_run_db"] for r in rows if r["system"] == row["system"]]) for row in rows}
+    assert all(means["learned"] < means[rival] - lead for rival in rivals)
 
 
 def test_the_notebook_runs_with_a_block_from_a_cell(tmp_path, monkeypatch):

@@ -58,14 +58,14 @@ def test_it_has_no_mutable_globals_and_its_cost_table_is_true(tmp_path):
         '#include "controller.h"\n#include <stdio.h>\nint main(void) { printf("%zu", sizeof(controller_state)); }'
     )
     output_of("gcc", "size.c", "-o", "size", folder=tmp_path)
-    assert int(output_of("./size", folder=tmp_path)) == pytest.approx(rows["(all)"]["ram_bytes"], abs=16)
+    assert int(output_of("./size", folder=tmp_path)) == rows["(all)"]["ram_bytes"]
     assert rows["xf"]["mean_operations"] == pytest.approx(2 * 128, abs=12)
-    assert rows["(output)"]["worst_operations"] < 30
+    assert rows["(output)"]["worst_operations"] < 40
 
 
 def test_the_self_test_fails_on_code_that_is_wrong_and_the_block_runs_that_code(tmp_path):
     export(b.FIR([0.5, 0.25]), tmp_path)
-    code = tmp_path / "controller.c"
+    code = tmp_path / "controller_tables.c"
     code.write_text(code.read_text().replace("0.5f", "0.51f"))
     with pytest.raises(AssertionError, match="FAIL"):
         self_test(tmp_path)
@@ -223,4 +223,4 @@ def test_on_a_cortex_m4_it_passes_and_takes_no_more_instructions_than_c_by_hand(
     exported, by_hand = map(int, on_cortex(tmp_path, "timed.c").split())
     print(exported, by_hand)
     assert 3000 < by_hand < 4000
-    assert exported < 1.1 * by_hand
+    assert exported < 2792

@@ -183,9 +183,9 @@ def test_second_order_sections_give_their_response(order, tmp_path):
 
 REFUSED = [
     ("spl.txt:2", table(HERTZ, 80 + TAPS), "frequency response"),
-    ("plain.frd:2", table(HERTZ, 80 + TAPS, TAPS), "frequency response"),
+    ("plain.frd", table(HERTZ, 80 + TAPS), "no phase"),
     ("parts.csv:2", table(100.0 * np.arange(10), TAPS, TAPS), "frequency response"),
-    ("complex.mat", v73(H=TAPS + 1j, f=HERTZ), "frequency response"),
+    ("complex.mat", v73(H=TAPS + 1j), "no frequencies"),
     ("spectrum.uff", lambda path: uff(path, 18), "frequency response"),
     *((f"{kind}.mat", v73(system=kind), f"MATLAB {kind}.*Save plain arrays") for kind in ("tf", "table", "timeseries")),
     ("rom.coe", text("memory_initialization_radix=2;\nmemory_initialization_vector=\n0101,\n0011;"), "Convert"),

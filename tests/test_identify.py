@@ -124,3 +124,84 @@ def test_a_path_that_is_a_sample_late_has_no_first_tap_so_that_a_loop_can_close_
     x = noise(8000)
     measured = identify(x, fir([0, 0.8, 0.3], x) + noise(8000, 1, 1e-3), fs=4000).path
     assert measured[0] == b.Plant(None, [0.5, 0.5], 4000).with_latency(2.5).secondary[0] == 0
+
+
+def measurement(seed):
+    """A path, what was played, a recording with one thing wrong besides its noise, and what that is."""
+    random, fs = np.random.default_rng(seed), 8000
+    taps, length = random.choice([30, 150, 500]), random.choice([12_000, 24_000])
+    band = scipy.signal.butter(2, [random.uniform(30, 200), random.uniform(1500, 3500)], "band", fs=fs)
+    path = scipy.signal.lfilter(*band, np.pad(random.normal(size=taps) * np.exp(-6 * np.arange(taps) / taps), (0, 200)))
+    path, kind = (
+        np.pad(path / np.linalg.norm(path), (random.integers(3, 400), 0)),
+        random.choice(["noise", "pink", "sweep", "sweeps"]),
+    )
+    sweep = 0.3 * scipy.signal.chirp(np.arange(length // 2), 30 / fs, length // 2, 0.47, "log", phi=-90)
+    played = {
+        "noise": noise(length, seed),
+        "pink": scipy.signal.lfilter([0.5], [1, -0.8], noise(length, seed)),
+        "sweep": sweep,
+        "sweeps": np.tile(sweep, 2),
+    }[kind]
+    fault = random.choice(["nothing", "drift", "distortion", "clipping", "lost samples", "rate"])
+    fault = "nothing" if (kind, fault) == ("sweep", "drift") else fault
+    drive = (
+        np.tanh(played * (bend := 10 ** random.uniform(-1.3, 0) / abs(played).max())) / bend
+        if fault == "distortion"
+        else played
+    )
+    heard = scipy.signal.fftconvolve(drive, path)
+    ratio = {"drift": 1 + random.uniform(-3e-4, 3e-4), "rate": random.choice([48 / 44.1, 44.1 / 48, 2])}.get(fault)
+    heard = soxr.resample(heard, fs, fs * ratio, "VHQ") if ratio else heard
+    heard += noise(len(heard), seed + 1, heard.std() * 10 ** random.uniform(-3, -1.3))
+    if fault == "clipping":
+        heard = np.clip(heard, *np.quantile(abs(heard), 1 - 10 ** random.uniform(-2.7, -0.5)) * np.array([-1, 1]))
+    if fault == "lost samples":
+        at = int(random.uniform(0.15, 0.9) * len(played))
+        heard = np.delete(heard, np.s_[at : at + random.choice([1, 16, 64, 256][kind == "sweep" :])])
+    return path, played, heard, f"{fault}, {kind}"
+
+
+def verdict(seed):
+    """The true error in the trusted band, in dB, or the refusal; what it says; and what was wrong."""
+    path, played, heard, fault = measurement(seed)
+    try:
+        found = identify(played, heard, fs=8000)
+    except AntiphaseError as error:
+        return None, str(error), fault
+    band = slice(*(int(2 * edge) + 1 for edge in found.band or (0, 0)))
+    true, fitted = (np.fft.rfft(taps, 16_000)[band] for taps in (path, found.path))
+    return db(abs(fitted - true), abs(true)) if found.band else -np.inf, str(found), fault
+
+
+@pytest.mark.parametrize("seed", range(1000, 1024))
+def test_what_is_trusted_is_true_and_a_bad_recording_is_named(seed):
+    error, said, fault = verdict(seed)
+    assert error is None or error < -20
+    if named := {"clipping": "clip", "lost samples": "lost", "rate": "rate is wrong"}.get(fault.partition(",")[0]):
+        assert named in said
+    else:
+        assert error is not None
+
+
+def test_a_cards_latency_comes_off_and_too_few_taps_are_not_trusted():
+    heard = recording(NOISE, 300)
+    found = identify(NOISE, heard, fs=FS, card_latency=256)
+    assert judged(found.path, 44)[0] < -30
+    assert found.latency == pytest.approx(59, abs=2)
+    with pytest.raises(AntiphaseError, match="card's latency"):
+        identify(NOISE, heard, fs=FS, card_latency=400)
+    assert np.ptp(identify(NOISE, heard, fs=FS, taps=64).band or 0) < 4000
+
+
+@pytest.mark.parametrize("taps", [8, 256])
+def test_more_references_never_make_the_limit_worse_whatever_the_taps(taps):
+    x = noise((16_000, 8))
+    d = fir(np.append(np.zeros(70), PATH[15:115]), x[:, 0])
+    plant = b.Plant(None, [0, 0, 1], 4000)
+    exact = diagnose(plant, b.Pair(x, d), taps)
+    assert (exact.lead, "no limit" in str(exact.coherence)) == (68, True)
+    d += 0.5 * fir(np.eye(900)[-1], x[:, 1]) + noise(16_000, 1, 0.01)
+    limits = [diagnose(plant, b.Pair(x[:, :count], d), taps).coherence.limit_db for count in (1, 2, 8)]
+    assert limits[1:] == pytest.approx([db(0.01, d.std())] * 2, abs=0.4)
+    assert limits[0] > limits[1] + 10

@@ -5,7 +5,20 @@ import pytest
 from support import ROOT
 
 LAYERS = ["runtime", "blocks", "graphs", "studies", "cli"]
-ROOMS = ["errors", "limits", "progress", "display", "storage", "language", "functions", "compiler", "engine", "export"]
+ROOMS = [
+    "errors",
+    "limits",
+    "progress",
+    "printing",
+    "display",
+    "storage",
+    "language",
+    "functions",
+    "compiler",
+    "engine",
+    "export",
+    "gradients",
+]
 
 
 @pytest.mark.parametrize("layer", LAYERS)

@@ -28,7 +28,7 @@ def proof():
 
 
 @pytest.mark.parametrize(
-    ("system", "count"), [("fxnlms", 24), (supervised, 24), ("self-tuning", 8), ("fd-fxlms", 8), ("asl-fxlms", 8)]
+    ("system", "count"), [("fxnlms", 24), (supervised, 24), ("self-tuning", 8), ("fd-fxlms", 8), ("asl-fxlms", 16)]
 )
 def test_a_supervised_system_passes_but_for_a_howl(system, count):
     found = prove(system, count, SEED, seconds=6, workers=1)

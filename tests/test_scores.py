@@ -9,7 +9,7 @@ from support import TOY, P, S, db, fir, loop_graph, noise, rows_of_taps
 from antiphase import blocks as b
 from antiphase.graphs import Graph, feedforward, system
 from antiphase.runtime import Array, Wiring, simulate
-from antiphase.studies import Result, anr_db, compare, diagnose, evaluate, nmse_db, plot_anr, spectrum_db
+from antiphase.studies import Result, anr_db, compare, diagnose, evaluate, nmse_db, plot_anr, spectrum_db, sweep
 from antiphase.studies.scores import settling_time
 
 X = noise(120_000)
@@ -138,11 +138,12 @@ def test_a_comparison_keeps_a_classs_own_taps_averages_all_seeds_and_counts_fail
     sound = [run for run in runs if run.nmse_db < 0]
     assert (own["taps"], lucky["louder"]) == (12, f"{20 - len(sound)} of 20")
     assert 10 < len(sound) < 20
-    assert lucky["nmse_db"] == pytest.approx(np.mean([run.nmse_db for run in sound]), abs=0.01)
+    assert lucky["nmse_db"] == pytest.approx(np.mean([run.nmse_db for run in runs]), abs=0.01)
     assert lucky["worst_db"] == pytest.approx(db(8, 1), abs=0.1)
-    line = found.plot().axes[0].lines[1]
-    assert_allclose(line.get_ydata(), np.mean([run.anr_db for run in sound], axis=0))
-    assert line.get_label() == f"lucky\n({20 - len(sound)} of 20 failed)"
+    level = np.median(found.plot().axes[0].lines[1].get_ydata())
+    assert level == pytest.approx(10 * np.log10(np.mean([10 ** (run.nmse_db / 10) for run in runs])), abs=0.3)
+    table = sweep(Lucky(), X[:8000], {}, TOY, seeds=range(20))
+    assert table.plot().axes[0].lines[0].get_ydata() == pytest.approx([lucky["nmse_db"]], abs=0.01)
 
 
 def test_one_run_outside_the_band_does_not_stretch_the_plot():

@@ -5,12 +5,13 @@ import json
 import numpy as np
 import pytest
 import safetensors.numpy
+from c_tools import needs
 from numpy.testing import assert_allclose, assert_array_equal
 from stored import systems
 from support import ROOT, TOY, S, db, loop_graph
 
 from antiphase import blocks as b
-from antiphase.graphs import system
+from antiphase.graphs import Exported, Graph, system
 from antiphase.runtime import Simulation, simulate
 from antiphase.studies import nmse_db
 
@@ -21,7 +22,14 @@ X = 0.2 * np.sin(0.0002 * np.arange(3000) ** 2)
 @pytest.mark.parametrize("folder", sorted(STORED.glob("model-*")), ids=lambda folder: folder.name)
 def test_a_model_gives_the_output_that_it_gave(folder):
     model = b.TrainedModel.load(folder)
-    y = simulate(system(model.kind, X, model.plant, trained=model))["y"]
+    assert simulate(system(model.kind, X, model.plant, trained=model))["y"].any()
+    classifier = b.NoiseClassifier(
+        *(model.arrays[name] for name in ("mean", "components", "centres")), model.settings["features"]
+    )
+    g = Graph(model.plant.fs)
+    g.x = b.NoiseSource(X)
+    g.y = b.GBDTBank(model)(g.x, classifier(g.x))
+    y = simulate(g)["y"]
     assert_allclose(y[::10], np.loadtxt(folder / "every-tenth-output.txt"), atol=1e-9)
 
 
@@ -44,6 +52,11 @@ def test_a_systems_checkpoint_goes_on_from_what_it_had_learned(folder):
 def test_a_version_1_design_gives_the_output_that_it_gave():
     y = simulate(system(STORED / "design-1", X, TOY))["y"]
     assert_allclose(y[::10], np.loadtxt(STORED / "design-1" / "every-tenth-output.txt"), atol=1e-9)
+
+
+@needs("gcc")
+def test_a_version_1_export_runs_as_it_did():
+    assert_allclose(Exported(STORED / "export-1").process(X), np.convolve(X, [0.5, 0.25, -0.125])[: len(X)])
 
 
 def test_a_version_1_run_opens_and_its_figure_follows_from_its_signals():

@@ -10,7 +10,8 @@ from support import TOY, S, loop_graph, noise
 from antiphase import blocks as b
 from antiphase.graphs import feedforward
 from antiphase.runtime import GraphError
-from antiphase.studies import Sweep, evaluate, sweep, sweeping, workers
+from antiphase.studies import Sweep, evaluate, sweep, workers
+from antiphase.studies import runs as engine
 
 X = noise(3000)
 STEPS = {"step": [0.01, 0.1, 50.0]}
@@ -74,7 +75,7 @@ def test_an_interrupted_sweep_resumes_and_a_changed_one_does_not(tmp_path, monke
             raise KeyboardInterrupt
         return evaluate(*arguments, **options)
 
-    monkeypatch.setattr(sweeping, "evaluate", counted)
+    monkeypatch.setattr(engine, "evaluate", counted)
     with pytest.raises(KeyboardInterrupt):
         sweep("fxnlms", X, STEPS, TOY, out=tmp_path, workers=1)
     assert len(sweep("fxnlms", X, STEPS, TOY, out=tmp_path, workers=1).rows) == 3

@@ -12,7 +12,7 @@ from ...runtime import (
     NonNegative,
     Sample,
     derived,
-    state,
+    learned,
 )
 from ..signal.parts import TINY, Average
 
@@ -41,8 +41,8 @@ class ConvexCombiner(Block):
     initial: Fraction = 0.5
     difference_power: Average = derived()
     error_power: Average = derived()
-    sigma: float = state()
-    mix: float = state()
+    sigma: float = learned()
+    mix: float = learned()
 
     def setup(self, context: Context) -> None:
         self.difference_power, self.error_power = Average(DIFFERENCE_SAMPLES), Average(ERROR_SAMPLES)

@@ -29,10 +29,12 @@ from ...runtime import (
     Value,
     Vector,
     Within,
+    learned,
     require,
     state,
 )
-from ..design.responses import as_matrix
+from ...runtime.language.background import Handover
+from ..design.responses import as_matrix, energy_of
 from ..plants.plant import Size
 from ..signal.delays import Delay, TapLine
 from ..signal.filters import FIR, VariableFIR
@@ -67,7 +69,7 @@ class Register(Block):
 
     shape: tuple[int, ...]
     hop: Count = 1
-    w: Array = state()
+    w: Array = learned()
 
     def setup(self, context: Context) -> None:
         context.require(isinstance(self.shape, tuple) and self.shape, "its shape is a tuple of sizes.")
@@ -145,9 +147,13 @@ class _Modified(Learner):
         g.mu = g.supervisor.shown * automatic(xf=g.xf, error=g.supervisor.left, d_hat=g.d_hat)
         return Hold(hop)(Delay(1)(g.mu)) if hop > 1 else g.mu
 
+    def played(self, x: Signal, weights: Signal) -> Signal:
+        """Through frame-rate weights. Unless it is the textbook rule, they are worked out in the background."""
+        return VariableFIR()(x, Handover()(weights) if self.is_supervised() else weights)
+
     def floor(self, g: Scope, regularisation: float) -> Signal:
         """For the energy of xf over the filter's length. It follows the loudest recent sound."""
-        return regularisation * self.taps * RecentLevel(float(np.linalg.norm(self.model)))(g.reference) ** 2
+        return regularisation * self.taps * RecentLevel(np.sqrt(energy_of(self.model)))(g.reference) ** 2
 
 
 class FxAP(_Modified):
@@ -218,7 +224,7 @@ class FrequencyDomainFxLMS(_Modified):
             g.w = g.free / np.sqrt(np.maximum(1.0, (drive**2).sum() / (self.power_limit * taps)))
         else:
             g.w = g.free
-        return VariableFIR()(x, g.w.T.reshape((speakers, self.references, taps)[-self.model.ndim :]))
+        return self.played(x, g.w.T.reshape((speakers, self.references, taps)[-self.model.ndim :]))
 
     def caption(self) -> str:
         return "Frequency-domain FxLMS"
@@ -258,7 +264,7 @@ class SubbandFxLMS(_Modified):
         g.errors = Hold(bands)(Delay(1)(bank(g.d_hat))) - g.old @ g.rows
         g.energy = (g.rows * g.rows).sum(axis=0) + Hold(bands)(self.floor(g, self.regularisation / bands)) + TINY
         g.w = g.old + self.mu(g, bands) * (g.rows @ (g.errors / g.energy))
-        return VariableFIR()(x, g.w)
+        return self.played(x, g.w)
 
     def caption(self) -> str:
         return "Subband FxLMS"

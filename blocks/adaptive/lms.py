@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import field
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -25,12 +26,14 @@ from ...runtime import (
     dot,
     element,
     flat,
+    learned,
     like,
     scratch,
     state,
     unchecked,
 )
 from ...runtime.language.kernels import adapt_and_filter
+from ..design.responses import energy_of
 from ..signal.parts import ChannelLines
 from .learner import Learner
 from .step import AutomaticStep, Normaliser
@@ -60,7 +63,7 @@ class LMSFilter(Block):
     step: NonNegative = 1.0
     leak: Leak = 1.0
     initial: Paths | None = None
-    w: Array = state()
+    w: Array = learned()
     from_past: Array = state()
     y: Array = scratch()
     reference: ChannelLines = derived()
@@ -140,7 +143,7 @@ class ShadowedFilter(LMSFilter):
     """
 
     seconds: Positive = 0.0015
-    shadow: Array = state()
+    shadow: Array = learned()
     age: int = state(0)
     fit: Array = scratch()
     hop: int = derived()
@@ -188,20 +191,22 @@ class FilteredX(Learner):
     step: The step size. With one, it is the textbook rule and no more. Without one, it learns aside in a
         ShadowedFilter with an AutomaticStep, offsets are taken out, and it is supervised.
     leak: Multiplies the weights each sample, so 1 is no leak.
+    initial: The first weights. The default is zeros.
     """
 
     step: NonNegative | None = None
     leak: Leak = 1.0
+    initial: Paths | None = field(default=None, kw_only=True)
 
     def is_supervised(self) -> bool:
         return self.step is None
 
     def normalised_error(self, g: Scope, e: Signal, **options: float) -> Signal:
-        return Normaliser(self.taps, float(np.square(self.model).sum()), **options)(g.reference, g.xf, e)
+        return Normaliser(self.taps, energy_of(self.model), **options)(g.reference, g.xf, e)
 
     def filters(self, g: Scope, x: Signal, kind: type[LMSFilter], *more: Signal) -> Any:
         """The outputs of a filter of this kind, which adapts to ``g.scaled``."""
-        return kind(self.taps, leak=self.leak)(x, g.xf, g.scaled, *more)
+        return kind(self.taps, leak=self.leak, initial=self.initial)(x, g.xf, g.scaled, *more)
 
     def textbook(self, g: Scope, x: Signal, e: Signal) -> Signal:
         g.mu = self.step
@@ -229,7 +234,7 @@ class FxLMS(FilteredX):
         return super().normalised_error(g, e, memory=PEAK_MEMORY_SECONDS)
 
     def textbook(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        return LMSFilter(self.taps, self.step or 0.0, self.leak)(x, g.xf, e)
+        return LMSFilter(self.taps, self.step or 0.0, self.leak, self.initial)(x, g.xf, e)
 
 
 class FxNLMS(FilteredX):
@@ -259,7 +264,6 @@ class MultichannelFxLMS(FilteredX):
 
     normalised: Whether the step is divided by the energy in all of xf.
     memory: For how many seconds that energy is held at its peak.
-    initial: The first weights. The default is zeros.
 
         g.y = b.MultichannelFxLMS(np.ones((3, 2, 8)))(g.x, g.v)
 
@@ -269,7 +273,6 @@ class MultichannelFxLMS(FilteredX):
 
     normalised: bool = False
     memory: NonNegative = 0.0
-    initial: Paths | None = None
 
     def normalised_error(self, g: Scope, e: Signal, **options: float) -> Signal:
         return super().normalised_error(g, e, memory=self.memory)

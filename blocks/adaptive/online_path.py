@@ -24,12 +24,14 @@ from ...runtime import (
     Wiring,
     derived,
     dot,
+    learned,
     sample_rate,
     scratch,
     state,
     unchecked,
 )
-from ..design.responses import check_model, effective_length, mean_delay, power_of_two
+from ...runtime.language.background import Handover
+from ..design.responses import check_model, effective_length, energy_of, mean_delay, power_of_two
 from ..signal.frames import FrameBuffer
 from ..signal.parts import TINY, Average, Energy, Peak
 from ..sources.generated import PseudoNoise
@@ -130,7 +132,7 @@ class PathIdentifier(Block):
     references: Energy = derived()
     loudest: Peak = derived()
     error_power: Average = derived()
-    model: Array = state()
+    model: Array = learned()
     residue: Array = state()
     from_past: float = scratch(0.0)
 
@@ -138,7 +140,7 @@ class PathIdentifier(Block):
         check_model(self.initial)
 
     def setup(self, context: Context) -> None:
-        self.model, self.path_energy = self.initial, float(self.initial @ self.initial)
+        self.model, self.path_energy = self.initial, energy_of(self.initial)
         self.probes, self.error_power = Energy(len(self.initial)), Average(FAST_SAMPLES)
         self.references, self.residue = Energy(len(self.initial)), np.zeros(len(self.initial))
         self.loudest = Peak(LOUDEST_SECONDS * context.fs)
@@ -249,7 +251,8 @@ class Modelled(NamedTuple):
 class OnlinePathModel(Wiring):
     """Online secondary-path modelling, with recovery after the path changes.
 
-    Send ``y - probe`` to the loudspeaker. ``model`` is a frame-rate wire that starts at ``initial``. ``restart`` is
+    Send ``y - probe`` to the loudspeaker. ``model`` is a frame-rate wire that starts at ``initial``, after one
+    frame of zeros. ``restart`` is
     above 0 while the path is being measured afresh, when filters that adapt through the model should wait.
 
     initial: The model to start from.
@@ -274,12 +277,14 @@ class OnlinePathModel(Wiring):
         frames = FrameBuffer(power_of_two(max(2 * length, FRAME_DELAYS * mean_delay(self.initial), SHORTEST_FRAME)))
         seconds = max(RECOVERY_SECONDS, RECOVERY_LENGTHS * len(self.initial) / sample_rate(g))
         g.noise = PseudoNoise()
-        gain = float(np.linalg.norm(self.initial))
-        g.louder = np.maximum(np.sqrt(g.identified @ g.identified) / gain, 1.0)
+        gain = np.sqrt(energy_of(self.initial))
+        g.louder = np.maximum(np.sqrt(g.identified @ g.identified) * (1 / gain), 1.0)
         g.probe = ProbeNoise(gain, self.ratio)(g.noise / g.louder, x, e, d_hat, g.urgency)
         identifier = PathIdentifier(self.initial, self.step, max(SHORTEST_HOP, len(self.initial) // 4))
         g.identified = identifier(probe=g.probe, x=x, e=e, urgency=g.urgency)
         memory = len(self.initial) / max(self.step * min(self.ratio, 1) ** 2, 1e-9)
-        g.model = SignificantChange(self.initial, memory)(g.identified, g.urgency)
-        g.urgency = PathWatchdog(seconds)(frames(g.probe), frames(e), g.identified)
+        g.checked = SignificantChange(self.initial, memory)(g.identified, g.urgency)
+        g.model = Handover()(g.checked)
+        g.alarm = PathWatchdog(seconds)(frames(g.probe), frames(e), g.identified)
+        g.urgency = Handover()(g.alarm)
         return Modelled(g.model, g.probe, g.urgency)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...runtime import Array, dot, flat, irfft_into, rfft_into, scratch, state
+from ...runtime import Array, dot, flat, irfft_into, learned, rfft_into, scratch, state
 from ..design.responses import power_of_two
 from ..signal.parts import TINY
 from .misfit import Misfit, energy
@@ -24,7 +24,7 @@ class PathFit(Misfit):
     their ``information``, which is the cost's curvature.
     """
 
-    anchor: Array = state()
+    anchor: Array = learned()
     information: Array = state()
     rows: int = state(0)
     age: int = state(0)  # the samples since it started afresh, up to a frame
@@ -112,10 +112,9 @@ class PathFit(Misfit):
         A fit flatters the rows that it was made on, so no cell is trusted to less than ``least`` of the noise.
         """
         self.find_weights(least)
-        flat(self.curvature)[:] = flat(self.information)
         flat(self.direction)[:] = flat(self.anchor) - flat(paths)
         self.to_spectra(self.direction)
-        self.multiply(self.curvature)
+        self.multiply(self.information)
         for m in range(self.mics):
             self.correlate(m, self.residual[m])
         self.from_products(self.gradient)
@@ -159,7 +158,7 @@ class PathFit(Misfit):
         return dot(noise, error / (error + size + TINY)) / (noise.sum() + TINY)
 
     def curve(self) -> None:
-        self.multiply(self.curvature)
+        self.multiply(self.information)
         for m in range(self.mics):
             self.predict(m, 0, self.channels)
             self.correlate(m, self.signal)

@@ -21,6 +21,7 @@ from ...runtime import (
     derived,
     element,
     flat,
+    learned,
     require,
     squared_norm,
     state,
@@ -41,6 +42,7 @@ PROBE_SECONDS, PROBE_SMEAR_HZ = 1.0, 80.0
 TRUST_STEP = 0.2  # for each hop in which the secondary path is in less doubt than this
 WEAKEST = 0.04  # of the first model's power. A weaker loudspeaker would be driven so hard that its return is a bang
 WATCHED_HOPS = 4
+MATURE = 5  # a fit to fewer samples for each tap may still be far off
 
 
 class Tracked(NamedTuple):
@@ -79,9 +81,9 @@ class PlantTracker(Block):
     hop: int = derived()
     smear: float = derived()
     fading: float = derived()
-    paths: Array = state()
-    shown_primary: Array = state()
-    shown_secondary: Array = state()
+    paths: Array = learned()
+    shown_primary: Array = learned()
+    shown_secondary: Array = learned()
     mode: int = state(TRUSTING)
     trust: float = state(1.0)
     probe_share: float = state(0.0)
@@ -106,7 +108,7 @@ class PlantTracker(Block):
         padded = [np.pad(model, [(0, 0), (0, 0), (0, taps - model.shape[2])]) for model in models]
         self.paths = np.concatenate(padded, axis=1).reshape(-1, taps)
         self.shown_primary, self.shown_secondary = (model.reshape(-1, model.shape[2]).copy() for model in models)
-        powers = np.repeat([np.square(model).mean() or math.inf for model in models], [references, speakers])
+        powers = np.concatenate([np.ones(model.shape[1]) * (np.square(model).mean() or math.inf) for model in models])
         near = min(power_of_two(taps + WATCHED_HOPS * self.hop), size)
         self.watch, self.nominal = Watch(mics, references, lengths, near, self.hop), self.paths.copy()
         doubt = max(self.doubt, NEGLIGIBLE)
@@ -144,7 +146,8 @@ class PlantTracker(Block):
         """To a misfit that follows from the inputs. A young fit, or one that is hardly trusted, has not jumped."""
         if not found:
             return
-        fit, is_mature = self.fit, 2 * self.trust * self.fit.age >= self.fit.size
+        fit = self.fit
+        is_mature = 2 * self.trust * fit.age >= fit.size and fit.age >= min(MATURE * fit.taps, fit.size)
         if self.mode == MUTED:
             self.start_afresh(1.0)
         elif is_mature and found > min(LEAP * (fit.expected + NEGLIGIBLE), HARMFUL):

@@ -19,6 +19,7 @@ from ...runtime import (
     dot,
     element,
     flat,
+    learned,
     require,
     scratch,
     state,
@@ -154,7 +155,7 @@ class WienerDesigner(Block):
     prior: Array = derived()
     places: Array = derived()
     interval: int = derived()
-    w: Array = state()
+    w: Array = learned()
     known: Array = state()
     wait: int = state(0)
     deaf: float = state(1.0)

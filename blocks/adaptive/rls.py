@@ -23,11 +23,13 @@ from ...runtime import (
     add_scaled,
     derived,
     dot,
+    learned,
     scratch,
     squared_norm,
     state,
     unchecked,
 )
+from ..design.responses import energy_of
 from ..signal.parts import TINY, Average, DelayLine, Peak
 from .learner import Learner
 
@@ -66,7 +68,7 @@ class RLSFilter(Block):
     reference: DelayLine = derived()
     filtered: DelayLine = derived()
     error_power: Average = derived()
-    w: Array = state()
+    w: Array = learned()
     inverse: Array = state()
     gain: Array = scratch()
     last_gain: Array = state()
@@ -160,7 +162,7 @@ class FxRLS(Learner):
         return self.supervised
 
     def controlled(self, g: Scope, x: Signal) -> Signal:
-        g.level = RecentLevel(float(np.linalg.norm(self.model)))(g.reference)
+        g.level = RecentLevel(np.sqrt(energy_of(self.model)))(g.reference)
         return RLSFilter(self.taps, self.forgetting, self.regularisation, self.width)(x, g.xf, g.d_hat, g.level)
 
 

@@ -17,6 +17,7 @@ from ...runtime import (
     Signal,
     Wiring,
     derived,
+    learned,
     scratch,
     state,
     unchecked,
@@ -65,7 +66,7 @@ class RobustLMS(Block):
     slow_power: Average = derived()
     noise_power: Average = derived()
     bursts: BurstGate = derived()
-    w: Array = state()
+    w: Array = learned()
     y: float = state(0.0)
     gate: float = state(0.0)
     y_from_past: float = scratch(0.0)

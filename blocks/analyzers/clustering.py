@@ -32,6 +32,7 @@ from ...runtime.language.scope import Runnable
 from ..signal.frames import FrameBuffer
 from .features import NoiseFeatures
 
+ALTERNATING = 0.2  # of a cluster's windows, which have one of another cluster beside them
 Votes = Annotated[int, Within(1, 1024)]
 
 
@@ -112,6 +113,31 @@ class MajorityVote(Block):
         return total
 
 
+class _Renamed(Block):
+    names: Reals
+
+    def output(self, label: Frame[Label]) -> Label:
+        return int(self.names[label])
+
+    def caption(self) -> str:
+        return "Group"
+
+
+def alternating(runs: list[Array], clusters: int) -> Array:
+    """A group's number for each cluster, from runs of labels. Clusters that keep following each other are one sound."""
+    moves, groups = np.zeros((clusters, clusters)), np.arange(clusters)
+    for labels in runs:
+        np.add.at(moves, (labels[:-1], labels[1:]), 1)
+    while True:
+        members = groups == np.arange(clusters)[:, None]
+        between = members @ (moves + moves.T) @ members.T
+        shares = between / np.maximum(between.sum(axis=1, keepdims=True), 1) * (1 - np.eye(clusters))
+        if shares.max() < ALTERNATING:
+            return groups
+        joining, joined = np.unravel_index(shares.argmax(), shares.shape)
+        groups[groups == joining] = joined
+
+
 class Clusters(NamedTuple):
     mean: Array
     components: Array
@@ -155,6 +181,7 @@ class NoiseClassifier(Wiring):
     features: The kind of NoiseFeatures.
     length: The samples in a window.
     votes: How many windows vote on the label.
+    groups: The label that each cluster votes for. By default it is its own.
 
         g.y = b.NoiseClassifier(np.zeros(6), np.eye(3, 6), np.eye(3))(g.x)
 
@@ -167,10 +194,14 @@ class NoiseClassifier(Wiring):
     features: str = "entropy"
     length: Count = 512
     votes: Votes = 8
+    groups: Reals | None = None
+
+    def check(self) -> None:
+        require(self.groups is None or len(self.groups) == len(self.centres), "groups has a label for each centre.")
 
     def wire(self, g: Scope, x: Signal) -> Signal:
         g.frame = FrameBuffer(self.length)(x)
         g.description = NoiseFeatures(self.features)(g.frame)
         g.projected = PCA(self.mean, self.components)(g.description)
         g.nearest = NearestCentre(self.centres)(g.projected)
-        return MajorityVote(self.votes)(g.nearest)
+        return MajorityVote(self.votes)(g.nearest if self.groups is None else _Renamed(self.groups)(g.nearest))

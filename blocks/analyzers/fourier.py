@@ -36,6 +36,7 @@ from ...runtime import (
     squared_norm,
     state,
 )
+from ...runtime.language.background import Handover
 from ..signal.frames import FrameBuffer, Hold
 from ..signal.parts import TINY
 
@@ -304,4 +305,4 @@ class SelfLoadingFilter(Wiring):
 
     def wire(self, g: Scope, x: Signal) -> Signal:
         g.frequency = FrequencyTracker(lock=LOCKING_FRAMES)(x)
-        return FourierAnalyzer(self.step)(Oscillator()(g.frequency), x).tone
+        return FourierAnalyzer(self.step)(Oscillator()(Handover()(g.frequency)), x).tone

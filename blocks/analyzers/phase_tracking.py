@@ -25,11 +25,13 @@ from ...runtime import (
     Wiring,
     add_scaled,
     derived,
+    learned,
     scratch,
     squared_norm,
     state,
     unchecked,
 )
+from ...runtime.language.background import Handover
 from ..signal.filters import FIR, FadingFIR, VariableFIR
 from ..signal.parts import TINY
 from .fourier import ErrorFourierAnalyzer, PreFourierAnalyzer, Tones
@@ -105,8 +107,8 @@ class PhaseTracker(Block):
     fine: _LagGrid = derived()
     usual: float = state(0.0)
     engaged: bool = state(False)
-    delay: float = state(0.0)
-    gain: float = state(1.0)
+    delay: float = learned(0.0)
+    gain: float = learned(1.0)
 
     def setup(self, context: Context) -> None:
         for port in ("predicted", "error"):
@@ -184,6 +186,7 @@ class PhaseTrackingFilter(Wiring):
     y(n) = (taps * x)(n + delay) / gain, made causal by shifting the taps.
 
     ``e`` is the error that this output leaves. Record ``delay`` and ``gain`` inside it to see what it found.
+    It works in the background, so each frame's taps count from the next frame.
 
     trained_path: The secondary path that the taps were made for.
     tones: Goes to its two analyzers.
@@ -202,8 +205,8 @@ class PhaseTrackingFilter(Wiring):
     hop: Count = 256
 
     def wire(self, g: Scope, x: Signal, taps: Signal, e: Signal) -> Signal:
-        g.predicted = FIR(self.trained_path)(VariableFIR()(x, taps))
+        g.predicted = FIR(self.trained_path)(VariableFIR()(x, Handover()(taps)))
         g.pre, g.frequencies = PreFourierAnalyzer(self.tones)(g.predicted)
         g.error = ErrorFourierAnalyzer(self.tones)(e, g.frequencies)
         g.delay, g.gain = PhaseTracker(self.rate)(g.pre, g.error, g.frequencies)
-        return FadingFIR(self.hop)(x, TapShifter()(taps, g.delay, g.gain))
+        return FadingFIR(self.hop)(x, Handover()(TapShifter()(taps, g.delay, g.gain)))

@@ -19,18 +19,23 @@ SPREAD = 0.08  # of the length. Noise has 0.29, and one sweep next to none
 ROUNDS, SIGNIFICANT, UNSEEN_SLIP = 5, 5.0, 1e-3  # the last in samples, over the whole recording
 
 
-def find_lag(played: Array, recorded: Array) -> int:
-    """The first strong peak of the paths, in samples.
-
-    A signal that repeats gives false peaks before and after it, so one before time 0 counts for little.
-    """
+def arrivals(played: Array, recorded: Array) -> Array:
+    """How strong the paths are at each lag, from minus the length of what was played."""
     size = scipy.fft.next_fast_len(len(played) + len(recorded), real=True)
     heard, strength = scipy.fft.rfft(recorded.T, size), np.zeros(size)
     for spectrum in scipy.fft.rfft(played.T, size):
         power = scipy.ndimage.uniform_filter1d(abs(spectrum) ** 2, size // 1024 + 1)
         whitened = heard * spectrum.conj() / (power + WEAKEST * power.mean())
         strength += (abs(scipy.fft.ifft(whitened, size)) ** 2).sum(axis=0)
-    strength = scipy.ndimage.convolve1d(np.roll(strength, len(played)), np.hanning(SMOOTHING))
+    return np.roll(strength, len(played))
+
+
+def find_lag(played: Array, recorded: Array) -> int:
+    """The first strong peak of the paths, in samples.
+
+    A signal that repeats gives false peaks before and after it, so one before time 0 counts for little.
+    """
+    strength = scipy.ndimage.convolve1d(arrivals(played, recorded), np.hanning(SMOOTHING))
     chance = BY_CHANCE * np.quantile(strength, 0.9)
     strength[: max(len(played) - 2 * SMOOTHING, 0)] *= TOO_EARLY
     strong = np.append(strength >= min(STRONG * strength.max() + chance, strength.max()), False)

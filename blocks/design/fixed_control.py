@@ -12,7 +12,6 @@ from ...runtime import Array
 from .weighting import band_weights, third_octaves
 
 DB = 10 / np.log(10)
-LOWEST_HZ = 20.0
 LOADING = 1e-6  # without it, noise that has nothing outside a band could be predicted exactly
 LOOP_PEAK_DB = 6.0  # where a feedforward filter hears its own loudspeaker
 
@@ -50,7 +49,7 @@ class Responses:
         return replace(self, frequencies=self.frequencies[bins], **paths, **powers)
 
     def centres(self) -> Array:
-        return third_octaves(min(LOWEST_HZ, self.frequencies[-1] / 100), self.frequencies[-1])
+        return third_octaves(self.frequencies[1], self.frequencies[-1])
 
     def bands(self) -> Array:
         """Weights that sum pink noise into third-octave bands."""

@@ -66,10 +66,20 @@ def _died_away(response: Array) -> Array:
     return response[:length]
 
 
+def energy_of(path: Array) -> float:
+    """The sum of squares. It stays in NumPy, so that firmware can work it out for a model that is tuned."""
+    return np.square(path).sum()
+
+
 def effective_length(taps: Array, tail: float) -> int:
     """How many taps hold all but the fraction ``tail`` of the energy."""
+    return max(int(ringing_samples(taps, tail)), 1)
+
+
+def ringing_samples(taps: Array, tail: float) -> float:
+    """The same in NumPy alone, so that firmware can work it out for a model that is tuned."""
     remaining = np.cumsum(np.square(taps).reshape(-1, taps.shape[-1]).sum(axis=0)[::-1])
-    return max(int(np.count_nonzero(remaining > tail * remaining[-1])), 1)
+    return np.where(remaining > tail * remaining[-1], 1.0, 0.0).sum()
 
 
 def delayed(taps: Array, samples: float) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 
 import numpy as np
@@ -11,7 +12,7 @@ from ...runtime import Array, require
 from .responses import as_matrix, causal_filter, check_taps, power_of_two
 
 LARGEST_DENSE = 1024  # unknowns; more are found by conjugate gradients
-ITERATIONS = 400
+ITERATIONS, EXACT = 400, 1e-9
 LOADING, WHITENING_FLOOR = 1e-12, 1e-9  # of the mean power
 
 
@@ -50,13 +51,40 @@ class WienerFit:
         self.energy += float(np.square(d).sum())
         self.recent = whole[..., -self.taps :]
 
-    def solve(self) -> tuple[Array, float]:
-        """The weights, shaped (channel, tap), and Σe²/Σd² with them."""
-        power = float(np.trace(self.auto[..., 0])) / len(self.auto)
-        if not (power and self.energy):
-            return np.zeros_like(self.cross), 1.0
+    def only(self, channels: Array) -> WienerFit:
+        """The fit with just these channels."""
         assert self.lead_in is not None
-        size, taps, unknowns = 2 * power_of_two(self.taps), self.taps, self.cross.size
+        part = copy.copy(self)
+        part.auto, part.cross = self.auto[np.ix_(channels, channels)], self.cross[channels]
+        part.recent, part.lead_in = self.recent[:, channels], self.lead_in[:, channels]
+        return part
+
+    def solve(self, tolerance: float = EXACT) -> tuple[Array, float]:
+        """The weights, shaped (channel, tap), and Σe²/Σd² with them. A larger ``tolerance`` is quicker."""
+        if not (self._power and self.energy):
+            return np.zeros_like(self.cross), 1.0
+        normal, target, unknowns = self._normal(), self.cross.ravel(), self.cross.size
+        if unknowns <= LARGEST_DENSE and tolerance == EXACT:
+            weights = np.linalg.solve(normal(np.eye(unknowns)), target)
+        else:
+            products = normal, self._whitener(2 * power_of_two(self.taps), WHITENING_FLOOR * self._power)
+            system, guess = (scipy.sparse.linalg.LinearOperator((unknowns,) * 2, f, dtype=float) for f in products)
+            weights = scipy.sparse.linalg.cg(system, target, rtol=tolerance, maxiter=ITERATIONS, M=guess)[0]
+        return weights.reshape(self.cross.shape), min(self.left_by(weights), 1.0)
+
+    def left_by(self, weights: Array) -> float:
+        """Σe²/Σd² with any weights."""
+        flat = weights.ravel()
+        return max(float(1 - flat @ (2 * self.cross.ravel() - self._normal()(flat)) / self.energy), LOADING)
+
+    @property
+    def _power(self) -> float:
+        return float(np.trace(self.auto[..., 0])) / len(self.auto)
+
+    def _normal(self) -> Callable[[Array], Array]:
+        """Multiplies weights by the matrix of the normal equations."""
+        assert self.lead_in is not None
+        size, taps, loading = 2 * power_of_two(self.taps), self.taps, LOADING * self._power
         toeplitz = _spectrum(self.auto, size)
         edges = [
             (np.fft.rfft(self.lead_in, size), np.arange(size) < taps),
@@ -69,17 +97,9 @@ class WienerFit:
             for sound, overhang in edges:
                 output = np.fft.irfft(np.einsum("mck,nck->nmk", sound, weights)) * overhang
                 total -= np.einsum("mck,nmk->nck", sound.conj(), np.fft.rfft(output))
-            return np.fft.irfft(total)[..., :taps].reshape(flat.shape) + LOADING * power * flat
+            return np.fft.irfft(total)[..., :taps].reshape(flat.shape) + loading * flat
 
-        target = self.cross.ravel()
-        if unknowns <= LARGEST_DENSE:
-            weights = np.linalg.solve(normal(np.eye(unknowns)), target)
-        else:
-            products = normal, self._whitener(size, WHITENING_FLOOR * power)
-            system, guess = (scipy.sparse.linalg.LinearOperator((unknowns,) * 2, f, dtype=float) for f in products)
-            weights = scipy.sparse.linalg.cg(system, target, rtol=1e-9, maxiter=ITERATIONS, M=guess)[0]
-        left = 1 - weights @ (2 * target - normal(weights)) / self.energy
-        return weights.reshape(self.cross.shape), float(np.clip(left, LOADING, 1))
+        return normal
 
     def _whitener(self, size: int, floor: float) -> Callable[[Array], Array]:
         """The preconditioner: it divides by the sound's smoothed spectra."""

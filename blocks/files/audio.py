@@ -23,6 +23,7 @@ UNKNOWN_FRAMES = 2**62
 WHOLE = 0.98  # of the stated length, which compressed formats only estimate
 CODEC_PADDING = 4096  # samples that an MP4's stated length may count, and its decoder drop
 STATED_SIZE = re.compile(r"^ *(?:data|SSND|Data Size|Riff size|riff) *: (\d+) \(should be (\d+)\)", re.MULTILINE)
+PRIMING = 1024  # samples that an AAC encoder puts first. Only an MP4 tells its decoder to drop them
 ID3_HEADER = 10
 
 
@@ -63,7 +64,7 @@ def read_sound(request: Request) -> Series:
     if is_short or "end-of-stream" in info.extra_info.lower():
         raise selection.error(CUT_OFF)
     pieces = _sound_pieces(selection, channel, is_piped=info.format == "MP3")
-    return Series(pieces, info.samplerate, "its header", channel, info.channels)
+    return Series(pieces, info.samplerate, "its header", channel, info.channels, bool(selection.numbers))
 
 
 def _sound_pieces(selection: Selection, channel: int, *, is_piped: bool) -> Iterator[Array]:
@@ -101,7 +102,8 @@ def read_mp4(request: Request) -> Series:
         if not opened.streams.audio:
             raise selection.error("it holds no sound.")
         stream = opened.streams.audio[0]
-        rate, count, seconds = stream.rate, stream.channels, float((stream.duration or 0) * stream.time_base)
+        first, seconds = next(opened.decode(stream)), float((stream.duration or 0) * stream.time_base)
+        rate, count = first.sample_rate, len(first.layout.channels)
     channel = _channel(request, count)
 
     def pieces() -> Iterator[Array]:
@@ -110,10 +112,11 @@ def read_mp4(request: Request) -> Series:
             with selection.path.open("rb") as file, av.open(file, format=container) as opened:
                 for frame in (part for coded in opened.decode(audio=0) for part in doubles.resample(coded)):
                     samples += frame.samples
-                    yield frame.to_ndarray()[channel - 1]
+                    if container == "mp4" or samples > PRIMING:
+                        yield frame.to_ndarray()[channel - 1]
         except av.FFmpegError as error:
             raise selection.error(f"the file is cut off or damaged: {error.strerror}.") from None
         if container == "mp4" and samples + CODEC_PADDING < WHOLE * seconds * rate:
             raise selection.error(CUT_OFF)
 
-    return Series(pieces(), rate, "its header", channel, count)
+    return Series(pieces(), rate, "its header", channel, count, bool(selection.numbers))

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ...runtime import Array
+from ...runtime import MAX_VALUES, Array
 from ..design.responses import delayed
 from .selection import Selection
-from .series import FREQUENCY_RESPONSE, library
+from .series import library
 from .variables import Contents, TimeLast, Unreadable
 
 NUMERIC_CLASSES = re.compile(r"double|single|u?int\d+|cell|")
-OCTAVE_NUMBERS = re.compile(r"(global )?(float |u?int\d+ )?(scalar|matrix)")
+OCTAVE_NUMBERS = re.compile(r"(global )?(float |u?int\d+ )?(complex )?(scalar|matrix)")
 
 
 def _an_object(kind: str) -> Unreadable:
@@ -122,26 +122,33 @@ def load_octave_text(selection: Selection) -> Contents:
         name, *lines = piece.splitlines()
         header = dict(line[2:].partition(": ")[::2] for line in lines if line.startswith("# "))
         rows = [line.split() for line in lines if line.strip() and not line.startswith("#")]
-        if "complex" in header["type"]:
-            contents[name] = Unreadable(f"is complex, so {FREQUENCY_RESPONSE}")
+        if "range" in header["type"]:
+            first, last, step = map(float, rows[0][:3])
+            contents[name] = first + step * np.arange(min((last - first) / step + 1e-6, MAX_VALUES) // 1 + 1)
         elif OCTAVE_NUMBERS.fullmatch(header["type"]):
             shape = map(int, rows.pop(0) if "ndims" in header else (header.get("rows", 1), header.get("columns", 1)))
             number = re.search(r"u?int\d+|$", header["type"])[0] or "float"  # type: ignore[index]
-            contents[name] = (
-                np.array(rows, float).astype(number).reshape(*shape, order="F" if "ndims" in header else "C")
-            )
+            values = np.array(re.findall(r"[^\s(),]+", " ".join(map(" ".join, rows))), float)
+            values = values.view(complex) if "complex" in header["type"] else values.astype(number)
+            contents[name] = values.reshape(*shape, order="F" if "ndims" in header else "C")
     return contents
 
 
 def load_sofa(selection: Selection) -> Contents:
-    """A SOFA file is HDF5. Its impulse responses are shaped (measurement, receiver, tap), with their delays apart."""
+    """A SOFA file is HDF5. Its responses are shaped (measurement, receiver, any emitter, tap), with their delays
+    apart."""
     with library("h5py", selection).File(selection.path, "r") as file:
-        if "Data.IR" not in file or file["Data.IR"].ndim != 3:
-            raise selection.error(FREQUENCY_RESPONSE if "Data.Real" in file else "it holds no plain impulse responses.")
-        responses, rates = np.array(file["Data.IR"], float), np.unique(file["Data.SamplingRate"])
-        delays = np.broadcast_to(file.get("Data.Delay", 0), responses.shape[:2]).ravel()
+        is_timed, has_emitters_last = "Data.IR" in file, np.bytes_(file.attrs.get("DataType", b"")).endswith(b"-E")
+        responses = np.array(file["Data.IR"], float) if is_timed else file["Data.Real"][:] + 1j * file["Data.Imag"][:]
+        responses = responses.swapaxes(2, 3) if has_emitters_last else responses
+        if not is_timed:
+            return {"H": TimeLast(responses), "f": np.array(file["N"])}
+        rates, delays = (
+            np.unique(file["Data.SamplingRate"]),
+            np.broadcast_to(file.get("Data.Delay", 0), responses.shape[:-1]),
+        )
     if len(rates) != 1:
         raise selection.error("its measurements have different sample rates.")
-    rows = list(map(delayed, responses.reshape(len(delays), -1), delays))
+    rows = list(map(delayed, responses.reshape(delays.size, -1), delays.ravel()))
     padded = np.array([np.pad(row, (0, max(map(len, rows)) - len(row))) for row in rows])
-    return {"IR": TimeLast(padded.reshape(*responses.shape[:2], -1)), "SamplingRate": rates}
+    return {"IR": TimeLast(padded.reshape(*delays.shape, -1)), "SamplingRate": rates}

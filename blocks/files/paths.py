@@ -23,10 +23,11 @@ class StoredPath(NamedTuple):
     taps: Array
     fs: float | None
     origin: str
+    notes: list[str]
 
 
 def load_path(name: PathLike, fs: float | None = None, *, stored_fs: float | None = None) -> Array:
-    """The impulse response in a file. docs/files.md lists the kinds.
+    """The impulse response in a file, or one that is fitted to its frequency response. docs/files.md lists the kinds.
 
     ``"file.mat:S"`` names a variable, ``"file.mat:b/a"`` a numerator and a denominator, and ``"file.csv:2"`` a column
     or channel. A path stored at another rate than ``fs`` is resampled. ``stored_fs`` is the rate of a file that states
@@ -49,7 +50,7 @@ def read_path(name: PathLike, expected_fs: float | None = None) -> StoredPath:
         raise selection.error(f"tap {np.flatnonzero(~np.isfinite(taps))[0] + 1} is NaN or infinity.")
     if not taps.any():
         raise selection.error("the path is empty or all zeros.")
-    return StoredPath(taps, series.fs, series.origin)
+    return StoredPath(taps, series.fs, series.origin, series.notes)
 
 
 def read_paths(pattern: str, axes: tuple[str, ...], expected_fs: float | None) -> Array:

@@ -69,6 +69,8 @@ def _described(role: str, name: Any, paths: Array, fs: float, stored_fs: float |
     assumed = f"taken to be at {stored_fs or fs:g} Hz, {why}, since it states no rate"
     found = dict.fromkeys(f"at {path.fs:g} Hz, by {path.origin}" if path.fs else assumed for path in paths.flat)
     is_resampled = any((path.fs or stored_fs or fs) != fs for path in paths.flat)
-    return (
-        f"The {role} path {Path(name).name} is {' or '.join(found)}." + f" It is resampled to {fs:g} Hz." * is_resampled
-    )
+    lines = [
+        f"The {role} path {Path(name).name} is {' or '.join(found)}.",
+        *max((p.notes for p in paths.flat), key=len),
+    ]
+    return " ".join([*lines, f"It is resampled to {fs:g} Hz."] if is_resampled else lines)

@@ -8,7 +8,9 @@ from ...runtime import AntiphaseError
 from .audio import is_sound, read_mp4, read_sound
 from .instruments import read_lvm, read_rew, read_tdms, read_uff
 from .matlab import load_hdf5, load_numpy, load_octave_text, load_sofa, load_v5
-from .series import FREQUENCY_RESPONSE, Request, Series
+from .selection import Selection
+from .series import Request, Series, Table
+from .table import chosen
 from .text import read_sheet, read_text
 from .variables import reader
 
@@ -21,6 +23,10 @@ def _refused(reason: str) -> Reader:
         raise request.selection.error(reason)
 
     return refuse
+
+
+def _tabled(load: Callable[[Selection], Table]) -> Reader:
+    return lambda request: chosen(request, load(request.selection))
 
 
 _read_v5, _read_hdf5, _read_octave = reader(load_v5), reader(load_hdf5), reader(load_octave_text)
@@ -37,27 +43,27 @@ def _read_by_content(request: Request) -> Series:
     if b"# name: " in head and b"# type: " in head:
         return _read_octave(request)
     if b"Impulse Response data saved by REW" in head:
-        return read_rew(request)
-    return read_text(request)
+        return _tabled(read_rew)(request)
+    return _tabled(read_text)(request)
 
 
 SOUND = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".w64", ".rf64")
 MATLAB = (".mat", ".ita")
-TEXT = (".txt", ".csv", ".tsv", ".dat", ".asc", ".prn")
+TEXT = (".txt", ".csv", ".tsv", ".dat", ".asc", ".prn", ".frd")
 _RECORDED: dict[tuple[str, ...], Reader] = {
     SOUND: read_sound,
     (".m4a", ".mp4", ".aac", ".mov"): read_mp4,
     (".npy", ".npz"): reader(load_numpy),
     MATLAB: _read_by_content,
-    (".uff", ".unv", ".uff58"): read_uff,
-    (".tdms",): read_tdms,
-    (".lvm",): read_lvm,
+    (".uff", ".unv", ".uff58"): _tabled(read_uff),
+    (".tdms",): _tabled(read_tdms),
+    (".lvm",): _tabled(read_lvm),
 }
 _OTHERS: dict[tuple[str, ...], Reader] = {
     TEXT: _read_by_content,
     (".xlsx", ".xlsm", ".xls", ".ods"): read_sheet,
     (".sofa",): reader(load_sofa),
-    (".frd", ".zma"): _refused(FREQUENCY_RESPONSE),
+    (".zma",): _refused("it holds a loudspeaker's impedance, which is no path."),
     (".coe", ".mif", ".hex", ".mem", ".h", ".c", ".hpp", ".cpp", ".v", ".vhd"): _refused(
         "it is source code, or the image of a memory. Convert its numbers to decimals at their true scale, and save "
         "them as one column of a .txt file."
@@ -69,11 +75,11 @@ RECORDING_SUFFIXES = tuple(suffix for suffixes in _RECORDED for suffix in suffix
 
 def read(request: Request) -> Series:
     selection = request.selection
-    chosen = READERS.get(selection.suffix) or (read_sound if is_sound(selection) else _read_by_content)
+    reading = READERS.get(selection.suffix) or (read_sound if is_sound(selection) else _read_by_content)
     try:
-        return chosen(request)
+        return reading(request)
     except AntiphaseError as error:
-        if selection.suffix in READERS or chosen is read_sound:
+        if selection.suffix in READERS or reading is read_sound:
             raise
         reason = str(error).removeprefix(f"{selection.path}: ")
         raise selection.error(f"it holds no sound, and as a table, {reason}", type(error)) from None

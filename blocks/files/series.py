@@ -1,25 +1,25 @@
-"""What every reader gives: one signal out of a file."""
+"""What a reader reports, and the one signal that is made of it."""
 
 from __future__ import annotations
 
 import importlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...runtime import AntiphaseError, Array
-from .selection import AbsentError, Selection
+from .selection import Selection
 
 CUT_OFF = "the file is cut off: it ends before its header says it should."
-FREQUENCY_RESPONSE = "it holds a frequency response. Export the impulse response, or the samples in time."
+TIME, FREQUENCY, COUNT = "time", "frequency", "count"
 
 
 class Request(NamedTuple):
-    """``channel`` counts the file's signals from 1. Without it, the selection must leave no doubt.
+    """``channel`` counts a recording's signals from 1. Without it, a path is meant, and there must be no doubt which.
 
-    ``fs`` is the rate that is expected, which settles a time column whose digits were rounded.
+    ``fs`` is the rate that is expected, which settles times whose digits were rounded.
     """
 
     selection: Selection
@@ -27,37 +27,60 @@ class Request(NamedTuple):
     fs: float | None = None
 
 
+class Axis(NamedTuple):
+    """What samples lie along: its ``values``, or a ``start`` and a ``step`` that is known to within ``doubt``."""
+
+    kind: str = TIME
+    unit: str = "s"
+    values: Array | None = None
+    start: float = 0.0
+    step: float = 0.0
+    doubt: float = 0.0
+    origin: str = "its header"
+
+    @classmethod
+    def of_rate(cls, fs: float, origin: str) -> Axis:
+        return cls(step=1 / fs if fs else 0.0, origin=origin)
+
+
+class Channel(NamedTuple):
+    """``title`` has any unit in it. One that has no ``axis`` takes that of a column in its ``group``.
+
+    A ``flaw`` is why it cannot be used. ``epoch`` is the clock time of its time 0, in seconds.
+    """
+
+    title: str
+    values: Array
+    axis: Axis | None = None
+    group: str = ""
+    flaw: str = ""
+    epoch: float = 0.0
+
+
+class Table(NamedTuple):
+    """Channels by their number in the file. ``axis`` is what a title line or a variable states for all of them."""
+
+    channels: dict[int, Channel]
+    axis: Axis | None = None
+    titles: str = ""
+    has_lead_in: bool = False  # what comes before time 0 is no part of it, even as a sound
+
+
 @dataclass
 class Series:
-    """One of a file's ``channels``, in pieces. ``origin`` says where the file states its rate, if it does."""
+    """One of a file's ``channels``, in pieces, from the time ``start``. ``origin`` says where it states its rate."""
 
     pieces: Iterable[Array]
     fs: float | None = None
     origin: str = ""
     channel: int = 1
     channels: int = 1
+    is_chosen: bool = False  # whether the file's name chose it
+    start: float = 0.0
+    notes: list[str] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[Array]:
         return iter(self.pieces)
-
-
-class Column(NamedTuple):
-    title: str
-    values: Array
-    fs: float | None
-
-
-def chosen_column(request: Request, columns: dict[int, Column], origin: str) -> Series:
-    """Columns are numbered as in the file, a time column included."""
-    selection, numbers = request.selection, list(columns)
-    found = [n for n in numbers if selection.numbers in ((), (n,)) and selection.variable in (None, columns[n].title)]
-    if request.channel and len(found) == len(numbers):
-        found = numbers[request.channel - 1 : request.channel]
-    if len(found) != 1:
-        choices = ", ".join(f":{n}" + f" ({columns[n].title})" * bool(columns[n].title) for n in numbers)
-        raise selection.error(f"choose a column of values, by adding one of these to its name: {choices}.", AbsentError)
-    column = columns[found[0]]
-    return Series([column.values], column.fs, origin, numbers.index(found[0]) + 1, len(numbers))
 
 
 def full_scale(array: Array) -> Array:

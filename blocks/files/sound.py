@@ -21,7 +21,7 @@ from .selection import Selection
 from .series import Request, Series, full_scale
 
 IN_MEMORY_BYTES = 2**21
-LOUDEST = 1e6
+LOUDEST, SAME_TIME = 1e6, 1e-7
 
 
 def decode(selection: Selection, channel: int | None = None, fs: float | None = None) -> Series:
@@ -65,7 +65,7 @@ class Sound:
     def __init__(self, selection: Selection, decoder: Series, fs: float, band: tuple[float, float] | None) -> None:
         self._file, self._lock = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES), threading.Lock()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._samples, energy, checksum = 0, 0.0, hashlib.sha256()
+        self.start, self._samples, energy, checksum = decoder.start, 0, 0.0, hashlib.sha256()
         for piece in conditioned(_checked(selection, decoder), decoder.fs or fs, fs, band):
             self._file.write(content := piece.tobytes())
             checksum.update(content)
@@ -92,6 +92,9 @@ class Channels:
     """Several channels of one recording, side by side."""
 
     def __init__(self, sounds: list[Sound]) -> None:
+        is_alike = len({len(sound) for sound in sounds}) == 1 and np.ptp([sound.start for sound in sounds]) < SAME_TIME
+        require(is_alike, "its channels do not all start and end together. Choose them one by one.")
+        self.start = sounds[0].start
         self.sounds, self.rms = sounds, float(np.mean([sound.rms**2 for sound in sounds])) ** 0.5
 
     def __len__(self) -> int:

@@ -1,24 +1,25 @@
-"""Choosing one signal among a file's named arrays, and finding its rate."""
+"""Choosing one signal among a file's named arrays, with its axis."""
 
 from __future__ import annotations
 
 import functools
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...runtime import AntiphaseError, Array
 from ..design.responses import impulse_response, sections_response
+from .axes import named_axis
+from .frequency_responses import PAIRS, name_of, part_of
 from .selection import AbsentError, Selection
-from .series import FREQUENCY_RESPONSE, Request, Series
-from .time_axis import is_frequency_axis, rate_of, time_step
+from .series import COUNT, FREQUENCY, Axis, Channel, Request, Series, Table
+from .table import chosen
 
-RATE_NAMES = ("fs", "sr", "rate", "samplerate", "sample_rate", "samplingrate", "sampling_rate")
+RATE_NAME = re.compile(r"fs|sr|rate|(.*_)?sampl(e|ing)_?(rate|freq\w*)", re.IGNORECASE)
 MOST_LISTED = 24  # variables in a message
-TIME_NAMES = ("t", "time", "times", "timevector", "time_s")
-FREQUENCY_NAMES = ("f", "freq", "freqs", "frequency", "frequencies", "freqvector", "f_hz")
 FRACTION_NAMES = ({"b", "a"}, {"num", "den"}, {"numerator", "denominator"})
 GAIN_NAMES = ("g", "gain", "scalevalues")
 
@@ -93,9 +94,14 @@ def _is_setting(name: str, variable: Variable) -> bool:
     if not isinstance(value, np.ndarray):
         return False
     is_gain = leaf in GAIN_NAMES and any(map(_names_sections, variable.scopes[0]))
-    return (
-        is_gain or (leaf in RATE_NAMES and value.size == 1) or (leaf in TIME_NAMES and bool(time_step(value.ravel())))
-    )
+    is_second_part = part_of(leaf) in PAIRS.values() and any(part_of(other) in PAIRS for other in variable.scopes[0])
+    return bool(is_gain or is_second_part or (RATE_NAME.fullmatch(leaf) and value.size == 1) or _as_axis(leaf, value))
+
+
+def _as_axis(name: str, value: Any) -> Axis | None:
+    is_vector = _is_numbers(value) and value.dtype.kind != "c" and value.size == max(value.shape, default=0) > 2
+    axis = named_axis(name, value.ravel().astype(float)) if is_vector else None
+    return axis._replace(origin=f"its variable {name}") if axis and axis.kind != COUNT else None
 
 
 def _only(selection: Selection, signals: dict[str, Variable]) -> str:
@@ -104,8 +110,6 @@ def _only(selection: Selection, signals: dict[str, Variable]) -> str:
         for name, variable in signals.items()
         if not isinstance(variable.value, Unreadable)
     }
-    if any(_beside_frequencies(name, signals[name]) for name in sizes):
-        raise selection.error(FREQUENCY_RESPONSE)
     longer = [name for name in signals if sizes.get(name, 2) > 1] or list(signals)
     if not longer:
         raise selection.error("it holds no array of numbers.")
@@ -143,29 +147,42 @@ def _named(selection: Selection, name: str, contents: Contents) -> tuple[str, Va
 
 
 def _series(request: Request, name: str, variable: Variable, numbers: tuple[int, ...]) -> Series:
-    selection, value = request.selection, variable.value
+    """The columns of a matrix are those of a table. A magnitude or a real part has its other part beside it."""
+    selection, value, scope = request.selection, variable.value, variable.scopes[0]
     assert not isinstance(value, Unreadable)
-    array = value.values if isinstance(value, TimeLast) else value
-    if array.dtype.kind == "c":
-        raise selection.error(f"'{name}' is complex, so {FREQUENCY_RESPONSE}")
-    if _beside_frequencies(name, variable):
-        raise selection.error(FREQUENCY_RESPONSE)
+    array, leaf = value.values if isinstance(value, TimeLast) else value, name.rpartition(".")[2]
     if _is_sections(name, array, numbers):
-        gains = [np.prod(v) for n, v in variable.scopes[0].items() if n.lower() in GAIN_NAMES and _is_numbers(v)]
+        gains = [np.prod(v) for n, v in scope.items() if n.lower() in GAIN_NAMES and _is_numbers(v)]
         array = np.prod(gains) * _of_filter(selection, sections_response, array.reshape(-1, 6).astype(float))
-    if not isinstance(value, TimeLast):
-        array = np.atleast_1d(np.squeeze(array))
-        array = np.moveaxis(array, int(np.argmax(array.shape)), -1)
-    if array.ndim == 2 and is_frequency_axis(array[0]):
-        raise selection.error(FREQUENCY_RESPONSE)
-    rows = array.reshape(-1, array.shape[-1])
-    row = _row(selection, array.shape[:-1], numbers, request.channel)
-    return Series([rows[row]], *_rate(request, variable, rows), row + 1, len(rows))
+    if leaf == "data" and _is_numbers(scope.get("dataFactor")):  # the ITA-Toolbox's scale
+        array = array * scope["dataFactor"].astype(float)
+    axis, stated = _axes(selection, variable, array.shape)
+    length = len(axis.values) if axis and axis.values is not None else max(array.shape, default=1)
+
+    def as_rows(values: Array) -> Array:
+        values = np.atleast_1d(np.squeeze(values))
+        return values if isinstance(value, TimeLast) else np.moveaxis(values, values.shape.index(length), -1)
+
+    arranged = array if isinstance(value, TimeLast) else as_rows(array)
+    rows, part = arranged.reshape(-1, arranged.shape[-1]), part_of(leaf)
+    partners = [n for n, v in scope.items() if part_of(n) == PAIRS.get(part or "", "") and np.shape(v) == array.shape]
+    channels = {k: Channel("", row, axis) for k, row in enumerate(rows, 1)}
+    number = (
+        (_row(selection, arranged.shape[:-1], numbers) + 1,)
+        if numbers or (arranged.ndim > 2 and not request.channel)
+        else ()
+    )
+    if partners and axis:
+        partner = min(partners, key=lambda other: name_of(other) != name_of(leaf))
+        others = as_rows(scope[partner]).reshape(rows.shape)
+        channels = {k: one._replace(title=leaf) for k, one in channels.items()}
+        channels |= {len(rows) + k: Channel(partner, row, axis) for k, row in enumerate(others, 1)}
+    return chosen(
+        request._replace(selection=replace(selection, variable=None, numbers=number)), Table(channels, stated)
+    )
 
 
-def _row(selection: Selection, counts: tuple[int, ...], numbers: tuple[int, ...], channel: int | None) -> int:
-    if channel and not numbers:
-        counts, numbers = (int(np.prod(counts)),), (channel,)
+def _row(selection: Selection, counts: tuple[int, ...], numbers: tuple[int, ...]) -> int:
     if np.prod(counts) == 1 and set(numbers) <= {1}:
         return 0
     counts = counts if len(counts) == len(numbers) else tuple(count for count in counts if count > 1)
@@ -177,24 +194,20 @@ def _row(selection: Selection, counts: tuple[int, ...], numbers: tuple[int, ...]
     return int(np.ravel_multi_index([number - 1 for number in numbers], counts))
 
 
-def _rate(request: Request, variable: Variable, rows: Array) -> tuple[float | None, str]:
-    """The nearest statement counts: in the same struct, or else in one around it."""
+def _axes(selection: Selection, variable: Variable, shape: tuple[int, ...]) -> tuple[Axis | None, Axis | None]:
+    """A vector of times or frequencies, and a stated rate. The nearest struct that has either counts."""
     for scope in variable.scopes:
-        numeric = {name: value.ravel().real for name, value in scope.items() if _is_numbers(value)}
-        rates = {n: float(v[0]) for n, v in numeric.items() if n.lower() in RATE_NAMES and len(v) == 1}
-        times = (n for n, v in numeric.items() if n.lower() in TIME_NAMES and len(v) == rows.shape[1] and time_step(v))
-        rates = rates or {name: rate_of(request, numeric[name], "") for name in times}  # type: ignore[misc]
+        numeric = {name: value for name, value in scope.items() if _is_numbers(value) and value is not variable.value}
+        rates = {n: float(v.real.item()) for n, v in numeric.items() if RATE_NAME.fullmatch(n) and v.size == 1}
         if len(set(rates.values())) > 1:
-            raise request.selection.error(f"its variables {' and '.join(rates)} state different sample rates.")
-        for name, rate in rates.items():
-            return rate, f"its variable {name}"
-    return None, ""
-
-
-def _beside_frequencies(name: str, variable: Variable) -> bool:
-    axes = (v.ravel() for n, v in variable.scopes[0].items() if n.lower() in FREQUENCY_NAMES and _is_numbers(v))
-    size = np.shape(variable.value) if isinstance(variable.value, np.ndarray) else ()
-    return any(len(axis) in size and len(axis) > 2 and (np.diff(axis.real) > 0).all() for axis in axes)
+            raise selection.error(f"its variables {' and '.join(rates)} state different sample rates.")
+        listed = [axis for name, value in numeric.items() if value.size in shape and (axis := _as_axis(name, value))]
+        stated = [Axis.of_rate(rate, f"its variable {name}") for name, rate in rates.items()]
+        if listed or stated:
+            is_complex = np.iscomplexobj(getattr(variable.value, "values", variable.value))
+            listed.sort(key=lambda axis: (axis.kind == FREQUENCY) != is_complex)
+            return next(iter(listed), None), next(iter(stated), None)
+    return None, None
 
 
 def _names_sections(name: str) -> bool:

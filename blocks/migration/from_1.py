@@ -29,7 +29,7 @@ from ..learned.regressors.kernel import FilterBank
 from ..signal.convolver import Direct
 from ..signal.delays import Delay
 from ..signal.filters import FadingFIR, VariableFIR
-from ..signal.frames import FrameBuffer
+from ..signal.frames import FrameBuffer, Ring
 from ..signal.parts import ChannelLines, DelayLine, Energy, MovingSum
 from ..signal.recursive import DCBlocker
 from ..sources.generated import Burst
@@ -111,7 +111,7 @@ def newest_first(line: Values, rows: str = "samples", position: str = "position"
 
 
 @read.register
-def _(owner: DelayLine | ChannelLines, old: Values) -> Values:
+def _(owner: DelayLine | ChannelLines | Ring, old: Values) -> Values:
     return {"past": newest_first(old)}
 
 

@@ -1,4 +1,4 @@
-"""A checkpoint of version 2 has no supervisor, no shadow filter, and a PlantTracker without modes."""
+"""A checkpoint of version 2 has no supervisor, no shadow filter, no handovers, and a PlantTracker without modes."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 from ...runtime import Array
 from ...runtime.engine.checkpoint import Checkpoint
 from ...runtime.engine.machine import Machine
+from ...runtime.language.background import Handover
 from ...runtime.language.design import Unit
 from ...runtime.language.state import inside
 from ..acoustics.elements import SecondaryPath
@@ -36,6 +37,12 @@ def upgrade(checkpoint: Checkpoint, machine: Machine) -> None:
         checkpoint.values |= {f"{name}:{key}": value for key, value in values.items()}
         if ".power/" in name:  # the arithmetic before BinPower has other names, and computes its held outputs anew
             checkpoint.values.pop(f"{name}:>out", None)
+    for unit in machine.units:
+        if isinstance(unit.running, Handover):  # it starts with what had just been worked out
+            source, name = unit.instance.inputs["x"], unit.instance.name
+            in_its_place = old.get(f"{name}:>out", machine.saved_outputs(unit)[">out"])  # a source with no name
+            value = checkpoint.values.get(f"{source.instance}:>{source.port}", in_its_place)
+            checkpoint.values |= {f"{name}:held": value, f"{name}:>out": value}
     for name, saved in checkpoint.blocks.items():
         now: Any = (instance := machine.design.netlist.wirings.get(name)) and instance.block
         saved["type"] = "Supervised" if saved["type"] == "Guarded" else saved["type"]

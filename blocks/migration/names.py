@@ -10,19 +10,20 @@ from ...runtime.language.netlist import Instance
 Renamed = dict[str, dict[str, str]]
 IN_VERSION_2: Renamed = {
     "Supervised": {r"\.wanted(.*)": r".unguarded\1"},
+    "OnlinePathModel": {r"\.checked": ".model", r"\.alarm(.*)": r".urgency\1"},
     "FLANN": {r"\.filter(.*)": r".out\1"},
     "SFANC": {r"\.adaptive": ".adaptive.filter", r"\.(xf|centred|scaled/b)": r".adaptive.\1"},
 }
-IN_VERSION_1: Renamed = {
+IN_VERSION_1: Renamed = IN_VERSION_2 | {
     "MultichannelFxLMS": {r"\..*": ""},
     "FilterBank": {r"\.each": ".out"},
     "FxGMN": {r"\.(xf|scaled|mu|filter)(.*)": r".out.\1\2"},
     "PhaseTrackingFilter": {r"\.out\.(?:old|new)\.out": ".out.out", r"\.out\.old/taps": ".out/taps"},
-    "OnlinePathModel": {r"\.identified": ".model"},
+    "OnlinePathModel": {r"\.identified": ".model"} | IN_VERSION_2["OnlinePathModel"],
     "ASLFxLMS": {r"\.asl(\..*)": r"\1"},
     "Hybrid": {r"\.asl\.xf(.*)": r".loaded_f\1", r"\.asl_heard(.*)": r".adaptive_f\1", r"\.(?:asl|cnn)(\..*)": r"\1"},
     "AcousticPath": {r"\.state0/x": ".out/a/b", r"\.state1/x": ".out/b/b"},
-} | IN_VERSION_2
+}
 
 
 def earlier_name(name: str, instance: Instance, renamed: Renamed) -> str:

@@ -29,6 +29,17 @@ ROOMS = {
 DAMPED_ROOM = replace(_BOX, speaker=(1.9, 0.58, 0.62), material=Material(0.3))
 MACHINE_PLACES = ((0.25, 0.5, 0.55), (0.6, 0.2, 0.3), (0.45, 0.9, 0.9), (0.9, 0.75, 0.35))
 
+# A saloon car's inside, with the engine behind the pedals. The monitors are the ears of those in the front seats.
+CABIN = Room(
+    ((0, 0), (2.5, 0), (2.5, 1.4), (0, 1.4)),
+    1.12,
+    material=Material(0.6),
+    sources=[(0.05, 0.55, 0.3)],
+    speakers=[(x, y, 0.25) for x in (0.6, 1.7) for y in (0.05, 1.35)],
+    mics=[(x, y, 1.05) for x in (1.1, 2.1) for y in (0.3, 1.1)],
+    monitors=[(1.2, y, 0.88) for y in (0.25, 0.46, 0.94, 1.15)],
+)
+
 
 def machine_room() -> Plant:
     """The damped room with a source at each of four places. Its one reference is the sum of their own signals."""
@@ -49,6 +60,11 @@ PLANTS = {
     "short-duct": NamedPlant("a 1.15 m bent duct with no acoustic lead, 4 kHz", SHORT_DUCT.plant, 256),
     "damped-room": NamedPlant("the box with absorbing walls, ray traced, 8 kHz", DAMPED_ROOM.ray_traced, 512),
     "machine-room": NamedPlant("the damped room with four machines and one reference, 8 kHz", machine_room, 512),
+    "cabin": NamedPlant(
+        "a car with 4 loudspeakers, 4 microphones and 4 ears, wave model, 3 kHz",
+        functools.partial(CABIN.wave, 3000, spacing=0.07, seconds=0.15),
+        128,
+    ),
     **{
         f"{name}-wave": NamedPlant("a concrete enclosure, wave model, 8 kHz", room.wave, 8192)
         for name, room in ROOMS.items()

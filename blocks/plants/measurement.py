@@ -61,6 +61,8 @@ def _on_a_bench(plant: Plant) -> Plant:
         primary=primary,
         recorded=None,
         changes=(),
+        monitor_primary=None,
+        monitor_secondary=None,
         sensor_noise=math.hypot(plant.sensor_noise, hiss * np.linalg.norm(primary) / mics**0.5),
         reference_noise=math.hypot(plant.reference_noise, hiss),
         **dict.fromkeys(("snr_db", "speaker_eta2", "primary_limit", "drive_limit"), math.inf),

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...runtime import Array
-from ...runtime.display import WIDTH_INCHES, Picture, literal
+from ...runtime.display import WIDTH_INCHES, Picture, literal, styled
 from ..design.responses import power_of_two
 
 FEWEST_BINS, RANGE_DB, LOWEST_HZ = 1024, 70, 10.0
@@ -15,6 +15,7 @@ MOST_DOTTED = 64  # taps. A line alone would make a short path look like ramps
 PATH_INCHES, GAINS_INCHES, LABELS_INCHES = 0.9, 2.0, 1.2
 
 
+@styled
 def plot_paths(paths: Mapping[str, Array], fs: float, title: str) -> Picture:
     """Each path has its own panel in time, since one may be far stronger than another. They share one for gains."""
     heights = [*[PATH_INCHES] * len(paths), GAINS_INCHES]

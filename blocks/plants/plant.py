@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -37,6 +38,8 @@ Size = Annotated[float, Within(0, math.inf, above=True)]  # infinity switches it
 Decibels = Annotated[float, Within(-100, math.inf)]
 REALISTIC_SNR_DB, REALISTIC_LATENCY, FULL_SCALE = 40.0, 2, 1.0
 FEWEST_TAPS, MOST_TAPS = 256, 8192
+TO_MONITORS = ("monitor_primary", "monitor_secondary")
+NO_MONITORS = dict.fromkeys(TO_MONITORS)
 UNMATCHED_TAIL = 1e-3  # of the primary path's energy, which may lie beyond the default taps
 
 
@@ -78,6 +81,8 @@ class Plant(Wiring):
     notes: What the user should know about how its paths were read.
     wave_model: A room's wave model, which can give maps of the sound level.
     recorded_reference: The source that was recorded together with ``recorded``. It serves only to choose the taps.
+    monitor_primary: The paths from the noise to points that are scored but not heard, as (monitor, source, tap).
+    monitor_secondary: Those from the loudspeakers, as (monitor, speaker, tap). The signal ``monitors`` is their sound.
 
         g.heard, g.d, g.y = b.Plant([0, 0, 0.9], model, fs=4000)(g.x, g.e)
     """
@@ -104,17 +109,21 @@ class Plant(Wiring):
     notes: Any = ()
     wave_model: Any = None
     recorded_reference: Element | None = None
+    monitor_primary: Paths | None = None
+    monitor_secondary: Paths | None = None
 
     def check(self) -> None:
         check_rate(self.fs)
         self.model = self.secondary if self.model is None else self.model
-        for name in ("primary", "secondary", "model", "feedback", "reference"):
+        for name in ("primary", "secondary", "model", "feedback", "reference", *TO_MONITORS):
             path = coerced(getattr(self, name), Paths | None, f"the {name} path")
             require(path is None or path.any() or (name == "primary" and self.doubt), f"the {name} path is all zeros.")
             check_taps(1 if path is None else path.shape[-1])
             setattr(self, name, path)
         require(self.primary is None or self.recorded is None, "give a primary path or a recording of d, not both.")
         require(self.primary is not None or self.reference is None, "reference paths need a primary path.")
+        has_both = self.monitor_primary is not None and self.monitor_secondary is not None and self.primary is not None
+        require(has_both or not self.monitors, "monitors need a path from the noise and one from the loudspeaker.")
         self._settle_channels()
         longest = effective_length(self.secondary if self.primary is None else self.primary, UNMATCHED_TAIL)
         self.taps = self.taps or min(max(power_of_two(longest), FEWEST_TAPS), MOST_TAPS)
@@ -122,7 +131,8 @@ class Plant(Wiring):
         require(is_listed and isinstance(self.notes, tuple), "changes and notes are tuples. Use changing(at, to).")
         for _, to in self.changes:
             require(to.fs == self.fs, f"a plant at {self.fs:g} Hz cannot change into one at {to.fs:g} Hz.")
-            require(to.channels == self.channels, "a plant cannot change its number of channels.")
+            is_alike = (to.channels, to.monitors) == (self.channels, self.monitors)
+            require(is_alike, "a plant cannot change its number of channels or of monitors.")
 
     def _settle_channels(self) -> None:
         """With one channel, paths are plain impulse responses. With several, all are matrices."""
@@ -135,12 +145,15 @@ class Plant(Wiring):
             "secondary": (mics, speakers),
             "feedback": (references, speakers),
             "reference": (references, self.sources),
+            "monitor_primary": (self.monitors, self.sources),
+            "monitor_secondary": (self.monitors, speakers),
         }
         for name, shape in wanted.items():
             if (path := getattr(self, name)) is not None:
                 found = as_matrix(path).shape[:2]
                 require(found == shape, f"the paths disagree on their channels: {name} has {found}, and needs {shape}.")
-                setattr(self, name, as_matrix(path) if max(*self.channels, *shape) > 1 else path.reshape(-1))
+                is_matrix = max(*self.channels, *shape) > 1 or name in TO_MONITORS
+                setattr(self, name, as_matrix(path) if is_matrix else path.reshape(-1))
 
     @classmethod
     def from_files(
@@ -195,6 +208,12 @@ class Plant(Wiring):
         return self.references, speakers, mics
 
     @property
+    def monitors(self) -> int:
+        """How many points are scored, and heard by no controller."""
+        paths = [getattr(self, name) for name in TO_MONITORS]
+        return max((len(as_matrix(path)) for path in paths if path is not None), default=0)
+
+    @property
     def is_multichannel(self) -> bool:
         return max(self.channels) > 1
 
@@ -219,6 +238,9 @@ class Plant(Wiring):
             g.d = self._along(PrimaryPath, "primary", through(self.noise_curves(), noise))
         error_mic = ErrorMic(self.sensor_noise, mics if self.is_multichannel else None, self.snr_db)
         g.e = error_mic(g.d, self._along(SecondaryPath, "secondary", played))
+        if self.monitors:
+            radiated = self._along(AcousticPath, "monitor_primary", through(self.noise_curves(), noise))
+            g.monitors = radiated - self._along(AcousticPath, "monitor_secondary", played)
         sound = noise if self.reference is None else self._along(AcousticPath, "reference", noise)
         has_feedback = self.feedback is not None or any(to.feedback is not None for _, to in self.changes)
         if not (has_feedback or self.reference_noise or self.snr_db < math.inf):
@@ -233,18 +255,20 @@ class Plant(Wiring):
         paths = [0 * changes[0][1] if first is None else first, *(path for _, path in changes)]
         paths = list(map(never_instant, paths)) if name == "feedback" else paths
         arrived = kind(paths[0], paths[1:] or None, [at for at, _ in changes] or None)(sound)
-        return arrived[0] if paths[0].ndim == 3 and not self.is_multichannel else arrived
+        return arrived[0] if paths[0].ndim == 3 and not (self.is_multichannel or name in TO_MONITORS) else arrived
 
     def caption(self) -> str:
         return self.name
 
-    def plot(self) -> Picture:
+    def plot(self, *, style: str = "screen") -> Picture:
         """Its paths in time and by frequency, with a line for each pair of channels."""
         from .picture import plot_paths
 
         paths = {name: getattr(self, name) for name in ("primary", "secondary", "model", "feedback")}
         paths["model"] = None if np.array_equal(self.model, self.secondary) else self.model
-        return plot_paths({name: path for name, path in paths.items() if path is not None}, self.fs, self.name)
+        return plot_paths(
+            {name: path for name, path in paths.items() if path is not None}, self.fs, self.name, style=style
+        )
 
     def _repr_png_(self) -> bytes:
         return self.plot()._repr_png_()
@@ -252,7 +276,7 @@ class Plant(Wiring):
     def with_latency(self, samples: float) -> Plant:
         """Converters that delay the output. The model includes them, as a measured one would."""
         require(samples >= 0, "a latency cannot be negative.")
-        paths = {name: getattr(self, name) for name in ("secondary", "model", "feedback")}
+        paths = {name: getattr(self, name) for name in ("secondary", "model", "feedback", "monitor_secondary")}
         later = {name: delayed(path, samples) for name, path in paths.items() if path is not None}
         # The ringing of a fractional delay must not make a path that is a whole sample late answer at once.
         later = {
@@ -261,10 +285,16 @@ class Plant(Wiring):
         return self.but(**later, changes=tuple(Change(at, to.with_latency(samples)) for at, to in self.changes))
 
     def with_model_error(
-        self, gain: float = 1.0, delay: float = 0.0, noise_db: float | None = None, seed: int = 0
+        self, gain: float = 1.0, delay: float = 0.0, noise_db: float | None = None, seed: int = 0, phase: float = 0.0
     ) -> Plant:
-        """A wrong model: scaled, late by ``delay`` samples, with white noise ``noise_db`` relative to its energy."""
+        """A wrong model: scaled, late by ``delay`` samples, with white noise ``noise_db`` relative to its energy.
+
+        ``phase`` turns every frequency by so many degrees. What that would put before time 0 is lost.
+        """
         model = gain * delayed(self.model, delay)
+        if phase:
+            taps = 2 * model.shape[-1]
+            model = np.fft.irfft(np.fft.rfft(model, 4 * taps) * np.exp(1j * np.radians(phase)))[..., :taps]
         if noise_db is not None:
             noise = np.random.default_rng(seed).standard_normal(model.shape)
             model = model + noise * 10 ** (noise_db / 20) * np.linalg.norm(model) / np.linalg.norm(noise)
@@ -272,14 +302,35 @@ class Plant(Wiring):
 
     def with_secondary_shift(self, gain: float = 1.0, delay: float = 0.0) -> Plant:
         """The true secondary path scaled, and late by ``delay`` samples. The model stays."""
-        return self.but(secondary=gain * delayed(self.secondary, delay))
+        names = ["secondary", "monitor_secondary"] if self.monitors else ["secondary"]
+        return self.but(**{name: gain * delayed(getattr(self, name), delay) for name in names})
+
+    def with_monitors(self, mics: Sequence[int]) -> Plant:
+        """With these of its microphones, counted from 0, as its monitors. The others stay error microphones."""
+        require(self.primary is not None, "monitors need a primary path.")
+        chosen = _indices(mics, self.channels[2], "microphones")
+        others = [mic for mic in range(self.channels[2]) if mic not in chosen]
+        require(others, "one error microphone must stay.")
+        paths = {name: as_matrix(getattr(self, name))[others] for name in ("primary", "secondary", "model")}
+        paths |= {f"monitor_{name}": as_matrix(getattr(self, name))[chosen] for name in ("primary", "secondary")}
+        return self.but(**paths, changes=tuple(Change(at, to.with_monitors(mics)) for at, to in self.changes))
+
+    def at_monitors(self, monitors: Sequence[int] | None = None) -> Plant:
+        """With error microphones at these monitors, counted from 0, in place of its own. The default is all of them."""
+        require(self.monitors, "this plant has no monitors.")
+        chosen = _indices(range(self.monitors) if monitors is None else monitors, self.monitors, "monitors")
+        paths = {name: getattr(self, f"monitor_{name}")[chosen] for name in ("primary", "secondary")}
+        return self.but(
+            **paths, model=None, changes=tuple(Change(at, to.at_monitors(chosen)) for at, to in self.changes)
+        )
 
     def with_one_source(self, index: int) -> Plant:
         """With only one of its sources, counted from 0."""
         require(
             self.reference is not None and 0 <= index < self.sources, "it has no such source with paths of its own."
         )
-        paths = {name: as_matrix(getattr(self, name))[:, [index]] for name in ("primary", "reference")}
+        names = ["primary", "reference", "monitor_primary"] if self.monitors else ["primary", "reference"]
+        paths = {name: as_matrix(getattr(self, name))[:, [index]] for name in names}
         return self.but(**paths, changes=tuple(Change(at, to.with_one_source(index)) for at, to in self.changes))
 
     def changing(self, at: float, to: Plant) -> Plant:
@@ -330,13 +381,19 @@ class Plant(Wiring):
 
     def training_key(self) -> str | None:
         """Equal for plants on which training gives the same result."""
-        return fingerprint(self.but(name="", taps=1, changes=(), notes=(), wave_model=None))
+        return fingerprint(self.but(name="", taps=1, changes=(), notes=(), wave_model=None, **NO_MONITORS))
 
 
 def through(steps: list[Any], value: Any) -> Any:
     for step in steps:
         value = step(value)
     return value
+
+
+def _indices(given: Any, count: int, what: str) -> list[int]:
+    chosen = [coerced(index, Annotated[int, Within(0, count - 1)], f"one of the {what}") for index in np.ravel(given)]
+    require(0 < len(chosen) == len(set(chosen)), f"name one or more {what}, each once.")
+    return chosen
 
 
 def _switched_on(*curves: tuple[Any, float]) -> list[Curve]:

@@ -24,21 +24,24 @@ MOST_WALLS = 200
 
 
 def ray_traced_plant(room: Room, fs: float, seed: int, name: str) -> Plant:
-    """Both paths keep the library's latency of 40 samples, so the lead of one over the other is the geometry's."""
+    """All paths keep the library's latency of 40 samples, so the lead of one over the other is the geometry's."""
     require(500 <= fs <= 192000, "ray tracing needs a sample rate from 500 Hz to 192 kHz.")
     key = fingerprint(own_code(), pra, room, fs, seed)
-    paths = Cache.named("rooms").fetch(key, lambda: Stored({}, _trace(room, fs, seed))).arrays
-    return Plant(paths["source"], paths["speaker"], fs, name)
+    paths = Cache.named("rooms").fetch(key, lambda: Stored({}, {"paths": _trace(room, fs, seed)})).arrays
+    return room.plant_of(paths["paths"], fs, name)
 
 
-def _trace(room: Room, fs: float, seed: int) -> dict[str, Array]:
+def _trace(room: Room, fs: float, seed: int) -> Array:
     pra.random.seed(seed)
     engine = pra.Room(_walls(room, fs), fs=round(fs), max_order=3)
     engine.set_sound_speed(SOUND_SPEED)
     engine.set_air_absorption([room.air_absorption] * len(BAND_CENTRES), list(BAND_CENTRES))
     rays = int(np.clip(RAYS * (engine.get_volume() / 3) ** (2 / 3), RAYS, 100 * RAYS))
     engine.set_ray_tracing(n_rays=rays, receiver_radius=RECEIVER_RADIUS, time_thres=LONGEST_SECONDS)
-    engine.add_source(room.source).add_source(room.speaker).add_microphone(room.mic)
+    for _, point in room.senders:
+        engine.add_source(point)
+    for _, point in room.listeners:
+        engine.add_microphone(point)
     settings = {"rir_hpf_enable": False, "num_threads": 1}  # its high-pass runs backwards in time as well
     before = {key: pra.constants.get(key) for key in settings}
     try:
@@ -51,12 +54,14 @@ def _trace(room: Room, fs: float, seed: int) -> dict[str, Array]:
         for key, value in before.items():
             pra.constants.set(key, value)
     high_pass = scipy.signal.butter(2, 10, "highpass", fs=fs, output="sos")
-    paths = {}
-    for name, response in zip(("source", "speaker"), engine.rir[0], strict=True):
-        require(response.any(), f"no sound from the {name} reaches the mic: it is occluded.")
-        path = scipy.signal.sosfilt(high_pass, response.astype(float))
-        paths[name] = path[: effective_length(path, 1e-6)]
-    return paths
+    paths = []
+    for (listener, _), responses in zip(room.listeners, engine.rir, strict=True):
+        for (name, _), response in zip(room.senders, responses, strict=True):
+            require(response.any(), f"no sound from the {name} reaches the {listener}: it is occluded.")
+            path = scipy.signal.sosfilt(high_pass, response.astype(float))
+            paths.append(path[: effective_length(path, 1e-6)])
+    longest = max(map(len, paths))
+    return np.reshape([np.pad(path, (0, longest - len(path))) for path in paths], (len(room.listeners), -1, longest))
 
 
 def _walls(room: Room, fs: float) -> list[Any]:

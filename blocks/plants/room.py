@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
 
-from ...runtime import require
-
-if TYPE_CHECKING:
-    from .plant import Plant
+from ...runtime import Array, require
+from .plant import Plant
 
 Point = tuple[float, float, float]
 BAND_CENTRES = (125, 250, 500, 1000, 2000, 4000, 8000)
 SOUND_SPEED = 343.0
-LARGEST_METRES = 100.0
+LARGEST_METRES, MOST_POINTS = 100.0, 256
 
 
 class Material(NamedTuple):
@@ -45,16 +44,25 @@ class Obstacle(NamedTuple):
 
 @dataclass(frozen=True)
 class Room:
-    """A floor plan, extruded to a height. Lengths are metres. The reference is the source's own signal."""
+    """A floor plan, extruded to a height. Lengths are metres. The references are the sources' own signals.
+
+    For several of a kind, give ``sources``, ``speakers`` or ``mics``, which outrank the singular. ``monitors`` are
+    points that are scored, and that no controller hears.
+    """
 
     corners: Sequence[tuple[float, float]]
     height: float
-    source: Point
-    speaker: Point
-    mic: Point
+    source: Point | None = None
+    speaker: Point | None = None
+    mic: Point | None = None
     obstacles: Sequence[Obstacle] = ()
     material: Material = ROUGH_CONCRETE
     air_absorption: float = 0.0015
+    _: KW_ONLY
+    sources: Sequence[Point] = ()
+    speakers: Sequence[Point] = ()
+    mics: Sequence[Point] = ()
+    monitors: Sequence[Point] = ()
 
     def __post_init__(self) -> None:
         for corners in (self.corners, *(obstacle.corners for obstacle in self.obstacles)):
@@ -74,20 +82,48 @@ class Room:
         for values in self.material:
             fits = np.size(values) in (1, len(BAND_CENTRES)) and np.min(values) >= 0 and np.max(values) <= 1
             require(fits, f"a material takes 1 or {len(BAND_CENTRES)} coefficients, from 0 to 1.")
-        for name, point in self.positions.items():
-            require(len(point) == 3, f"the {name}'s position is (x, y, z).")
-            require(self._encloses(*point), f"the {name} at {tuple(point)} is outside the room.")
-            require(self.is_air(*point), f"the {name} at {tuple(point)} is inside an obstacle.")
-        for name in ("source", "speaker"):
-            require(tuple(self.positions[name]) != tuple(self.mic), f"the {name} and the mic are at one point.")
+        for name, points in self.positions.items():
+            require(len(points) or name == "monitor", f"a room needs a {name}.")
+            require(len(points) <= MOST_POINTS, f"a room takes at most {MOST_POINTS} {name}s.")
+            for point in points:
+                require(np.shape(point) == (3,), f"the {name}'s position is (x, y, z).")
+                require(self._encloses(*point), f"the {name} at {tuple(point)} is outside the room.")
+                require(self.is_air(*point), f"the {name} at {tuple(point)} is inside an obstacle.")
+        floor = self.open_floor()
+        for (name, point), (listener, place) in itertools.product(self.senders, self.listeners):
+            require(tuple(point) != tuple(place), f"the {name} and the {listener} are at one point.")
             require(
-                self.open_floor().intersects(shapely.Point(self.positions[name][:2])),
-                f"no sound from the {name} reaches the mic: it is walled off.",
+                floor.intersects(shapely.Point(point[:2])) and floor.intersects(shapely.Point(place[:2])),
+                f"no sound from the {name} reaches the {listener}: it is walled off.",
             )
 
     @property
-    def positions(self) -> dict[str, Point]:
-        return {"source": self.source, "speaker": self.speaker, "mic": self.mic}
+    def positions(self) -> dict[str, list[Point]]:
+        def given(several: Sequence[Point], one: Point | None) -> list[Point]:
+            return list(several) or ([] if one is None else [one])
+
+        return {
+            "source": given(self.sources, self.source),
+            "speaker": given(self.speakers, self.speaker),
+            "mic": given(self.mics, self.mic),
+            "monitor": list(self.monitors),
+        }
+
+    @property
+    def senders(self) -> list[tuple[str, Point]]:
+        return [(name, point) for name in ("source", "speaker") for point in self.positions[name]]
+
+    @property
+    def listeners(self) -> list[tuple[str, Point]]:
+        return [(name, point) for name in ("mic", "monitor") for point in self.positions[name]]
+
+    def plant_of(self, paths: Array, fs: float, name: str, **more: Any) -> Plant:
+        """From the paths between its points, shaped (listener, sender, tap)."""
+        mics, sources = len(self.positions["mic"]), len(self.positions["source"])
+        primary, secondary = paths[:, :sources], paths[:, sources:]
+        if len(self.monitors):
+            more |= {"monitor_primary": _trimmed(primary[mics:]), "monitor_secondary": _trimmed(secondary[mics:])}
+        return Plant(_trimmed(primary[:mics]), _trimmed(secondary[:mics]), fs, name, **more)
 
     def top_of(self, obstacle: Obstacle) -> float:
         return min(obstacle.height or self.height, self.height)
@@ -102,12 +138,14 @@ class Room:
         return air
 
     def open_floor(self) -> Any:
-        """The floor that is free of full-height obstacles and joined to the microphone, as a shapely polygon."""
+        """The floor that is free of full-height obstacles and joined to the first microphone, as a shapely polygon."""
         floor = shapely.Polygon(self.corners)
         for obstacle in self.obstacles:
             if self.top_of(obstacle) == self.height:
                 floor = floor.difference(shapely.Polygon(obstacle.corners))
-        return min(getattr(floor, "geoms", [floor]), key=shapely.Point(self.mic[:2]).distance).simplify(1e-9)
+        return min(getattr(floor, "geoms", [floor]), key=shapely.Point(self.positions["mic"][0][:2]).distance).simplify(
+            1e-9
+        )
 
     def ray_traced(self, fs: float = 8000.0, *, seed: int = 0, name: str = "room") -> Plant:
         """The plant from pyroomacoustics: image sources to order 3, then ray tracing."""
@@ -120,3 +158,7 @@ class Room:
         from .wave_solver import WaveModel
 
         return WaveModel(self, fs, spacing, seconds).plant(name)
+
+
+def _trimmed(paths: Array) -> Array:
+    return paths[..., : np.flatnonzero(paths.any(axis=(0, 1)))[-1] + 1]

@@ -30,7 +30,7 @@ class WaveModel:
     """The room on a cubic grid of ``spacing`` metres. Positions snap to cell centres, and walls to cell faces.
 
     u⁺ = [(2 - K λ²) u + λ² Σ neighbours + (g - 1) u⁻] / (1 + g), with λ the Courant number, K the number of neighbours
-    that are air, and g = λ (absorption / 8)(6 - K) / 2. The walls take the material's mean from 125 to 500 Hz. Both
+    that are air, and g = λ (absorption / 8)(6 - K) / 2. The walls take the material's mean from 125 to 500 Hz. All
     paths carry the same causal band-pass, from 40 Hz to where a wave is 8.6 cells long. A free field would give 1 / r.
     """
 
@@ -83,13 +83,14 @@ class WaveModel:
 
     def plant(self, name: str) -> Plant:
         def solve() -> Stored:
-            mic, origins = np.array([self.cell(self.room.mic)]), self.room.positions
-            return Stored({}, {key: self.responses(origins[key], mic)[:, 0] for key in ("source", "speaker")})
+            cells = np.array([self.cell(point) for _, point in self.room.listeners])
+            each = [self.responses(point, cells) for _, point in self.room.senders]
+            return Stored({}, {"paths": np.transpose(each, (2, 0, 1)).copy()})
 
-        paths = Cache.named("rooms").fetch(fingerprint(own_code(), self), solve).arrays
-        for key, path in paths.items():
-            require(path.any(), f"no sound from the {key} reaches the mic: the gap is narrower than a cell.")
-        return Plant(paths["source"], paths["speaker"], self.fs, name, wave_model=self)
+        paths = Cache.named("rooms").fetch(fingerprint(own_code(), self), solve).arrays["paths"]
+        for (key, _), is_heard in zip(self.room.senders, np.ravel(paths.any(axis=2).all(axis=0)), strict=True):
+            require(is_heard, f"no sound from the {key} reaches the mic: the gap is narrower than a cell.")
+        return self.room.plant_of(paths, self.fs, name, wave_model=self)
 
     def responses(self, origin: Point, cells: Array, dtype: type = float) -> Array:
         """The impulse responses from a point to some cells, shaped (sample, cell)."""
@@ -113,26 +114,45 @@ class WaveModel:
         heard *= scipy.signal.windows.tukey(2 * frames, FADED)[frames:, None].astype(dtype)
         return heard
 
+    def power_maps(self, x: Array, y: Array, scored: int, edges: Array, point: Point) -> Array:
+        """The mean square over the plane of a point, for the last ``scored`` samples, shaped (2, band, x, y).
+
+        The first has no control, and the second has the loudspeakers' sound ``y``. ``edges`` part the bands, in Hz.
+        Solid cells are NaN.
+        """
+        air = self.air()
+        plane = np.arange(air.size).reshape(air.shape)[..., self.cell(point) % air.shape[2]]
+        cells, senders = plane[air.ravel()[plane]], [point for _, point in self.room.senders]
+        values = len(cells) * len(senders) * self.seconds * self.fs
+        require(values <= MOST_MAP_VALUES, "this room has too many cells for a map.")
+        responses = np.array([self.responses(point, cells, np.float32).T for point in senders])
+        sent = np.column_stack([x, -y])[-(scored + responses.shape[2]) :].T.astype(np.float32)
+        size = scipy.fft.next_fast_len(sent.shape[1] + responses.shape[2], real=True)
+        sources, spectra = len(self.room.positions["source"]), scipy.fft.rfft(sent, size)[:, None]
+        window = scipy.signal.windows.tukey(scored, FADED * (len(edges) > 2))  # against leaks between bands
+        frequencies = np.fft.rfftfreq(scored, 1 / self.fs)
+        sides = np.where(frequencies % (self.fs / 2), 2, 1)
+        shares = (
+            (np.digitize(frequencies, edges) == np.arange(1, len(edges))[:, None]) * sides / (scored * window @ window)
+        )
+        powers = np.full((2, len(shares), air.size), np.nan)
+        for rows in np.array_split(np.arange(len(cells)), len(cells) // 64 + 1):
+            each = scipy.fft.rfft(responses[:, rows], size) * spectra
+            sound = scipy.fft.irfft([each[:sources].sum(axis=0), each.sum(axis=0)], size)
+            heard = window * sound[..., sent.shape[1] - scored : sent.shape[1]]
+            powers[..., cells[rows]] = shares @ np.abs(scipy.fft.rfft(heard)).transpose(0, 2, 1) ** 2
+        return powers[..., plane]
+
     def level_maps(self, x: Array, y: Array, scored: int) -> tuple[Array, Array]:
         """Sound levels in dB over the microphone's plane, without control and with it, for the last ``scored`` samples.
 
         ``y`` is what the loudspeaker gave. 0 dB is the uncontrolled level at the microphone. Solid cells are NaN.
         """
-        air, mic = self.air(), self.cell(self.room.mic)
-        plane = np.arange(air.size).reshape(air.shape)[..., mic % air.shape[2]]
-        cells = plane[air.ravel()[plane]]
-        require(len(cells) * self.seconds * self.fs <= MOST_MAP_VALUES, "this room has too many cells for a map.")
-        from_source, from_speaker = (
-            self.responses(at, cells, np.float32).T for at in (self.room.source, self.room.speaker)
-        )
-        x, y = (signal[-(scored + from_source.shape[1]) :].astype(np.float32)[None] for signal in (x, y))
-        powers = np.full((2, air.size), np.nan)
-        for rows in np.array_split(np.arange(len(cells)), len(cells) // 64 + 1):
-            before = scipy.signal.fftconvolve(from_source[rows], x, axes=1)[:, x.size - scored : x.size]
-            after = before - scipy.signal.fftconvolve(from_speaker[rows], y, axes=1)[:, x.size - scored : x.size]
-            powers[:, cells[rows]] = np.square([before, after], dtype=float).mean(axis=2)
-        levels = 10 * np.log10(np.maximum(powers / powers[0, mic], 1e-12))
-        return levels[0, plane], levels[1, plane]
+        mic = self.room.positions["mic"][0]
+        powers = self.power_maps(x, y, scored, np.array([0, self.fs]), mic)[:, 0]
+        usual = powers[0][np.unravel_index(self.cell(mic), self.air().shape)[:2]]
+        before, after = 10 * np.log10(np.maximum(powers / usual, 1e-12))
+        return before, after
 
 
 @numba.njit(fastmath={"contract"})

@@ -30,6 +30,7 @@ from ...runtime import (
     unchecked,
 )
 from ..design.responses import power_of_two
+from .parts import ChannelLines
 
 LONGEST_DIRECT = 512
 SHORTEST_BLOCK = 128
@@ -37,13 +38,56 @@ STRETCH = 32  # samples
 LANES = 8  # what one step of a compiled dot product takes; a remainder costs as much as several steps
 
 
-def convolver(context: Context, taps: Array, columns: int, *, tunable: bool = False) -> Direct:
+def convolver(context: Context, taps: Array, columns: int, *, tunable: bool = False) -> Any:
     """For the input ``x``. ``taps`` is shaped (i, j, tap)."""
     dtype = np.result_type(taps, context.dtype("x"), float)
-    evenly = context.is_exported or dtype.kind == "c"
-    if taps.shape[-1] <= LONGEST_DIRECT // min(len(taps), taps.shape[1], 2) or dtype.kind == "c":
-        return (TunableDirect if tunable else Direct)(taps, columns, dtype, taps.shape[-1], evenly)
-    return (TunablePartitioned if tunable else Partitioned)(taps, columns, evenly)
+    is_short = taps.shape[-1] <= LONGEST_DIRECT // min(len(taps), taps.shape[1], 2)
+    if dtype.kind == "c" or (is_short and context.is_exported):
+        return Even(taps, columns, dtype)
+    if is_short:
+        return (TunableDirect if tunable else Direct)(taps, columns, taps.shape[-1])
+    return (TunablePartitioned if tunable else Partitioned)(taps, columns)
+
+
+class Even(Part):
+    """The plain sum. It does the same work at every sample, as an interrupt needs, and takes complex numbers."""
+
+    y: Array = scratch()
+
+    def __init__(self, taps: Array, columns: int, dtype: np.dtype) -> None:
+        self.taps, self.length, self.inputs = taps.reshape(-1), taps.shape[-1], taps.shape[1]
+        self.lines, self.y = (
+            ChannelLines(self.length, self.inputs * columns, dtype),
+            np.zeros((len(taps), columns), dtype),
+        )
+
+    def push(self, x: Any) -> Array:
+        return self.push_through(x, self.taps, False)
+
+    @unchecked
+    def push_through(self, x: Any, taps: Array, may_be_new: bool) -> Array:
+        self.lines.push(x)
+        outputs, columns = self.y.shape
+        for i in range(outputs):
+            for c in range(columns):
+                self.y[i, c] = 0.0
+                for j in range(self.inputs):
+                    response = taps[(i * self.inputs + j) * self.length :]
+                    self.y[i, c] += dot(self.lines.recent(j * columns + c), response)
+        return flat(self.y)
+
+    def push_many(self, x: Array, out: Array) -> None:
+        self.push_many_through(x, self.taps, out)
+
+    def push_many_through(self, x: Array, taps: Array, out: Array) -> None:
+        for n in range(len(x)):
+            flat(out)[n * self.y.size : (n + 1) * self.y.size] = self.push_through(x[n], taps, False)
+
+    def saved_state(self) -> dict[str, Array]:
+        return self.lines.saved_state()
+
+    def restore_state(self, values: dict[str, Array]) -> None:
+        self.lines.restore_state(values)
 
 
 def _rounded_up(count: int, multiple: int) -> int:
@@ -54,7 +98,6 @@ class Direct(Part):
     """``window`` holds ``reach`` old samples of each input and then the present block, oldest first.
 
     Of the ``older`` taps in ``head``, all but the present sample's, the first ``far`` are summed ahead into ``early``.
-    None is if it works ``evenly``.
     """
 
     window: Array = state()
@@ -63,15 +106,15 @@ class Direct(Part):
     early: Array = scratch()
     is_ahead: bool = scratch(False)
 
-    def __init__(self, taps: Array, columns: int, dtype: np.dtype, direct: int, evenly: bool) -> None:
+    def __init__(self, taps: Array, columns: int, direct: int) -> None:
         outputs, inputs, self.length = taps.shape
         self.direct, self.block = direct, max(_rounded_up(direct, STRETCH), SHORTEST_BLOCK)
         self.older = direct - 1 if direct <= LANES else _rounded_up(direct - 1, LANES)
-        self.far = 0 if evenly or direct <= 2 * STRETCH else self.older - STRETCH
+        self.far = 0 if direct <= 2 * STRETCH else self.older - STRETCH
         self.reach = max(self.older, direct)
-        self.head = np.zeros((outputs, inputs, self.older + 1), taps.dtype)  # oldest tap first, after any padding
-        self.window = np.zeros((inputs, columns, self.reach + self.block), dtype)
-        self.y, self.early = np.zeros((outputs, columns), dtype), np.zeros((outputs, columns, self.block), dtype)
+        self.head = np.zeros((outputs, inputs, self.older + 1))  # oldest tap first, after any padding
+        self.window = np.zeros((inputs, columns, self.reach + self.block))
+        self.y, self.early = np.zeros((outputs, columns)), np.zeros((outputs, columns, self.block))
         self._load_head(taps.reshape(-1))
 
     def _load_head(self, taps: Array) -> None:
@@ -182,9 +225,9 @@ class Partitioned(Direct):
     total: Array = scratch()
     signal: Array = scratch()
 
-    def __init__(self, taps: Array, columns: int, evenly: bool) -> None:
+    def __init__(self, taps: Array, columns: int) -> None:
         block = max(power_of_two(2 * taps.shape[-1] ** 0.5), SHORTEST_BLOCK)
-        super().__init__(taps, columns, np.dtype(float), block, evenly)
+        super().__init__(taps, columns, block)
         (outputs, inputs, length), bins = taps.shape, block + 1
         self.tail = np.zeros((outputs, inputs, (length - 1) // block, 2, bins))
         self.history = np.zeros((inputs, columns, *self.tail.shape[2:]))
@@ -249,25 +292,50 @@ class Partitioned(Direct):
         self._look_ahead()
 
 
-class TunableDirect(Direct):
-    """Its taps may be loaded as it runs. The new taps apply to the whole past, from the next sample."""
+class _Tunable(Direct):
+    """Its taps come with each sample. New ones apply to the whole past."""
 
+    loaded: Array = scratch()
+    is_loaded: bool = scratch(False)
+
+    def __init__(self, taps: Array, *sizes: int) -> None:
+        super().__init__(taps, *sizes)
+        self.loaded = np.zeros(taps.size)
+
+    def _load(self, taps: Array) -> None:
+        self._load_head(taps)
+
+    @unchecked
+    def _follow(self, taps: Array) -> None:
+        changed = 0
+        for k in range(len(taps)):
+            changed += taps[k] != self.loaded[k]
+        if changed or not self.is_loaded:
+            self.loaded[:], self.is_loaded, self.is_ahead = taps, True, False
+            self._load(self.loaded)
+
+    def push_through(self, x: Any, taps: Array, may_be_new: bool) -> Array:
+        if may_be_new or not self.is_loaded:
+            self._follow(taps)
+        return self.push(x)
+
+    def push_many_through(self, x: Array, taps: Array, out: Array) -> None:
+        self._follow(taps)
+        self.push_many(x, out)
+
+
+class TunableDirect(_Tunable):
     head: Array = scratch()
 
-    def load(self, taps: Array) -> None:
-        self._load_head(taps)
-        self.is_ahead = False
 
-
-class TunablePartitioned(Partitioned):
+class TunablePartitioned(_Tunable, Partitioned):
     head: Array = scratch()
     tail: Array = scratch()
 
-    def load(self, taps: Array) -> None:
+    def _load(self, taps: Array) -> None:
         self._load_head(taps)
         self._load_tail(taps)
         self._look_ahead()
-        self.is_ahead = False
 
 
 @unchecked

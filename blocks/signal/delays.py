@@ -26,7 +26,7 @@ class Delay(Block):
         self.line = DelayLine(
             self.samples // hop if hop and self.samples % hop == 0 else self.samples, context.zeros("x")
         )
-        context.produce(context.shape("x"), dtype=context.dtype("x"))
+        context.pass_on("x")
 
     def output(self) -> Value:
         return self.line.recent()[-1]

@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from ...runtime import (
+    MAX_VALUES,
     Array,
     Block,
     Context,
     Count,
     Element,
+    Index,
     Sample,
     Scope,
     Signal,
     Value,
     Wiring,
+    Within,
     derived,
     flat,
     like,
     require,
-    scratch,
     state,
-    unchecked,
 )
 from ..design.responses import check_taps
-from .convolver import Direct, convolver
+from .convolver import convolver
 from .delays import Delay, Delayed
 
 
@@ -42,7 +43,7 @@ class FIR(Block):
     """
 
     response: Array
-    convolver: Direct = derived()
+    convolver: Any = derived()
     example: Any = derived()
 
     def check(self) -> None:
@@ -116,9 +117,7 @@ class VariableFIR(Block):
     convolver: Any = derived()
     example: Any = derived()
     hop: int = derived()
-    loaded: Array = scratch()
-    is_loaded: bool = scratch(False)
-    age: int = state(0)
+    age: Index = state(0)
 
     def setup(self, context: Context) -> None:
         taps = context.wire_type("taps")
@@ -127,38 +126,25 @@ class VariableFIR(Block):
         )
         context.require(taps.hop or not taps.period, "'taps' must be a frame-rate signal. Put a Hold before it.")
         columns = context.shape("x") if len(taps.shape) == 1 else columns_for(context, taps.shape[1])
-        self.loaded = np.zeros(taps.size, np.result_type(taps.number, float))
-        matrix = self.loaded.reshape((1, 1, *taps.shape)[-3:])
+        matrix = np.zeros((1, 1, *taps.shape)[-3:], np.result_type(taps.number, float))
         self.convolver = convolver(context, matrix, int(np.prod(columns)), tunable=True)
-        self.hop, self.example = taps.hop or 2**62, np.zeros((*taps.shape[:-2], *columns))[()]
+        self.hop, self.example = taps.hop or MAX_VALUES, np.zeros((*taps.shape[:-2], *columns))[()]
         context.produce(np.shape(self.example), dtype=self.convolver.y.dtype)
 
     def output(self, x: Value, taps: Value) -> Value:
-        if self.age == 0 or not self.is_loaded:
-            self.follow(flat(taps))
-        self.age = self.age + 1 if self.age + 1 < self.hop else 0
-        return like(self.convolver.push(x), self.example)
+        is_edge, self.age = self.age == 0, self.age + 1 if self.age + 1 < self.hop else 0
+        return like(self.convolver.push_through(x, flat(taps), is_edge), self.example)
 
     def chunk(self, x: Array, taps: Any, out: Array) -> None:
-        self.follow(flat(taps))
         self.age = (self.age + len(x)) % self.hop
-        self.convolver.push_many(x, out)
-
-    @unchecked
-    def follow(self, taps: Array) -> None:
-        changed = 0
-        for k in range(len(taps)):
-            changed += taps[k] != self.loaded[k]
-        if changed or not self.is_loaded:
-            self.loaded[:], self.is_loaded = taps, True
-            self.convolver.load(self.loaded)
+        self.convolver.push_many_through(x, flat(taps), out)
 
 
 class _Ramp(Block):
     """From 0 to 1 over each frame of ``taps``, along half a cosine."""
 
     values: Array = derived()
-    age: int = state(-1)
+    age: Annotated[int, Within(-1, MAX_VALUES)] = state(-1)
 
     def setup(self, context: Context) -> None:
         hop = context.wire_type("taps").hop or 1

@@ -7,7 +7,7 @@ and saturates, as in CMSIS-DSP.
 from __future__ import annotations
 
 import math
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -30,24 +30,23 @@ from ...runtime import (
     Wiring,
     Within,
     derived,
+    learned,
     require,
     state,
 )
+from ...runtime.language.words import Word
 from ..design.responses import check_sections, check_taps
+from ..design.word_lengths import SHORT_WORD, arranged, as_fractions, as_rows, quantised, response_error_db, words
 from .curves import Curve
 from .parts import DelayLine
 
 Bits = Annotated[int, Within(2, 32)]
 Shift = Annotated[int, Within(0, 30)]
-SHORT_WORD = 16  # the products of longer words could overflow a sum of 64 bits
-
-
-def saturated(value: int, bits: int) -> int:
-    return min(max(value, -(1 << (bits - 1))), (1 << (bits - 1)) - 1)
+SPOILED_DB = -10.0  # a response that is off by more is no longer the one that was asked for
 
 
 def sum_of_products(a: Array, b: Array, bits: int, dropped: int) -> int:
-    """Σ a b, without its lowest ``dropped`` bits, and saturated."""
+    """Σ a b, without its lowest ``dropped`` bits. It is exact wherever it fits the word."""
     high, low = 0, 0
     for k in range(len(a)):
         product = int(a[k]) * int(b[k])
@@ -56,20 +55,18 @@ def sum_of_products(a: Array, b: Array, bits: int, dropped: int) -> int:
         else:
             high, low = high + (product >> 31), low + (product & ((1 << 31) - 1))
     if bits > SHORT_WORD:
-        high, low = saturated(high + (low >> 31), 33), low & ((1 << 31) - 1)
-    return saturated(((high << 31) + low) >> dropped, bits)
+        high, low = min(max(high + (low >> 31), -(1 << 32)), (1 << 32) - 1), low & ((1 << 31) - 1)
+    return ((high << 31) + low) >> dropped
 
 
-def words(values: Any, bits: int) -> Array:
-    return np.asarray(values, np.int16 if bits <= SHORT_WORD else np.int32)
+class OnWords(Block):
+    """A block whose output is a word of ``bits`` bits. A run counts how often it saturates."""
 
+    word: Word = derived()
 
-def quantised(coefficients: Array, bits: int) -> tuple[Array, int]:
-    """As words, and the least shift with which they fit: a word w stands for w 2^(shift - bits + 1)."""
-    options = (np.round(np.ldexp(coefficients, bits - 1 - shift)) for shift in range(bits))
-    fitting = [found for found in options if -(2 ** (bits - 1)) <= found.min() and found.max() < 2 ** (bits - 1)]
-    require(fitting, f"a coefficient of {np.abs(coefficients).max():.3g} is too large for a word of {bits} bits.")
-    return words(fitting[0], bits), bits - len(fitting)
+    def setup(self, context: Context) -> None:
+        self.word = Word(self.parameters()["bits"])
+        context.produce(None, dtype=int, bits=self.word.bits)
 
 
 class Converter(Curve):
@@ -91,7 +88,7 @@ class Converter(Curve):
         return min(max(np.floor(x / self.full_scale * levels + 0.5), -levels), levels - 1) * (self.full_scale / levels)
 
 
-class ToFixed(Block):
+class ToFixed(OnWords):
     """A converter's integer: x 2^(bits - 1) / full_scale, rounded to the nearest, and saturated.
 
     bits: The word length.
@@ -105,11 +102,13 @@ class ToFixed(Block):
 
     def output(self, x: Sample) -> Label:
         levels = 2.0 ** (self.bits - 1)
-        return saturated(math.floor(min(max(x * (levels / self.full_scale) + 0.5, -levels), levels)), self.bits)
+        return self.word.fit(math.floor(min(max(x * (levels / self.full_scale) + 0.5, -2 * levels), 2 * levels)))
 
 
-class FixedFIR(Block):
-    """An FIR filter on integers: y(n) = Σ taps[k] x(n - k), cut down and saturated. It equals arm_fir_q15 and q31.
+class FixedFIR(OnWords):
+    """An FIR filter on integers: y(n) = Σ taps[k] x(n - k), cut down and saturated.
+
+    While all taps are below 1, it equals arm_fir_q15 and q31.
 
     response: The taps, as real numbers. If any reaches 1, they are scaled down, and the sum is scaled up again.
     bits: The word length of the taps, the input and the output.
@@ -127,19 +126,21 @@ class FixedFIR(Block):
         check_taps(len(self.response))
 
     def setup(self, context: Context) -> None:
+        super().setup(context)
         self.taps, self.shift = quantised(self.response, self.bits)
         self.line = DelayLine(len(self.taps), words(0, self.bits))
 
     def output(self, x: Label) -> Label:
-        self.line.push(saturated(x, self.bits))
-        return sum_of_products(self.taps, self.line.recent(), self.bits, self.bits - 1 - self.shift)
+        self.line.push(self.word.fit(x))
+        return self.word.fit(sum_of_products(self.taps, self.line.recent(), self.bits, self.bits - 1 - self.shift))
 
 
-class FixedBiquads(Block):
+class FixedBiquads(OnWords):
     """Second-order sections on integers, in direct form I. It equals arm_biquad_cascade_df1_q15 and q31.
 
-    Each gives y(n) = b0 x(n) + b1 x(n - 1) + b2 x(n - 2) - a1 y(n - 1) - a2 y(n - 2), cut down and saturated. A section
-    that rounding makes unstable is refused. Poles far below the sample rate need 32 bits.
+    Each gives y(n) = b0 x(n) + b1 x(n - 1) + b2 x(n - 2) - a1 y(n - 1) - a2 y(n - 2), cut down and saturated. The
+    sections are first ordered and scaled, so that no sine clips between them. A filter that rounding makes unstable,
+    or spoils, is refused. Poles far below the sample rate need 32 bits.
 
     sos: A row [b0, b1, b2, a0, a1, a2] for each section, as SciPy lays them out.
     bits: The word length of the coefficients and of every signal.
@@ -157,25 +158,32 @@ class FixedBiquads(Block):
         check_sections(self.sos)
 
     def setup(self, context: Context) -> None:
-        rows = self.sos[:, [0, 1, 2, 4, 5]] * [1, 1, 1, -1, -1] / self.sos[:, 3:4]
-        self.sections, self.shift = quantised(rows, self.bits)
+        super().setup(context)
+        self.sections, self.shift = quantised(arranged(as_rows(self.sos), self.bits), self.bits)
         a1, a2 = np.ldexp(-1.0 * self.sections[:, 3:].T, self.shift + 1 - self.bits)
         context.require(
             ((a2 < 1) & (abs(a1) < 1 + a2)).all(), f"with {self.bits} bits a section is unstable. Use more."
         )
-        self.memory = words(np.zeros(rows.shape), self.bits)
+        off = self.rounding_db()
+        context.require(off < SPOILED_DB, f"with {self.bits} bits its response is off by {off:.0f} dB. Use more.")
+        self.memory = words(np.zeros(self.sections.shape), self.bits)
+
+    def rounding_db(self) -> float:
+        """Once it is set up: the largest error of its response, against the peak."""
+        rounded = np.ldexp(1.0 * self.sections, self.shift + 1 - self.bits)
+        return response_error_db(as_fractions(as_rows(self.sos)), as_fractions(rounded))
 
     def output(self, x: Label) -> Label:
-        value = saturated(x, self.bits)
+        value = self.word.fit(x)
         for k in range(len(self.sections)):
             past = self.memory[k]  # three inputs and two outputs, newest first
             past[2], past[1], past[0] = past[1], past[0], value
-            value = sum_of_products(self.sections[k], past, self.bits, self.bits - 1 - self.shift)
+            value = self.word.fit(sum_of_products(self.sections[k], past, self.bits, self.bits - 1 - self.shift))
             past[4], past[3] = past[3], value
         return value
 
 
-class FixedFxLMS(Block):
+class FixedFxLMS(OnWords):
     """Filtered-x LMS on integers: y(n) = w(n)·x(n), and then w(n+1) = w(n) + step e(n) xf(n), where xf = model * x.
 
     Sums are cut down. Each change of a weight is rounded to the nearest, so it stops adapting once step e xf is below
@@ -200,7 +208,7 @@ class FixedFxLMS(Block):
     path_shift: int = derived()
     gain: int = derived()
     gain_shift: int = derived()
-    w: Array = state()
+    w: Array = learned()
     reference: DelayLine = derived()
     filtered: DelayLine = derived()
 
@@ -208,24 +216,24 @@ class FixedFxLMS(Block):
         require(self.shift < self.bits - 1, f"with {self.bits} bits, the shift is at most {self.bits - 2}.")
 
     def setup(self, context: Context) -> None:
+        super().setup(context)
         self.path, self.path_shift = quantised(self.model, self.bits)
         fraction, exponent = math.frexp(self.step / 2)
-        self.gain = saturated(round(fraction * 2 ** (self.bits - 1)), self.bits)
+        self.gain = min(round(fraction * 2 ** (self.bits - 1)), self.word.highest)
         self.gain_shift = min(self.bits - 2 + self.shift - exponent, 62)
         self.w, zero = words(np.zeros(self.taps), self.bits), words(0, self.bits)
         self.reference, self.filtered = DelayLine(max(self.taps, len(self.path)), zero), DelayLine(self.taps, zero)
 
     def output(self, x: Label) -> Label:
-        self.reference.push(saturated(x, self.bits))
-        return sum_of_products(self.w, self.reference.recent(), self.bits, self.bits - 1 - self.shift)
+        self.reference.push(self.word.fit(x))
+        return self.word.fit(sum_of_products(self.w, self.reference.recent(), self.bits, self.bits - 1 - self.shift))
 
     def update(self, e: Label) -> None:
-        self.filtered.push(
-            sum_of_products(self.path, self.reference.recent(), self.bits, self.bits - 1 - self.path_shift)
-        )
-        scaled, xf = rounded(self.gain * saturated(e, self.bits), self.bits - 1), self.filtered.recent()
+        heard = sum_of_products(self.path, self.reference.recent(), self.bits, self.bits - 1 - self.path_shift)
+        self.filtered.push(self.word.fit(heard))
+        scaled, xf = rounded(self.gain * self.word.fit(e), self.bits - 1), self.filtered.recent()
         for k in range(self.taps):
-            self.w[k] = saturated(int(self.w[k]) + rounded(scaled * int(xf[k]), self.gain_shift), self.bits)
+            self.w[k] = self.word.fit(int(self.w[k]) + rounded(scaled * int(xf[k]), self.gain_shift))
 
 
 def rounded(value: int, dropped: int) -> int:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ...runtime import (
@@ -10,16 +12,53 @@ from ...runtime import (
     Context,
     Count,
     Frame,
+    Index,
     Label,
+    Part,
     Scope,
     Signal,
     Value,
     Vector,
     Wiring,
     derived,
+    scratch,
     state,
+    unchecked,
 )
-from .parts import DelayLine
+
+
+class Ring(Part):
+    """The last ``length`` values, and ``spare`` more, so that a frame can still be read so many samples after it
+    ended."""
+
+    samples: Array = state()
+    position: Index = state(0)
+
+    def __init__(self, length: int, spare: int, example: Any) -> None:
+        self.length, self.samples = length, np.zeros((length + spare, *np.shape(example)), np.asarray(example).dtype)
+
+    @unchecked
+    def push(self, x: Any) -> None:
+        self.samples[self.position] = x
+        self.position = self.position + 1 if self.position + 1 < len(self.samples) else 0
+
+    @unchecked
+    def ending_at(self, end: int) -> Array:
+        """Oldest first, up to the place ``end``."""
+        frame, older = np.empty_like(self.samples[: self.length]), max(self.length - end, 0)
+        frame[:older] = self.samples[len(self.samples) - older :]
+        frame[older:] = self.samples[end + older - self.length : end]
+        return frame
+
+    def recent(self) -> Array:
+        """Newest first."""
+        return self.ending_at(self.position)[::-1]
+
+    def saved_state(self) -> dict[str, Array]:
+        return {"past": np.array(self.recent())}
+
+    def restore_state(self, values: dict[str, Array]) -> None:
+        self.samples[: self.length], self.position = values["past"][::-1], self.length
 
 
 class FrameBuffer(Block):
@@ -37,17 +76,29 @@ class FrameBuffer(Block):
 
     length: Count
     hop: Count | None = None
-    line: DelayLine = derived()
+    line: Ring = derived()
+    interval: int = derived()
+    age: Index = scratch(0)
+    edge: Index = scratch(0)
 
     def setup(self, context: Context) -> None:
-        self.line = DelayLine(self.length, context.zeros("x"))
-        context.fire_every(self.hop or self.length)
+        self.interval = self.hop or self.length
+        context.fire_every(self.interval)
         context.produce((self.length, *context.shape("x")), dtype=context.dtype("x"))
+        self.line = Ring(self.length, self.interval, context.zeros("x"))
 
     def output(self) -> Value:
-        return self.line.recent()[::-1]
+        return self.line.ending_at(self.line.position)
+
+    def late_output(self) -> Value:
+        """The same frame, at any time until the next is due. So the background can copy it, and the interrupt need
+        not."""
+        return self.line.ending_at(self.edge)
 
     def update(self, x: Value) -> None:
+        if self.age == 0:
+            self.edge = self.line.position
+        self.age = self.age + 1 if self.age + 1 < self.interval else 0
         self.line.push(x)
 
     def caption(self) -> str:
@@ -68,7 +119,7 @@ class Hold(Block):
 
     def setup(self, context: Context) -> None:
         context.fire_every(self.hop)
-        context.produce(context.shape("x"), dtype=context.dtype("x"))
+        context.pass_on("x")
 
     def output(self, x: Value) -> Value:
         return x

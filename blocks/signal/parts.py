@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime import MAX_VALUES, Array, Index, Part, dot, element, require, scratch, state, unchecked
+from ...runtime import MAX_VALUES, Array, Index, Part, element, require, scratch, state, unchecked
 
 TINY = 1e-30  # keeps 0/0 out of a ratio of powers. It is below any sound's, and float32 can hold it
+DIGITAL_SILENCE = 1e-12  # against the power of the sound that follows
 STAGGER = 8  # values between rows: a power of two apart, their newest samples would all fight for one place in a cache
 
 
@@ -33,7 +34,11 @@ def inner(one: Any, other: Any) -> float:
 class DelayLine(Part):
     """The last ``length`` values, newest first. Each is stored twice, so that they are always one slice.
 
-    They are samples, or have the shape and type of ``example``.
+    They are samples, or have the shape and type of ``example``. After ``push(x)``, recent()[k] = x(n - k).
+
+        self.past = b.DelayLine(32)  # in setup
+        self.past.push(x)  # in output
+        return self.weights @ self.past.recent()
     """
 
     samples: Array = state()
@@ -73,9 +78,9 @@ class ChannelLines(Part):
     samples: Array = state()
     position: Index = state(0)
 
-    def __init__(self, length: int, channels: int) -> None:
+    def __init__(self, length: int, channels: int, dtype: Any = float) -> None:
         _check_length(length, channels)
-        self.length, self.samples = int(length), np.zeros((channels, 2 * length + STAGGER * (channels > 1)))
+        self.length, self.samples = int(length), np.zeros((channels, 2 * length + STAGGER * (channels > 1)), dtype)
 
     @unchecked
     def advance(self) -> None:
@@ -110,6 +115,7 @@ class MovingSum(Part):
     """The sum of the last ``length`` values, none of which is negative."""
 
     total: float = scratch(0.0)
+    of_this_lap: float = scratch(0.0)
 
     def __init__(self, length: int) -> None:
         self.line = DelayLine(length)
@@ -117,20 +123,18 @@ class MovingSum(Part):
     def term(self, value: float) -> float:
         return value
 
-    def recount(self) -> None:
-        self.total = self.line.recent().sum()
-
     def push(self, value: float) -> float:
         oldest = self.line.recent()[-1]
         self.line.push(value)
         self.total += self.term(value) - self.term(oldest)
+        self.of_this_lap += self.term(value)
         if self.line.position == 0:  # afresh once a lap, so that rounding cannot pile up
-            self.recount()
+            self.total, self.of_this_lap = self.of_this_lap, 0.0
         return max(self.total, self.term(value))
 
     def restore_state(self, values: dict[str, Array]) -> None:
         super().restore_state(values)
-        self.recount()
+        self.total, self.of_this_lap = float(sum(map(self.term, self.line.recent()))), 0.0
 
 
 class Energy(MovingSum):
@@ -139,12 +143,15 @@ class Energy(MovingSum):
     def term(self, value: float) -> float:
         return value * value
 
-    def recount(self) -> None:
-        self.total = dot(self.line.recent(), self.line.recent())
-
 
 class Average(Part):
-    """An exponential average over about ``memory`` samples. Until that many have come, it is their plain mean."""
+    """An exponential average over about ``memory`` samples. Until that many have come, it is their plain mean.
+
+    ``push(x)`` does value += (x - value) / memory, and gives the new value.
+
+        self.power = b.Average(0.1 * context.fs)  # in setup
+        return self.power.push(x * x)  # in output
+    """
 
     value: float = state(0.0)
     count: float = state(0.0)
@@ -176,7 +183,10 @@ class Peak(Part):
 
 
 class Quietest(Part):
-    """The lowest that an Average has been since it filled: a sensor's own noise, or less."""
+    """The lowest that an Average has been since it filled: a sensor's own noise, or less.
+
+    It starts afresh after digital silence, which says nothing of the sensor.
+    """
 
     value: float = state(0.0)
 
@@ -184,6 +194,8 @@ class Quietest(Part):
         self.average = Average(memory)
 
     def push(self, x: float) -> float:
+        if self.value < DIGITAL_SILENCE * x:
+            self.average.count = 0.0
         filled = self.average.count == self.average.memory
         self.value = min(self.value, self.average.push(x)) if filled else self.average.push(x)
         return self.value

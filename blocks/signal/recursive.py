@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 import scipy
 
@@ -28,6 +30,7 @@ from ..design.responses import check_fraction, check_sections, plays_dc
 from .delays import Delayed
 
 RUMBLE_HZ = 4.0
+TO_DIFFERENCES = np.array([[1, 2, 1], [0, 1, 1], [0, 0, 1]])  # a quadratic in z, as one in z - 1
 
 
 class IIR(Block):
@@ -76,9 +79,10 @@ class IIR(Block):
 
 
 class Biquads(Block):
-    """A cascade of second-order sections, each in transposed direct form II, for each element of x.
+    """A cascade of second-order sections, for each element of x.
 
-    Each gives y(n) = b0 x(n) + b1 x(n - 1) + b2 x(n - 2) - a1 y(n - 1) - a2 y(n - 2), and must be stable.
+    Each gives y(n) = b0 x(n) + b1 x(n - 1) + b2 x(n - 2) - a1 y(n - 1) - a2 y(n - 2), and must be stable. It is
+    worked out in powers of z - 1, so that poles and zeros far below the sample rate stay where they are in float32.
 
     sos: A row [b0, b1, b2, a0, a1, a2] for each section, as SciPy lays them out.
 
@@ -94,7 +98,8 @@ class Biquads(Block):
         check_sections(self.sos)
 
     def setup(self, context: Context) -> None:
-        self.sections, dtype = self.sos / self.sos[:, 3:4], np.result_type(float, context.dtype("x"))
+        self.sections = ((self.sos / self.sos[:, 3:4]).reshape(-1, 3) @ TO_DIFFERENCES).reshape(-1, 6)
+        dtype = np.result_type(float, context.dtype("x"))
         self.memory = np.zeros((context.length("x"), len(self.sos), 2), dtype)
         self.y = np.zeros(context.length("x"), dtype)
         context.produce(context.shape("x"), dtype=dtype)
@@ -106,11 +111,18 @@ class Biquads(Block):
                 section, memory = self.sections[k], self.memory[channel, k]
                 b0, b1, b2, a1, a2 = section[0], section[1], section[2], section[4], section[5]
                 y = b0 * value + memory[0]
-                memory[0] = b1 * value - a1 * y + memory[1]
-                memory[1] = b2 * value - a2 * y
+                memory[0] += b1 * value - a1 * y + memory[1]
+                memory[1] += b2 * value - a2 * y
                 value = y
             self.y[channel] = value
         return like(self.y, x)
+
+    def saved_state(self) -> dict[str, Array]:
+        """That of transposed direct form II."""
+        return {"memory": np.diff(self.memory, prepend=0)}
+
+    def restore_state(self, values: dict[str, Array]) -> None:
+        self.memory[...] = np.cumsum(values["memory"], axis=-1)
 
     def without_feedthrough(self) -> Element | None:
         late = np.flatnonzero(self.sos[:, 0] == 0)
@@ -178,7 +190,9 @@ def centred(model: Array, signal: Signal) -> Signal:
 
 def audible(g: Scope, model: Array, signal: Signal) -> Signal:
     """The same for a signal that is only learned from. A plain high-pass forgets a thump sooner."""
-    fs = sample_rate(g)
-    return (
-        signal if plays_dc(model) else IIR(*scipy.signal.butter(1, min(RUMBLE_HZ, fs / 16), "highpass", fs=fs))(signal)
-    )
+    return signal if plays_dc(model) else _against_rumble(sample_rate(g))(signal)
+
+
+@functools.lru_cache(maxsize=16)  # designing it would be a fifth of the time that a graph takes to build
+def _against_rumble(fs: float) -> IIR:
+    return IIR(*scipy.signal.butter(1, min(RUMBLE_HZ, fs / 16), "highpass", fs=fs))

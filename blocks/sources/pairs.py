@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...runtime import require
-from ..plants.plant import Plant
+from ..plants.plant import NO_MONITORS, Plant
 from .recording import NoiseSource
 
 LENGTH_TOLERANCE = 0.01  # recorders and resamplers may add or drop a little at the end
@@ -31,7 +31,7 @@ class Pair:
         x, d = (s if isinstance(s, NoiseSource) else NoiseSource(s) for s in (self.reference, self.disturbance))
         _, speakers, mics = plant.channels
         x, d = x.with_channels(None), d.but(band=d.band or x.band, level=None).with_channels(mics)
-        plain, after = x.but(level=None).load(plant.fs), d.load(plant.fs)
+        plain, after = x.but(level=None).load_beside(d, plant.fs)
         samples = min(len(plain), len(after))
         require(
             max(len(plain), len(after)) <= samples * (1 + LENGTH_TOLERANCE),
@@ -46,5 +46,5 @@ class Pair:
         after = after.reshape(len(after), -1) if is_multichannel else after.reshape(-1)
         recorded = NoiseSource(gain * after[:samples], label=d.name)
         noise = NoiseSource(gain * plain[:samples].squeeze(), label=x.name)
-        recordings = {"recorded": recorded, "recorded_reference": noise}
+        recordings = {"recorded": recorded, "recorded_reference": noise, **NO_MONITORS}  # the noise there is unknown
         return noise, plant.but(primary=None, reference=None, references=references, **recordings)

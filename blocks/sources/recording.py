@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from ...runtime import Array, Context, Count, Positive, Reals, Source, coerced, derived, finite_array, require
+from ..design.responses import delayed
 from ..files.selection import Selection
 from ..files.series import full_scale
 from ..files.sound import Channels, Sound, conditioned, decode, open_sound
+from ..files.table import WHOLE
 
 
 class NoiseSource(Source):
@@ -70,9 +72,12 @@ class NoiseSource(Source):
 
     def with_channels(self, count: int | None) -> NoiseSource:
         """A file with no channel chosen gives all that it has, which must be ``count`` if that is above 1."""
-        if not self.is_file or self.channel or Selection.parse(self.sound).numbers or count == 1:
+        if not self.is_file or self.channel or count == 1:
             return self
-        found = decode(Selection.parse(self.sound), None, self.fs).channels
+        series = decode(Selection.parse(self.sound), None, self.fs)
+        if series.is_chosen:
+            return self
+        found = series.channels
         require(count in (None, found), f"{self.name} has {found} channel(s), and this plant needs {count}.")
         return self.but(channel=range(1, found + 1)) if found > 1 else self
 
@@ -80,6 +85,18 @@ class NoiseSource(Source):
         """The whole recording at a rate, as a graph would get it."""
         samples, gain = self._prepare(fs)
         return gain * samples[:]
+
+    def load_beside(self, other: NoiseSource, fs: float) -> tuple[Array, Array]:
+        """Both recordings from one instant, if they are channels of one file that says when each starts."""
+        sources = self, other
+        is_one_file = self.is_file and other.is_file and len({Selection.parse(s.sound).path for s in sources}) == 1
+        starts = [source._prepare(fs)[0].start if is_one_file else 0.0 for source in sources]  # type: ignore[union-attr]
+        late = [(max(starts) - start) * fs for start in starts]
+        first, second = (
+            delayed(source.load(fs).T, -(round(n) if abs(n - round(n)) < WHOLE else n)).T
+            for source, n in zip(sources, late, strict=True)
+        )
+        return first, second
 
     def _prepare(self, fs: float) -> tuple[Array | Sound | Channels, float]:
         if self.is_file:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar, NamedTuple
 
-from ...runtime import Block, Context, Label, NonNegative, Real, Sample, Value, derived, squared_norm, state
+from ...runtime import Block, Context, Label, NonNegative, Positive, Real, Sample, Value, derived, squared_norm, state
 from ..signal.parts import TINY, inner
 from .alarm import GOOD, HOWL, OURS_IN_COMPANY, OUT_OF_REACH, STRAIN, Alarm
 from .evidence import PathTest
@@ -46,6 +46,7 @@ class Referee(Block):
 
     ringing: How long the secondary path rings, in seconds.
     model_energy: The sum of squares of the secondary path's model.
+    patience: Stretches all its times, for an ``anti`` that is only right while it changes slowly.
 
         g.y, g.probing, g.mode, g.reason, g.failures = b.Referee()(g.x, g.x, g.e, g.x, anti=g.x, left=g.e)
     """
@@ -53,6 +54,7 @@ class Referee(Block):
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("unfiltered", "x", "e", "y", "anti", "left")
     ringing: NonNegative = 0.0
     model_energy: NonNegative = 1.0
+    patience: Positive = 1.0
     alarm: Alarm = derived()
     test: PathTest = derived()
     tick: float = derived()
@@ -72,7 +74,8 @@ class Referee(Block):
     was_unexplained: bool = state(False)
 
     def setup(self, context: Context) -> None:
-        self.alarm, self.test, self.tick = Alarm(context.fs, context.length("e")), PathTest(), 1 / context.fs
+        fs = self.patience * context.fs
+        self.alarm, self.test, self.tick = Alarm(fs, context.length("e")), PathTest(), 1 / fs
         for port in ("anti", "left"):
             context.expect(port, context.shape("e"))
 

@@ -8,15 +8,18 @@ from typing import ClassVar, NamedTuple
 
 from ...runtime import Element, Interface, Paths, Port, Scope, Signal, Wiring, require, sample_rate
 from ..acoustics.elements import Limit
-from ..design.responses import as_matrix, check_model, effective_length
+from ..design.responses import as_matrix, check_model, energy_of, mean_delay, ringing_samples
 from ..plants.plant import Size
+from ..signal.delays import Delay
 from ..signal.filters import VariableFIR, path_filter
 from ..signal.recursive import audible, centred
+from .evidence import TEST_HZ
 from .governor import Governor
 from .referee import TESTING, Referee
 from .rein import Rein
 
 RINGING_TAIL = 0.02  # of the model's energy
+DELAYS_A_SWING = 5  # a slower test of the path is one that a gain and a delay can foretell
 
 
 class Supervision(NamedTuple):
@@ -51,18 +54,25 @@ class Supervisor(Wiring):
     def bounded(self, y: Signal) -> Signal:
         return y if self.limit == math.inf else Limit(self.limit)(y)
 
-    def supervise(self, g: Scope, y: Signal, x: Signal, e: Signal, through: Callable[[Signal], Signal]) -> Supervision:
+    def supervise(
+        self, g: Scope, y: Signal, x: Signal | None, e: Signal, through: Callable[[Signal], Signal]
+    ) -> Supervision:
         g.bounded = self.bounded(y)
         g.heard, g.anti = through(g.bounded), through(g.sent)
         g.error = e - (g.heard - g.anti if self.limit == math.inf else through(y - g.sent))
-        reference, error, heard, anti = (audible(g, self.model, signal) for signal in (x, e, g.heard, g.anti))
+        return self.judge(g, x, e)
+
+    def judge(self, g: Scope, x: Signal | None, e: Signal, patience: float = 1.0) -> Supervision:
+        """With no reference, the error is judged against a steady one."""
+        references = (1.0, 1.0) if x is None else (x, audible(g, self.model, x))
+        error, heard, anti = (audible(g, self.model, signal) for signal in (e, g.heard, g.anti))
         g.d_hat = error + anti
         g.left = g.d_hat - heard
         g.rein = Rein()(left=g.left, d_hat=g.d_hat)
         g.shown = g.rein * (g.mode != TESTING)
-        energy = float((as_matrix(self.model) ** 2).sum(axis=(0, 2)).mean())
-        ringing = effective_length(self.model, RINGING_TAIL) / sample_rate(g)
-        ruling = Referee(ringing, energy)(x, reference, error, y=g.bounded, anti=anti, left=g.left)
+        energy = energy_of(self.model) / as_matrix(self.model).shape[1]
+        ringing = ringing_samples(self.model, RINGING_TAIL) / sample_rate(g)
+        ruling = Referee(ringing, energy, patience)(*references, error, y=g.bounded, anti=anti, left=g.left)
         g.allowed, g.probing, g.mode, g.reason, g.failures = ruling
         g.gain = Governor(energy)(y=g.bounded, heard=heard, d_hat=g.d_hat, allowed=g.allowed)
         return Supervision(g.sent, g.error)
@@ -81,6 +91,36 @@ class TrackingSupervisor(Supervisor):
     def wire(self, g: Scope, y: Signal, x: Signal, e: Signal, present: Signal, probe: Signal) -> Supervision:  # type: ignore[override]
         g.sent = self.bounded(g.gain * g.bounded + probe)
         return self.supervise(g, y, x, e, lambda signal: VariableFIR()(signal, present))
+
+    def caption(self) -> str:
+        return "Supervisor"
+
+
+class FeedbackSupervisor(Supervisor):
+    """A Supervisor for a controller with no reference."""
+
+    adaptation_inputs: ClassVar[tuple[str, ...]] = ("e",)
+
+    def wire(self, g: Scope, y: Signal, e: Signal) -> Supervision:  # type: ignore[override]
+        g.sent = g.gain * g.bounded
+        return self.supervise(g, y, None, e, path_filter(self.model))
+
+    def caption(self) -> str:
+        return "Supervisor"
+
+
+class ToneSupervisor(Supervisor):
+    """A Supervisor for a controller of tones, which works out how its output is ``heard`` with no long filter."""
+
+    adaptation_inputs: ClassVar[tuple[str, ...]] = ("heard", "e")
+
+    def wire(self, g: Scope, y: Signal, heard: Signal, e: Signal) -> Supervision:
+        late = max(round(mean_delay(self.model)), 1)
+        patience = max(TEST_HZ * DELAYS_A_SWING * late / sample_rate(g), 1.0)
+        g.bounded, g.heard = self.bounded(y), heard
+        g.sent, g.anti = g.gain * g.bounded, Delay(late)(g.gain) * heard
+        g.error = e - (heard - g.anti)
+        return self.judge(g, None, e, patience)
 
     def caption(self) -> str:
         return "Supervisor"
@@ -122,7 +162,8 @@ class Supervised(Wiring):
         share = g.supervisor.shown if "x" in given else g.supervisor.rein
         sensed = {"x": lambda: centred(self.model, given["x"]), "e": lambda: share * centred(self.model, g.error)}
         g.wanted = self.controller(**{port: sensed[port]() for port in self.controller.interface().inputs})
-        g.supervisor, g.error = Supervisor(self.model, self.limit)(y=g.wanted, x=given.get("x", 1.0), e=given["e"])
+        kind = Supervisor if "x" in given else FeedbackSupervisor
+        g.supervisor, g.error = kind(self.model, self.limit)(y=g.wanted, **given)
         return g.supervisor
 
     def caption(self) -> str:

@@ -19,7 +19,6 @@ from ...runtime.language.ports import WireType
 from ...runtime.language.rates import Input
 from ...runtime.language.scope import Runnable
 from ...runtime.storage.files import PathLike, write_whole
-from .dot import dot_source
 from .layout import lay_out
 from .marks import Label, Picture
 from .styles import LEGIBLE, STYLES, Style
@@ -40,9 +39,15 @@ class Diagram:
     def picture(self) -> Picture:
         return lay_out(self._scheme, self.style.widest(len(self._scheme.nodes)))
 
+    def graphviz(self) -> Any:
+        """A ``graphviz.Digraph`` with this figure's boxes, ports, frames, colours and positions."""
+        from .dot import digraph
+
+        return digraph(self._scheme, self.picture, self.style)
+
     @property
     def dot(self) -> str:
-        return dot_source(self._scheme)
+        return self.graphviz().source
 
     @property
     def smallest_text(self) -> float:

@@ -15,7 +15,7 @@ def lay_out(scheme: Scheme, widest: float) -> Picture:
     draft = best_draft(scheme, widest - 2 * (BORDER + HALF_A_HEAD))
     placement = draft.placement
     marks: list[Mark] = [Outline(placement.frame_rect(name), Ink.FRAME, GRID) for name in scheme.frames]
-    regions, dots = [], []
+    regions, dots, bodies = [], [], {}
     for link, route in draft.routes.items():
         points = tuple((x * GRID, y * GRID) for x, y in route.corners)
         marks.append(wire_stroke(scheme, link.net, points, link))
@@ -25,6 +25,7 @@ def lay_out(scheme: Scheme, widest: float) -> Picture:
     for node, shape in placement.shapes.items():
         x, y = placement.x[node] * GRID, placement.y[node] * GRID
         marks += [mark.moved(x, y) for mark in shape.marks]
+        bodies[node] = shape.body.moved(x, y)
         if node.instance and node.hint:
             is_wiring = isinstance(node.instance.block, Wiring)
             regions.append(Region(node.name, shape.body.moved(x, y), node.hint, is_wiring))
@@ -32,4 +33,5 @@ def lay_out(scheme: Scheme, widest: float) -> Picture:
     extent = around([mark.rect.grown(HALF_A_HEAD * isinstance(mark, Stroke)) for mark in marks]).grown(BORDER)
     x, y = -extent.left, -extent.top
     regions = [region._replace(rect=region.rect.moved(x, y)) for region in regions]
-    return Picture(extent.width, extent.height, [mark.moved(x, y) for mark in marks], regions)
+    bodies = {node: body.moved(x, y) for node, body in bodies.items()}
+    return Picture(extent.width, extent.height, [mark.moved(x, y) for mark in marks], regions, bodies)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from enum import Enum, auto
 from typing import NamedTuple
 
+from .scheme import Node
 from .text import Text, width_of
 
 GRID = 4.0  # boxes and wires lie on a grid of this pitch
@@ -121,3 +122,4 @@ class Picture(NamedTuple):
     height: float
     marks: list[Mark]
     regions: list[Region]
+    bodies: dict[Node, Rect]

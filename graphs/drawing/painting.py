@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+import re
 from typing import Any
 
 import matplotlib.style
@@ -45,10 +46,17 @@ def painted(picture: Picture, style: Style, format: str) -> bytes:
     width, height = style.page_width(picture), picture.height * style.scale(picture)
     with DRAWING, matplotlib.style.context(["default", SETTINGS]):
         figure, file = Figure(figsize=(width / 72, height / 72)), io.BytesIO()
-        figure.add_artist(_Painter(picture, style))
+        painter = _Painter(picture, style)
+        figure.add_artist(painter)
         dpi = min(PNG_DPI, 72 * MOST_PIXELS / max(width, height))
         figure.savefig(file, format=format, dpi=dpi, metadata=UNDATED[format])
-    return file.getvalue()
+    return _with_widths(file.getvalue(), painter.widths) if format == "svg" else file.getvalue()
+
+
+def _with_widths(svg: bytes, widths: list[float]) -> bytes:
+    """Each text is held to the width that it was laid out with, whatever font the viewer has."""
+    each = iter(widths)
+    return re.sub(b"<text ", lambda _: b'<text textLength="%.2f" lengthAdjust="spacingAndGlyphs" ' % next(each), svg)
 
 
 class _Painter(Artist):
@@ -59,7 +67,7 @@ class _Painter(Artist):
         self.picture, self.style, self.scale = picture, style, style.scale(picture)
 
     def draw(self, renderer: Any) -> None:
-        self.renderer = renderer
+        self.renderer, self.widths = renderer, list[float]()
         margin = (self.style.page_width(self.picture) - self.picture.width * self.scale) / 2
         to_points = Affine2D().translate(0, -self.picture.height).scale(self.scale, -self.scale).translate(margin, 0)
         self.to_page = to_points.scale(renderer.points_to_pixels(1.0))
@@ -132,6 +140,7 @@ class _Painter(Artist):
         x, y = self.to_page.transform_point((x, baseline))
         if self.renderer.flipy():
             y = self.renderer.get_canvas_width_height()[1] - y
+        self.widths.append(Run(letters.rstrip(), run.italic).width(size) * self.scale)
         context = self.renderer.new_gc()
         context.set_foreground(BLACK)
         self.renderer.draw_text(context, x, y, letters, font, 0.0)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from ...runtime.display import COLUMNS_MM
 from .marks import Ink, Picture
 from .text import SMALL
 
 POINTS_A_MM = 72 / 25.4
 BLACK, WHITE = "#000000", "#ffffff"
 SCREEN_SCALE = 1.25
-COLUMN_MM, PAGE_MM = 88, 180
+COLUMN_MM, PAGE_MM = COLUMNS_MM.values()
 NODES_A_PAGE = 32
 LEGIBLE = 5.0  # points
 Colours = dict[Ink, tuple[str, str | None]]  # of the line, and of what it encloses

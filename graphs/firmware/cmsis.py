@@ -7,6 +7,7 @@ import textwrap
 import numpy as np
 
 from ... import blocks as b
+from ...blocks.design.word_lengths import as_rows
 from ...runtime import Array
 from ...runtime.export.c_files import WRITTEN
 from ...runtime.export.c_terms import Terms
@@ -16,11 +17,12 @@ from ...runtime.export.names import WIDTH, comment
 
 ELEMENTS = {"f32": "float32_t", "q15": "q15_t", "q31": "q31_t"}
 FEWEST_Q15_TAPS = 4  # and their number must be even
+VECTOR = {"f32": 4, "q15": 8, "q31": 4}  # with Helium, the library reads so many taps at a time
 
 
 def _fir(taps: Array, number: str) -> tuple[str, Array, dict[str, int]]:
     padded = np.pad(taps, (0, max(FEWEST_Q15_TAPS - len(taps), len(taps) % 2))) if number == "q15" else taps
-    return f"arm_fir_init_{number}", padded[::-1], {"TAPS": len(padded)}
+    return f"arm_fir_init_{number}", np.pad(padded[::-1], (0, -len(padded) % VECTOR[number])), {"TAPS": len(padded)}
 
 
 def _biquads(rows: Array, number: str) -> tuple[str, Array, dict[str, int]]:
@@ -37,7 +39,7 @@ def _table(block: object) -> tuple[str, str, Array, dict[str, int]] | None:
     if type(block) is b.FIR and block.response.ndim == 1 and np.isrealobj(block.response):
         return "f32", *_fir(block.response, "f32")
     if type(block) is b.Biquads:
-        return "f32", *_biquads(block.sections[:, [0, 1, 2, 4, 5]] * [1, 1, 1, -1, -1], "f32")
+        return "f32", *_biquads(as_rows(block.sos), "f32")
     if not isinstance(block, b.FixedFIR | b.FixedBiquads) or (number := f"q{block.bits - 1}") not in ELEMENTS:
         return None
     if isinstance(block, b.FixedFIR):

@@ -33,7 +33,7 @@ from ...runtime.language.block import Interface
 from ...runtime.language.kernels import call_c
 from ...runtime.language.ports import SINGLE_OUTPUT, Port
 
-DESCRIPTION, FORMAT, VERSION = "export.json", "antiphase-export", 1
+DESCRIPTION, FORMAT, VERSION = "export.json", "antiphase-export", 2
 
 
 def described(folder: Path) -> dict[str, Any]:
@@ -43,7 +43,7 @@ def described(folder: Path) -> dict[str, Any]:
     except (OSError, ValueError, KeyError, TypeError):
         is_export = False
     require(is_export, f"{folder} holds no export.")
-    require(version == VERSION, f"{folder} was exported by a newer release of Antiphase.")
+    require(version in range(1, VERSION + 1), f"{folder} was exported by a newer release of Antiphase.")
     return description
 
 

@@ -3,43 +3,23 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 from ... import blocks as b
 from ...blocks.design.responses import as_matrix
-from ...runtime import DivergenceError, Element, Scope, Signal, Wiring, require, sample_rate, simulate
-from ...runtime.language.block import Interface
+from ...runtime import DivergenceError, require, sample_rate, simulate
 from ...runtime.language.flatten import flatten
 from ...runtime.language.netlist import Netlist, Wire
-from ...runtime.language.ports import SINGLE_OUTPUT, Port
 from ...runtime.storage.files import PathLike
 from ..cuts import cut
 from ..graph import replace
-from ..systems.feedforward import without_feedback
+from ..systems.feedforward import Neutralised
 from ..systems.inputs import as_plant
 from ..systems.recipe import prepare
 from .exporting import TEST_LEVEL, Export, export
 
 TEST_SAMPLES = 8192
-
-
-class Neutralised(Wiring):
-    """A controller, with the loudspeaker's own sound taken off its reference."""
-
-    controller: Element
-    known: b.Plant
-
-    def interface(self) -> Interface:
-        return Interface(dict.fromkeys(self.controller.interface().inputs, Port()), {SINGLE_OUTPUT: Port()})
-
-    def wire(self, g: Scope, *inputs: Signal) -> Signal:
-        sensed = dict(zip(self.interface().inputs, inputs, strict=True))
-        g.x_clean = without_feedback(self.known, sensed["x"], g.sent)
-        g.sent = self.controller(**sensed | {"x": g.x_clean})
-        return g.sent
-
-    def caption(self) -> str:
-        return self.controller.caption()
 
 
 def _input_of(port: str, netlist: Netlist) -> Wire:
@@ -54,6 +34,9 @@ def export_system(
     *,
     prefix: str = "controller",
     changes: dict[str, Any] | None = None,
+    background: bool = False,
+    tunable: Iterable[str] = (),
+    budget: float | None = None,
     **options: Any,
 ) -> Export:
     """What ``antiphase export`` does. ``options`` are those of ``system``, and ``changes`` go to its controller.
@@ -79,4 +62,5 @@ def export_system(
     except DivergenceError as error:
         raise DivergenceError(f"it is not exported, because {error}") from None
     fs = sample_rate(graph) / controller.period
-    return export(controller.block, folder, fs, precision, prefix=prefix, inputs=dict(run))
+    firmware: Any = {"prefix": prefix, "background": background, "tunable": tunable, "budget": budget}
+    return export(controller.block, folder, fs, precision, inputs=dict(run), **firmware)

@@ -7,6 +7,7 @@ import math
 from typing import ClassVar, NamedTuple
 
 from ... import blocks as b
+from ...blocks.design.responses import energy_of
 from ...blocks.plants.plant import Size
 from ...blocks.signal.recursive import audible, centred
 from ...runtime import Array, Count, NonNegative, Reals, Scope, Signal, Wiring
@@ -101,12 +102,11 @@ class ASLFxLMS(Wiring):
     limit: Size = math.inf
 
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        update = b.RobustLMS(self.taps, self.step, self.effort * float(self.model @ self.model))
+        update = b.RobustLMS(self.taps, self.step, self.effort * energy_of(self.model))
         _listen(g, self.model, self.probe, x, e)
         g.asl, g.gate = AdaptiveBranch(update, self.self_loading)(
             x=g.centred, d_hat=g.d_hat, s_hat=g.s_hat, restart=g.restart
         )
-        g.loaded, g.xf, g.adaptive = g.asl.loaded, g.asl.xf, g.asl.adaptive
         _send(g, self.model, self.limit, g.asl, x, e)
         return g.sent
 
@@ -143,7 +143,7 @@ class Hybrid(Wiring):
     limit: Size = math.inf
 
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
-        taps, effort = self.trained.taps, self.effort * float(self.model @ self.model)
+        taps, effort = self.trained.taps, self.effort * energy_of(self.model)
         _listen(g, self.model, self.probe, x, e)
         known = {"x": g.centred, "d_hat": g.d_hat, "s_hat": g.s_hat, "restart": g.restart}
         g.asl, g.asl_gate = AdaptiveBranch(b.RobustLMS(taps, self.step, effort), self.self_loading)(**known)
@@ -157,6 +157,4 @@ class Hybrid(Wiring):
         g.mix = g.mixed.probe("mix")
         g.gate = g.cnn_gate + g.mix * (g.asl_gate - g.cnn_gate)
         _send(g, self.model, self.limit, g.mixed, x, e)
-        g.loaded, g.adaptive = g.asl.loaded, g.asl.adaptive
-        g.network, g.tracked, g.tuned, g.tuned_error = g.cnn.network, g.cnn.tracked, g.cnn.tuned, g.cnn.tuned_error
         return g.sent

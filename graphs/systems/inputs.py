@@ -12,6 +12,8 @@ from ...blocks.files.readers import RECORDING_SUFFIXES
 from ...blocks.files.selection import Selection
 from ...runtime import Element, require
 from ..user_code import load_named
+from .catalogue import as_system
+from .system import System
 
 
 def as_source(noise: Any) -> Element:
@@ -67,7 +69,7 @@ def files_of(*noises: Any) -> list[Path]:
 def named_noises(noises: Any) -> dict[str, Any]:
     """Sources and pairs by name. Equal names are numbered, so that none is lost."""
     given = list(noises.values()) if isinstance(noises, Mapping) else recordings_in(noises)
-    names = list(map(str, noises)) if isinstance(noises, Mapping) else numbered(map(noise_name, given))
+    names = list(map(_label, noises)) if isinstance(noises, Mapping) else numbered(map(noise_name, given))
     return {name: n if isinstance(n, b.Pair) else as_source(n) for name, n in zip(names, given, strict=True)}
 
 
@@ -76,6 +78,23 @@ def numbered(names: Iterable[str]) -> list[str]:
     for name in names:
         options = itertools.chain([name], (f"{name} ({k})" for k in itertools.count(2)))
         found.append(next(option for option in options if option not in found))
+    return found
+
+
+def named_systems(systems: Any) -> dict[str, System]:
+    """From a list, or from a dictionary that labels them."""
+    chosen = list(map(as_system, systems.values() if isinstance(systems, Mapping) else systems))
+    names = map(_label, systems) if isinstance(systems, Mapping) else numbered(system.name for system in chosen)
+    return dict(zip(names, chosen, strict=True))
+
+
+def _label(key: Any) -> str:
+    return key if isinstance(key, str) else str(key)  # one that is marked as mathematics stays so
+
+
+def as_plants(plants: Any, *noises: Any) -> list[b.Plant]:
+    found = [as_plant(one, *noises) for one in (plants if isinstance(plants, list | tuple) else [plants])]
+    require(found, "it needs at least one plant.")
     return found
 
 

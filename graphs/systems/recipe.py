@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,13 +12,15 @@ from ...blocks.design.responses import check_taps
 from ...runtime import Element, require
 from ..graph import Graph, replace
 from .catalogue import as_system, check_channels
+from .fairness import GIVEN_MODEL, check_training, with_model_of
 from .feedforward import feedforward
 from .inputs import as_plant, staged
+from .learned_values import KIND, parameters_of, with_learned
 from .own_graphs import controller_taps, has_plant, with_noise
 from .system import System
 from .training import model_for
 
-INTERFERENCE = ("at_reference", "at_error")
+OTHER_SOUNDS = ("at_reference", "at_error", "playback", "rpm")
 
 
 @dataclass
@@ -33,18 +36,22 @@ class Recipe:
     trained: b.TrainedModel | None = None
     controller: Element | None = None
     whole: Callable[[Element | None], Graph] | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
         return self.system.name
 
-    def __call__(self, noise: Any, **interference: Any) -> Graph:
+    def __call__(self, noise: Any, **sounds: Any) -> Graph:
         if self.controller:
             neutralised = self.system.is_built_in or bool(self.system.training)
-            return feedforward(noise, self.plant, self.controller, neutralised=neutralised, **interference)
+            options = {"neutralised": neutralised, "own_model": True, "other_plant": True}  # prepare has seen to those
+            graph = feedforward(noise, self.plant, self.controller, **options, **sounds)
+            graph._notes = self.notes
+            return graph
         assert self.whole
-        is_plain = not isinstance(noise, b.Pair) and all(sound is None for sound in interference.values())
-        require(is_plain, f"{self.name} is a whole graph, so it cannot take interference or a recorded pair.")
+        is_plain = not isinstance(noise, b.Pair) and all(sound is None for sound in sounds.values())
+        require(is_plain, f"{self.name} is a whole graph, so it cannot take interference, playback or a recorded pair.")
         return self.whole(staged(noise, self.plant)[0])
 
     def to_draw(self) -> Graph:
@@ -59,6 +66,7 @@ def prepare(
     taps: int | None = None,
     trained: Any = None,
     other_plant: bool = False,
+    own_model: bool = False,
     announce: Callable[[str], None] = print,
     arguments: dict[str, Any] | None = None,
 ) -> Recipe:
@@ -72,7 +80,13 @@ def prepare(
     resized = {"taps": taps} if taps and "taps" not in chosen.wanted else {}
     if "noise" not in chosen.wanted and isinstance(made := chosen.made(plant=known, **offered), Element):
         made = made.but(**resized) if controller_taps(made) else made
-        return Recipe(chosen, plant, controller_taps(made) or length, model, made)
+        if not (other_plant or chosen.training):
+            check_training(made, plant)
+        is_told = own_model or chosen.is_built_in or chosen.wanted.keys() & {"plant", "model"}
+        fitted = made if is_told else with_model_of(made, plant)
+        notes = () if fitted is made else (GIVEN_MODEL,)
+        recipe = Recipe(chosen, plant, controller_taps(made) or length, model, fitted, notes=notes)
+        return _with_values(recipe, model) if model and model.kind == KIND else recipe
 
     def whole(source: Element | None) -> Graph:
         graph = chosen.made(noise=source or _stand_in(plant), plant=plant, **offered)
@@ -86,6 +100,19 @@ def prepare(
         "Name a controller, or a function that takes the plant.",
     )
     return Recipe(chosen, plant, controller_taps(whole(None)) or length, model, whole=whole)
+
+
+def _with_values(recipe: Recipe, model: b.TrainedModel) -> Recipe:
+    """Values that lie inside the controller can only be set in a graph."""
+    assert recipe.controller
+    own = {name.removeprefix("y."): value for name, value in parameters_of(model).items() if name.count(".") == 1}
+    if len(own) == len(model.arrays):
+        return dataclasses.replace(recipe, controller=recipe.controller.but(**own))
+
+    def whole(source: Element | None) -> Graph:
+        return with_learned(recipe(source or _stand_in(recipe.plant)), model)
+
+    return dataclasses.replace(recipe, controller=None, whole=whole)
 
 
 def _stand_in(plant: b.Plant) -> Element:
@@ -102,8 +129,9 @@ def system(which: Any, noise: Any, plant: b.Plant | str = "duct", **options: Any
     ``which`` is a name from SYSTEMS; a controller block; a graph, whose ``x`` is replaced; a function or block class
     that takes any of ``noise``, ``plant``, ``model``, ``taps`` and ``trained`` and gives one of those; or
     ``"my_file.py:name"`` for any of them. The options are ``taps``; ``trained``, a model or its folder; and
-    ``at_reference`` and ``at_error``, as in ``feedforward``. A learned system with no model is trained on generated
-    noise, and the result cached. ``other_plant=True`` allows a model that was trained for another plant.
+    ``at_reference``, ``at_error``, ``playback`` and ``rpm``, as in ``feedforward``. A learned system with no model is
+    trained on generated noise, and the result cached. ``other_plant=True`` allows a model that was trained for another
+    plant, and ``own_model=True`` lets a controller keep a model of the secondary path that is not the plant's.
     """
-    interference = {name: options.pop(name, None) for name in INTERFERENCE}
-    return prepare(which, as_plant(plant, noise), **options)(noise, **interference)
+    sounds = {name: options.pop(name, None) for name in OTHER_SOUNDS}
+    return prepare(which, as_plant(plant, noise), **options)(noise, **sounds)

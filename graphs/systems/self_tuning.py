@@ -17,12 +17,13 @@ from ...blocks.design.wiener import figures_by_taps
 from ...blocks.plants.plant import Size
 from ...blocks.signal.recursive import audible, centred
 from ...runtime import Array, Count, Fraction, Paths, Reals, Scope, Signal, Wiring, sample_rate
+from ...runtime.language.background import Handover
 
 SIZES = (256, 512, 1024, 2048, 4096, 8192, 16384)
 ENOUGH_DB, NEAR_DB = -60.0, 0.5
 SAMPLED_SHARE, MOST_SAMPLED, SAMPLES_A_WEIGHT = 2 / 3, 2**17, 12  # of a recorded pair: never the part that is scored
 HOP_SECONDS = 0.05
-FRAME_SECONDS, FRAME_PATHS, MOST_HOPS = 1.0, 7, 64  # the tracker's frame: in seconds, in lengths of a path, in hops
+FRAME_SECONDS, FRAME_PATHS, MOST_HOPS = 1.0, 6, 64  # the tracker's frame: in seconds, in lengths of a path, in hops
 SPARE_SHARE, SPARE_TAPS = 8, 16  # a path may grow by an eighth, and a little more
 SPECTRUM_SECONDS = 4.0
 WANDER_HZ = (8.0, 160.0)  # the probe is x, with each of its frequencies moved by about this much
@@ -30,6 +31,8 @@ WANDER_HZ = (8.0, 160.0)  # the probe is x, with each of its frequencies moved b
 
 class SelfTuning(Wiring):
     """A PlantTracker follows both paths, a WienerDesigner turns them into a filter, and a Supervisor watches it.
+
+    The tracker and the designer work in the background, so what they find counts from the next frame.
 
     model: The secondary path as it was measured.
     taps: The length of the control filter.
@@ -64,14 +67,16 @@ class SelfTuning(Wiring):
         recent = b.FrameBuffer(max(size // 4, 4 * hop), hop)(g.centred)
         g.heard = b.CrossSpectrum(math.ceil(SPECTRUM_SECONDS * fs / hop))(recent)
         g.weights = b.WienerDesigner(self.taps, self.expected(fs))(primary=g.p_hat, secondary=g.s_hat, heard=g.heard)
-        g.filtered = b.FadingFIR(hop)(g.centred, g.weights)
+        found = g.weights, g.s_hat, g.probe_level, g.p_hat.probe("trust")
+        g.next_weights, g.next_model, g.next_level, g.next_trust = map(Handover(), found)
+        g.filtered = b.FadingFIR(hop)(g.centred, g.next_weights)
 
         g.injected = (
-            g.played.probing * g.probe_level * self.wander(fs) * (g.centred.sum() if self.references > 1 else g.centred)
+            g.played.probing * g.next_level * self.wander(fs) * (g.centred.sum() if self.references > 1 else g.centred)
         )
-        g.wanted = self.bounded(g.p_hat.probe("trust") * g.filtered)
+        g.wanted = self.bounded(g.next_trust * g.filtered)
         supervisor = b.TrackingSupervisor(self.model, self.largest())
-        g.played = supervisor(y=g.wanted, x=x, e=e, present=g.s_hat, probe=g.injected).sent
+        g.played = supervisor(y=g.wanted, x=x, e=e, present=g.next_model, probe=g.injected).sent
         return g.played if self.eta2 == math.inf else b.InverseLoudspeaker(self.eta2)(g.played)
 
     def check(self) -> None:

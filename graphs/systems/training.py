@@ -19,7 +19,9 @@ from ...runtime.storage.fingerprint import fingerprint, own_code
 from ...runtime.storage.folders import Stored
 from ..graph import Graph
 from .catalogue import SYSTEMS, as_system, check_channels
-from .inputs import as_plant, noise_name, recordings_in, staged, takes_turns
+from .fairness import check_trained_for
+from .inputs import as_plant, as_plants, noise_name, recordings_in, staged, takes_turns
+from .learned_values import KIND
 from .system import System
 
 GENERATED_CLIPS, GENERATED_SECONDS = 64, 4.0
@@ -28,7 +30,7 @@ GENERATED_CLIPS, GENERATED_SECONDS = 64, 4.0
 def train(
     system: Any,
     noises: Iterable[Any] | None,
-    plant: b.Plant | str,
+    plant: Any,
     *,
     taps: int | None = None,
     validation: float = 0.2,
@@ -40,8 +42,13 @@ def train(
     ``noises`` is None for the last of those.
     The last ``validation`` share of each recording decides when to stop. ``options`` go to the system's own training.
     Where several sources share one reference, recordings of one channel are played from each source in turn.
+
+    A wiring that adapts is trained through its loop, on one plant or a list of them. ``learn`` names its parameters to
+    learn, beside the weights of its Torch blocks.
     """
     chosen, given = as_system(system), None if noises is None else recordings_in(noises)
+    if "learn" in options or not (chosen.training or chosen.is_built_in):
+        return _through_the_loop(chosen, given, as_plants(plant, *given or ()), taps, validation, seed, options)
     learned = ", ".join(name for name, entry in SYSTEMS.items() if entry.training)
     require(chosen.training, f"{chosen.name} has nothing to train. These have: {learned}, and a Torch block.")
     plant = as_plant(plant, *given or ())
@@ -56,6 +63,29 @@ def train(
     ]
     model = trainer(Clips(heard, validation), plant.measured(), taps, seed, **options, **chosen.for_trainer)
     model.sound = ["generated noise"] if given is None else [noise_name(noise) for noise in given]
+    return model
+
+
+def _through_the_loop(
+    system: System,
+    given: list[Any] | None,
+    plants: list[b.Plant],
+    taps: int | None,
+    validation: float,
+    seed: int,
+    options: dict[str, Any],
+) -> b.TrainedModel:
+    from .loop_training import train_loop
+
+    _check_options(
+        system.name, train_loop, {name: value for name, value in options.items() if name not in ("learn", "seconds")}
+    )
+    noises = _generated(plants[0], seed) if given is None else given
+    heard = [
+        Clips([_heard(noise, plant, seed + k, k) for k, noise in enumerate(noises)], validation) for plant in plants
+    ]
+    model = train_loop(system, heard, [plant.measured() for plant in plants], taps, seed, **options)
+    model.sound = ["generated noise"] if given is None else list(map(noise_name, given))
     return model
 
 
@@ -102,6 +132,14 @@ def model_for(
 ) -> b.TrainedModel | None:
     """The model that was given, or its folder, once it is checked. A learned system gets a default one."""
     model = given if given is None or isinstance(given, b.TrainedModel) else b.TrainedModel.load(given)
+    if model and model.kind == KIND and not system.training:
+        require(
+            model.plant.fs == plant.fs,
+            f"this model was trained at {model.plant.fs:g} Hz, and the plant runs at {plant.fs:g} Hz.",
+        )
+        if model.settings["plants"] == 1 and not other_plant:  # one that met several is meant for others too
+            check_trained_for(model, plant)
+        return model
     if not system.is_built_in and "trained" in system.wanted and not (system.training and model):
         return model
     if not system.training:
@@ -118,12 +156,8 @@ def model_for(
     )
     require(taps in (None, model.taps), f"this model was trained with {model.taps} taps, not {taps}.")
     require(model.plant.channels == plant.channels, "this model was trained for other numbers of channels.")
-    differences = model.differences(plant)
-    require(
-        other_plant or not differences,
-        f"this model was trained for the plant '{model.plant.name}', and '{plant.name}' differs in its "
-        f"{' and '.join(differences)}. Train again, or allow it with --other-plant.",
-    )
+    if not other_plant:
+        check_trained_for(model, plant)
     return model
 
 

@@ -5,17 +5,19 @@ from __future__ import annotations
 
 from ... import blocks as b
 from ...runtime import Scope, Signal, Wiring
+from ...runtime.language.background import Handover
 
 
 class VMDGBDT(Wiring):
-    """The window just finished chooses the regressor for the next."""
+    """A window is classified in the background during the next, and chooses the regressor for the one after."""
 
     trained: b.TrainedModel
 
     def wire(self, g: Scope, x: Signal) -> Signal:
         mean, components, centres = (self.trained.arrays[name] for name in ("mean", "components", "centres"))
-        g.cluster = b.NoiseClassifier(mean, components, centres, self.trained.settings["features"])(x)  # section 2.2
-        g.bank = b.GBDTBank(self.trained)(x, g.cluster)  # section 2.3
+        features, groups = self.trained.settings["features"], self.trained.arrays.get("groups")
+        g.cluster = b.NoiseClassifier(mean, components, centres, features, groups=groups)(x)  # section 2.2
+        g.bank = b.GBDTBank(self.trained)(x, Handover()(g.cluster))  # section 2.3
         return g.bank
 
     def caption(self) -> str:

@@ -150,6 +150,8 @@ def after_typing(step: Step) -> None:
         raise Refusal(HALF_PRECISION)
     elif function is np.sign and isinstance(_number_of(given[0]), types.Complex):
         step.become(step.call(_direction, *step.operands))
+    elif _is(function, np.power, operator.pow) and len(given) == 2 and isinstance(_number_of(given[1]), types.Complex):
+        step.become(step.call(_complex_power, *step.operands))
     elif _is(function, min, max) and len(given) > 1 and any(isinstance(one, types.Float) for one in given):
         step.become(
             functools.reduce(functools.partial(step.call, _smaller if function is min else _larger), step.operands)
@@ -217,6 +219,9 @@ def _store(step: Step) -> None:
         and indexing.picked_type(target, index) == target.dtype
     ):
         step.become(step.call(indexing.store, *operands))
+    if is_array(index) and index.dtype == types.boolean and index.ndim == target.ndim > 1:
+        step.become(step.call(_store_where if is_array(value) else _fill_where, *operands))
+        return
     if not is_array(value) or not value.ndim:
         return
     indices = index.types if isinstance(index, types.Tuple | types.UniTuple) else (index,)
@@ -229,6 +234,25 @@ def _store(step: Step) -> None:
         step.set_operand(2, step.call(_copied, operands[2]))
 
 
+@forms.compiled
+def _store_where(target: Any, mask: Any, values: Any) -> None:
+    """numba takes a mask of one axis only."""
+    assert mask.shape == target.shape, "a mask must have the shape of its array"
+    assert values.size == 1 or values.size == mask.sum(), "there must be a value for each place in the mask"
+    source, taken = values.flatten(), 0
+    for place in np.ndindex(*target.shape):
+        if mask[place]:
+            target[place], taken = source[taken % len(source)], taken + 1
+
+
+@forms.compiled
+def _complex_power(base: Any, exponent: Any) -> Any:
+    """numba's is NaN at 0."""
+    is_zero = (base == 0) & (np.real(exponent) > 0)
+    return np.power(base + is_zero, exponent) - is_zero
+
+
+_fill_where = forms.compiled(lambda target, mask, value: _store_where(target, mask, np.full(1, value)))
 _direction = forms.compiled(lambda z: z * (1 / (np.abs(z) + (z == 0))))
 _smaller = forms.inlined(lambda a, b: b if b < a else a)  # Python's keep their first argument beside a NaN
 _larger = forms.inlined(lambda a, b: b if b > a else a)

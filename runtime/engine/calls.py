@@ -6,6 +6,7 @@ The text holds no name, length or parameter, so every use of a block shares its 
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +17,7 @@ from ..language.integers import Whole, guarded
 from ..language.kernels import flat
 from ..language.netlist import PROBE, Wire
 from ..language.ports import Array
-from ..language.state import Part
+from ..language.state import Part, learned_in
 from ..language.wires import first_beyond, put
 from .buffers import Buffers, read_only
 
@@ -58,7 +59,17 @@ class Call:
         else:
             results = [f"r[{k}]" for k in range(len(self.written))] if interface.bundle else ["r"]
             lines = [f"r = s.block.output({', '.join(map(self._input, interface.direct))})", *self._outputs(results)]
+        if unit.is_frozen and method in ("chunk", "update" if hasattr(unit.running, "update") else "output"):
+            lines[-1:-1] = self._undoing()
         self.source = "def entry(s):\n" + "".join(f"    {line}\n" for line in lines)
+
+    def _undoing(self) -> list[str]:
+        lines = []
+        for number, (path, value) in enumerate(learned_in(self.unit.running).items()):
+            vars(self.ends)[f"kept{number}"] = np.array(value) if np.ndim(value) else value
+            place = re.sub(r"\.(\d+)", r"[\1]", f"s.block.{path}")
+            lines.append(f"{place}{'[...]' if np.ndim(value) else ''} = s.kept{number}")
+        return lines
 
     def _outputs(self, results: list[str]) -> list[str]:
         lines = []

@@ -17,6 +17,7 @@ from ..language.integers import Whole, hold_to_compiled_types, strict_numbers
 from ..language.netlist import PROBE, Wire
 from ..language.ports import Array, converts, number_of
 from ..language.rates import Input
+from ..language.words import words_of
 from .buffers import Buffers, firings
 from .calls import Call
 from .divergence import Limits
@@ -106,6 +107,7 @@ class Machine:
         self.units = needed(design, kept)
         self.sources = [unit for unit in self.units if isinstance(unit.running, Source)]
         blocks = [unit for unit in self.units if unit.instance.period and not isinstance(unit.running, Source)]
+        blocks = [unit for unit in blocks if not (unit.is_frozen and unit.hop)]
         read = kept.union(*(unit.instance.inputs.values() for unit in blocks))
         self._probes = sorted(wire for wire in read if wire.port.startswith(PROBE))
         self.stages = (
@@ -117,6 +119,7 @@ class Machine:
         for unit in self.units:
             if not unit.instance.period:
                 self.buffers.arrays[Wire(unit.instance.name)][0] = unit.running.output()
+        self._in_fixed_point = [unit for unit in blocks if words_of(unit.running)]
         self.compiler = None
         if engine == "numba" and os.environ.get("NUMBA_DISABLE_JIT", "0") == "0":
             from .native import Compiler
@@ -129,6 +132,12 @@ class Machine:
             Segment(self, alike, compiled=compiled)
             for compiled, alike in itertools.groupby(self.stages, self.is_compiled)
         ]
+
+    def saturations(self) -> dict[str, int]:
+        """How often each block in fixed point has saturated, if it has."""
+        self.pull(self._in_fixed_point)
+        counts = {u.instance.name: sum(w.saturations for w in words_of(u.running)) for u in self._in_fixed_point}
+        return {name: int(count) for name, count in counts.items() if count}
 
     def is_compiled(self, stage: Stage) -> bool:
         is_python = all(isinstance(task.unit.running, PythonBlock) for tasks in stage for task in tasks)
@@ -195,7 +204,7 @@ class Machine:
         held = {wire: saved.get(f">{port}") for port, wire in self._held(unit).items()}
         for wire, value in held.items():
             if value is not None:
-                self.buffers.arrays[wire][0] = value
+                self.buffers.arrays[wire][: None if unit.is_frozen else 1] = value
         if getattr(unit.running, "memoryless", False) and any(value is None for value in held.values()):
             self.buffers.rows[:] = 0
             with np.errstate(all="ignore"):

@@ -29,11 +29,12 @@ class Run(Mapping[str, Array]):
     """Recorded signals by name, each with its own type and shape, and time as its first axis.
 
     A sample or a label has a value for each sample of its clock. A vector or a matrix has one for each record.
+    ``saturations`` says how often each block in fixed point has saturated since the simulation began.
     """
 
     def __init__(self, fs: float, start: int, samples: int, signals: dict[str, Array], strides: dict[str, int]) -> None:
         self.fs, self.start, self.samples = fs, start, samples
-        self._signals, self._strides = signals, strides
+        self._signals, self._strides, self.saturations = signals, strides, dict[str, int]()
 
     def __getitem__(self, name: str) -> Array:
         if name not in self._signals:
@@ -51,23 +52,29 @@ class Run(Mapping[str, Array]):
 
     def __or__(self, other: Run) -> Run:
         """The signals of two runs over the same samples."""
-        return Run(self.fs, self.start, self.samples, self._signals | other._signals, self._strides | other._strides)
+        both = Run(self.fs, self.start, self.samples, self._signals | other._signals, self._strides | other._strides)
+        both.saturations = self.saturations | other.saturations
+        return both
+
+    def stride(self, name: str) -> int:
+        """How many of the graph's samples lie between two values of a signal."""
+        self[name]
+        return self._strides[name]
 
     def rate(self, name: str) -> float:
         """How many values of a signal were recorded each second."""
-        self[name]
-        return self.fs / self._strides[name]
+        return self.fs / self.stride(name)
 
     def times(self, name: str) -> Array:
         """The time in seconds of each value of a signal."""
         rows, stride = len(self[name]), self._strides[name]
         return (self.start + -self.start % stride + stride * np.arange(rows)) / self.fs
 
-    def plot(self, *names: str) -> Picture:
+    def plot(self, *names: str, style: str = "screen") -> Picture:
         """These signals against time, or else all of them."""
         from ..display import plot_signals
 
-        return plot_signals({name: (self.times(name), self[name]) for name in names or self})
+        return plot_signals({name: (self.times(name), self[name]) for name in names or self}, style=style)
 
     def audio(self, name: str = "e") -> Player:
         """A player for a signal's first channel. d and e share one gain, so that the reduction can be heard."""

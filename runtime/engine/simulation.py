@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
-from numbers import Integral, Number, Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from ..errors import DivergenceError, GraphError, located, require
-from ..language.design import Design
+from ..language.design import Design, Unit
 from ..language.netlist import Instance
 from ..language.ports import Array, WireType, converts, number_of
 from ..language.rates import Input
@@ -18,7 +18,7 @@ from ..language.scope import Runnable
 from ..limits import MAX_SECONDS
 from ..progress import progress_bar
 from ..storage.files import PathLike
-from . import causes
+from . import causes, settings
 from .buffers import firings
 from .checkpoint import read_checkpoint, write_checkpoint
 from .machine import Fault, Machine
@@ -146,8 +146,9 @@ class Simulation:
             self._chunk = min(4 * self._chunk, machine.buffers.chunk) if quick else max(count // 2, 1)
             if report:
                 report(recorder.samples)
-        self._halted = False
-        return recorder.run()
+        self._halted, run = False, recorder.run()
+        run.saturations = machine.saturations()
+        return run
 
     def _require_whole(self) -> None:
         require(not self._halted, "this simulation diverged or was interrupted, and cannot go on.")
@@ -198,14 +199,15 @@ class Simulation:
         return causes.first_beyond(again, run, suspects, level, end + 1)
 
     def set(self, changes: Mapping[str, Any]) -> None:
-        """Change numeric parameters from the next sample on, as in ``{"y.step": 0.01}``. All state is kept."""
-        for path, value in changes.items():
-            require(isinstance(value, Number), f"only a number can change during a run, and '{path}' is not given one.")
+        """Change numbers or arrays from the next sample on, as in ``{"y.step": 0.01}``.
+
+        State is kept, unless a changed array gives it its first value. Any block also has the switches ``"y.muted"``
+        and ``"y.frozen"``, which do what they do in firmware.
+        """
         self._require_whole()
-        settings = self._settings | {path: np.asarray(value).item() for path, value in changes.items()}
-        old = self._machine
+        old, wanted = self._machine, self._settings | settings.checked(changes)
         old.pull(old.units)
-        machine = self._build(Design(self._graph._changed(settings), self.seed, old.design))
+        machine = self._build(settings.applied(self._graph, old.design, wanted))
         before = {unit.instance.name: unit for unit in old.units}
         for unit in machine.units:
             earlier = before.get(unit.instance.name)
@@ -213,11 +215,12 @@ class Simulation:
                 machine.restore_outputs(unit, old.saved_outputs(earlier))
             elif earlier and _is_related(earlier.running, unit.running):
                 require(earlier.stride("output") == unit.stride("output"), "a rate cannot change during a run.")
-                machine.restore_state(unit, old.saved_state(earlier))
+                renewed = _renewed(earlier, unit) if any(map(np.ndim, changes.values())) else set()
+                machine.restore_state(unit, {k: v for k, v in old.saved_state(earlier).items() if k not in renewed})
             else:
                 machine.restore_outputs(unit, {})
         machine.limits.rise_to(old.limits.scale)
-        self._settings = settings
+        self._settings = wanted
         self._adopt(machine)
 
     def state(self, name: str) -> dict[str, Array]:
@@ -241,9 +244,8 @@ class Simulation:
         """Write a checkpoint, from which ``resume`` goes on as if the run had never stopped."""
         self._require_whole()
         options = {"seed": self.seed, "record": self.recorded, "every": self.every, "limit": self.limit}
-        settings = {path: [v.real, v.imag] if isinstance(v, complex) else v for path, v in self._settings.items()}
-        progress = {"position": self.position, "scale": self._machine.limits.scale, "settings": settings}
-        write_checkpoint(folder, self._machine, progress | {"options": options})
+        progress = {"position": self.position, "scale": self._machine.limits.scale, "options": options}
+        write_checkpoint(folder, self._machine, progress | {"settings": settings.as_json(self._settings)})
 
     @classmethod
     def resume(
@@ -254,14 +256,24 @@ class Simulation:
         ``allow`` names the blocks or parameters that may differ, as in ``["x", "y.step"]``. True allows any.
         """
         checkpoint = read_checkpoint(folder)
-        settings = {path: complex(*v) if isinstance(v, list) else v for path, v in checkpoint.settings.items()}
+        changed = settings.from_json(checkpoint.settings)
         try:
-            simulation = cls(graph._changed(settings), engine=engine, **checkpoint.options)
+            simulation = cls(graph, engine=engine, **checkpoint.options)
+            if changed:
+                simulation.set(changed)
             checkpoint.restore(simulation._machine, [allow] if isinstance(allow, str) else allow)
         except GraphError as error:
             raise GraphError(f"the checkpoint in {folder} is of another graph: {error}") from None
-        simulation.position, simulation._settings, simulation._is_resumed = checkpoint.position, settings, True
+        simulation.position, simulation._is_resumed = checkpoint.position, True
+        if changed:  # a frozen block keeps what it has just been given back
+            simulation.set({})
         return simulation
+
+
+def _renewed(earlier: Unit, now: Unit) -> set[str]:
+    """The state variables whose first values differ."""
+    was, first = earlier.instance.block._instantiate(earlier.context).saved_state(), now.running.saved_state()  # type: ignore[attr-defined]
+    return {k for k in was.keys() & first.keys() if was[k].shape == first[k].shape and np.any(was[k] != first[k])}
 
 
 def _fits(array: Array, wire: WireType) -> bool:

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -26,12 +27,17 @@ from .arrays import (
     transposed,
 )
 from .form import (
+    BOOL,
     INT,
     Assign,
     For,
     Function,
+    Jump,
     Kind,
+    Linear,
+    Load,
     Local,
+    Member,
     Move,
     Number,
     Statement,
@@ -46,6 +52,15 @@ from .numbers import ONE, ZERO, known, number
 
 LARGEST_TEMPORARY = 2**24
 COUNTERS = "ijkm"
+RESULTS = {
+    "+": "sum",
+    "-": "difference",
+    "*": "product",
+    "/": "ratio",
+    "%": "rest",
+    "select": "chosen",
+    "cast": "value",
+}
 
 
 class Body:
@@ -67,8 +82,7 @@ class Body:
             self.statements = outer
 
     def local(self, name: str, found: Type, access: str = "") -> Local:
-        """With no name, it is a passing result."""
-        local = Local(found, self._names.fresh(name or "result"))
+        local = Local(found, self._names.fresh(name))
         self.function.variables[local.name] = Variable(found, access)
         return local
 
@@ -76,6 +90,10 @@ class Body:
         local = self.local(name, found, access)
         self.function.parameters.append(local.name)
         return local
+
+    def returning(self, value: Term, found: Type | None = None) -> None:
+        self.function.result = Variable(found or value.type.joined(BOOL))
+        self.emit(Jump("return", value))
 
     def assign(self, target: Term, value: Term) -> None:
         if target != value:
@@ -85,7 +103,7 @@ class Body:
         """A variable that holds a term's present value."""
         if isinstance(term, Number):
             return term
-        self.assign(local := self.local(name, term.type), term)
+        self.assign(local := self.local(name or _name_for(term), term.type), term)
         return local
 
     def held(self, value: Any, name: str = "") -> Any:
@@ -202,7 +220,7 @@ class Body:
         shape = tuple(
             own if known(own) else size for size, own in zip(shape[-len(target.shape) :], target.shape, strict=False)
         )
-        if isinstance(value, View) and _moves(target, value):
+        if isinstance(value, View) and _moves(target, value) and value.may_overlap(target):
             self.emit(Move(target.pointer, value.pointer, target.size))
             return
         reads = value.reads() if isinstance(value, Tensor) else []
@@ -221,6 +239,16 @@ class Body:
         with self.loops(tensor.shape) as index:
             self.assign(total, step(total, tensor.at(index)))
         return total
+
+
+def _name_for(term: Term) -> str:
+    """For a passing result, from what it is."""
+    if isinstance(term, Load):
+        return f"{_name_for(term.base)}_element"
+    if isinstance(term, Member):
+        return re.split(r"\W+", term.path)[-1]
+    name = "+" if isinstance(term, Linear) else getattr(term, "name", "")
+    return "index" if name == "+" and term.type.is_whole else RESULTS.get(name, name if name.isidentifier() else "test")
 
 
 def _order_in_memory(tensor: Tensor) -> list[int]:

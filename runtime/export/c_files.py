@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-import re
 import textwrap
 from collections.abc import Iterable, Iterator
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -14,21 +14,23 @@ from ..language.manual import entry
 from ..language.state import Stateful, parts_of
 from .c_functions import AREAS, INDENT, Functions, Layout
 from .c_terms import Terms
-from .controller import Controller, Field
-from .form import INT32, Type
+from .controller import SHARED_WITH_THE_MAIN_LOOP, Field, Piece
+from .controls import Controls
+from .form import BOOL, COMPLEX, REAL, Type
 from .names import WIDTH, comment
 from .objects import Struct
 
-WRITTEN = "Written by Antiphase. A new export replaces this file."
+WRITTEN = f"Written by Antiphase {version('antiphase')}. A new export replaces this file."
 CONSTANTS = "Other numbers below were computed from these. To change one, change the design and export it again."
 
 
 class Files:
     def __init__(
-        self, controller: Controller, layout: Layout, precision: str, title: str, *, counting: bool = False
+        self, controls: Controls, layout: Layout, precision: str, title: str, *, counting: bool = False
     ) -> None:
+        controller, self.saved = controls.controller, controls.saved
         self.controller, self.layout, self.title = controller, layout, title
-        self.module, self.prefix, self.terms = controller.module, controller.prefix, Terms(precision)
+        self.module, self.prefix, self.terms = controller.module, controller.prefix, Terms(precision, controller.prefix)
         self.functions = Functions(self.module, layout, self.terms, counting=counting)
         self.first_tables: dict[str, set[str]] = {}
         self._code = self._definitions()
@@ -38,8 +40,7 @@ class Files:
         return files | ({f"{self.prefix}_tables.c": self._tables()} if self.terms.tables else {})
 
     def field(self, found: Field) -> str:
-        """The header spares firmware complex.h, whose macros are I and complex."""
-        element = self.terms.type(found.type, packed=bool(found.shape)).replace("complex", "_Complex")
+        element = self.terms.type(found.type, packed=bool(found.shape))
         if not found.shape:
             return f"{element} {found.name};"
         axes = f" /* {' x '.join(map(str, found.shape))} */" * (len(found.shape) > 1)
@@ -53,8 +54,31 @@ class Files:
     def work_fields(self) -> list[Field]:
         return [Field(AREAS[kind], Type(kind), (size,)) for kind, size in sorted(self.layout.work.items())]
 
-    def clock_fields(self) -> list[Field]:
-        return [Field(f"of_{stride}", INT32) for stride in sorted(self.controller.clocks)]
+    def state_of(self, piece: Piece) -> list[Any]:
+        return [self._members(piece.struct), piece.wires]
+
+    def state(self) -> list[Any]:
+        """As nested lists of fields."""
+        pieces = self.controller.pieces
+        blocks, wires = (
+            [self._members(p.struct) for p in pieces if p.struct.is_used],
+            [w for p in pieces for w in p.wires],
+        )
+        return [*self.controller.groups.values(), wires, blocks, self.work_fields()]
+
+    def _members(self, struct: Struct) -> list[Any]:
+        parts = (self._members(struct.parts[name]) for name in struct.fields if name in struct.parts)
+        return [*parts, *self.fields_of(struct)] or [Field("unused", BOOL)] * struct.is_used
+
+    def dtype(self, members: list[Any]) -> np.dtype:
+        """With the padding that C gives it."""
+
+        def of(member: Any) -> Any:
+            if isinstance(member, list):
+                return self.dtype(member)
+            return self.terms.dtype(member.type, packed=bool(member.shape)), (max(math.prod(member.shape), 1),)
+
+        return np.dtype([(f"f{k}", of(member)) for k, member in enumerate(members)], align=True)
 
     def _struct(self, struct: Struct) -> str:
         lines = [
@@ -65,13 +89,14 @@ class Files:
 
     def _header(self) -> str:
         controller, prefix = self.controller, self.prefix
-        pieces = [piece for piece in controller.pieces if piece.struct.has_state]
+        pieces = [piece for piece in controller.pieces if piece.struct.is_used]
         used = {struct for piece in pieces for struct in structs_in(piece.struct)}
         groups = {
-            "blocks": [f"{prefix}_{piece.struct.name} {piece.member};" for piece in pieces],
-            "wires": [self.field(wire) for piece in controller.pieces for wire in piece.wires],
-            "clocks": list(map(self.field, self.clock_fields())),
+            name: ["volatile " * (name in SHARED_WITH_THE_MAIN_LOOP) + self.field(found) for found in fields]
+            for name, fields in controller.groups.items()
         }
+        groups["wires"] = [self.field(wire) for piece in controller.pieces for wire in piece.wires]
+        groups["blocks"] = [f"{prefix}_{piece.struct.name} {piece.member};" for piece in pieces]
         state = [
             line
             for name, lines in groups.items()
@@ -87,6 +112,7 @@ class Files:
                 f"One sample. {prefix}_output reads {waited}.",
             ),
             _typedef(f"{prefix}_outputs", map(self.field, controller.outputs.values()), ""),
+            *[_typedef(f"{prefix}_saved", map(self.field, self.saved), "What to keep in flash.")] * bool(self.saved),
             comment("The other types are here so that the state can be allocated. Only the functions change them.")
             + "\n",
             *(self._struct(struct) for struct in self.module.structs if struct in used),
@@ -97,6 +123,8 @@ class Files:
                 "All that changes. It holds no pointers.",
             ),
         ]
+        if self.terms.complex in "".join([*types, *self._code, *self.terms.helpers.values()]):
+            types.insert(0, _typedef(self.terms.complex, [f"{self.terms.type(REAL)} re, im;"], ""))
         calls = [comment("Call once, before the first sample.") + f"\nvoid {prefix}_init({prefix}_state *c);\n"]
         calls += [f"{comment(f.comment)}\n{self.functions.signature(f)};\n" for f in self.module.public]
         guard, fs = f"{prefix.upper()}_H", float(controller.design.netlist.fs)
@@ -128,6 +156,8 @@ class Files:
             for piece in self.controller.pieces
             for line in self._first_values(piece.struct, piece.unit.running, f"c->blocks.{piece.member}")
         ]
+        for one in self.controller.groups.get("tuned", ()):
+            lines += self._first_value(f"c->tuned.{one.name}", one.first, one.type, f"first_{one.name}", "")
         body = "".join(f"{INDENT}{line}\n" for line in ("memset(c, 0, sizeof *c);", *lines))
         return [*found, f"void {self.prefix}_init({self.prefix}_state *c)\n{{\n{body}}}\n"]
 
@@ -136,15 +166,19 @@ class Files:
         for attribute, name in struct.fields.items():
             if attribute in parts:
                 yield from self._first_values(struct.parts[attribute], parts[attribute], f"{path}.{name}")
-            elif np.any(value := getattr(owner, attribute)):
-                found = struct.type_of(attribute)
-                if not np.ndim(value):
-                    yield f"{path}.{name} = {self.terms.literal(value, found)};"
-                    continue
-                label = f"first_{path.removeprefix('c->blocks.')}_{name}"
-                table = self.terms.text(self.module.table(value, label, found).base)
-                self.first_tables.setdefault(path.split(".")[1], set()).add(table)
-                yield f"memcpy({path}.{name}, {table}, sizeof {table});"
+            else:
+                value, label = getattr(owner, attribute), f"first_{path.removeprefix('c->blocks.')}_{name}"
+                yield from self._first_value(
+                    f"{path}.{name}", value, struct.type_of(attribute), label, path.split(".")[1]
+                )
+
+    def _first_value(self, path: str, value: Any, found: Type, label: str, member: str) -> Iterator[str]:
+        if np.any(value) and np.ndim(value):
+            table = self.terms.text(self.module.table(value, label, found).base)
+            self.first_tables.setdefault(member, set()).add(table)
+            yield f"memcpy({path}, {table}, sizeof {table});"
+        elif np.any(value):
+            yield f"{path} = {f'({self.terms.complex})' * (found == COMPLEX)}{self.terms.literal(value, found)};"
 
     def _table_head(self, name: str) -> str:
         element = self.terms.type(self.terms.tables[name], packed=True)
@@ -154,7 +188,7 @@ class Files:
         code = [*self.terms.helpers.values(), *self._code]
         sections = [
             f'{comment(WRITTEN)}\n#include "{self.prefix}.h"\n',
-            _includes(["complex.h"] * self._is_complex("".join(code)) + ["math.h", "string.h"]),
+            _includes(["complex.h"] * (" complex whole" in "".join(code)) + ["math.h", "string.h"]),
             f"{comment(CONSTANTS)}\n" * bool(self.terms.constants)
             + "".join(f"#define {name} {text}\n" for name, text in self.terms.constants.items()),
             "".join(f"extern {self._table_head(name)};\n" for name in self.terms.tables),
@@ -162,17 +196,12 @@ class Files:
         ]
         return "\n".join([*filter(None, sections), *code])
 
-    def _is_complex(self, code: str) -> bool:
-        texts = (code, *self.terms.constants.values(), *map(self._table_head, self.terms.tables))
-        return any(re.search(r" complex|\bI\b", text) for text in texts)
-
     def _tables(self) -> str:
         tables = [
             f"{self._table_head(name)} = {{\n{self.listed(self.module.tables[name], found)}\n}};\n"
             for name, found in self.terms.tables.items()
         ]
-        libraries = ["complex.h"] * self._is_complex("") + ["math.h", "stdbool.h", "stdint.h"]
-        return "\n".join([comment(WRITTEN) + "\n" + _includes(libraries), *tables])
+        return "\n".join([f'{comment(WRITTEN)}\n#include "{self.prefix}.h"\n', _includes(["math.h"]), *tables])
 
     def listed(self, values: Any, found: Type) -> str:
         items = (

@@ -9,8 +9,11 @@ from collections.abc import Iterator
 from . import numbers as n
 from .c_terms import ORDER, UNARY, Terms
 from .form import (
+    COMPLEX,
     INT32,
+    LARGEST_ON_THE_STACK,
     Assign,
+    Fence,
     For,
     Function,
     If,
@@ -18,25 +21,46 @@ from .form import (
     Jump,
     Kind,
     Linear,
+    Local,
     Move,
     Note,
     Operation,
     Statement,
     Term,
+    Type,
     Variable,
     While,
+    is_unrolled,
     statements_in,
 )
+from .instructions import Instructions
 from .names import WIDTH, comment
 from .objects import Module
 from .tidy import declarations, protect, tidy
 
 INDENT = "    "
-LARGEST_ON_THE_STACK = 16  # elements
 AREAS = {Kind.BOOL: "flags", Kind.INT: "integers", Kind.SINGLE: "singles", Kind.REAL: "reals", Kind.COMPLEX: "pairs"}
 COMPLEX_COSTS = {"*": 6, "square": 6, "/": 11, "+": 2, "-": 2, "norm": 3}
 BREAKS = re.compile(r"(?<=,) | (?=[-+*/?:] |&& |\|\| )")
 LONGEST_NOTE, SHORTEST_LINE, DEEPEST_MARGIN = 100, 24, 40  # characters
+UNROLLED = """#if defined(__GNUC__) && (__GNUC__ >= 8 || __clang_major__ >= 12)
+#define UNROLLED _Pragma("GCC unroll 4")
+#else
+#define UNROLLED
+#endif
+"""
+FENCE = """static void nothing(void *c)
+{
+    (void)c;
+}
+
+/* The compiler cannot see through this call, so it moves no load or store across it. */
+static void fence(void *c)
+{
+    void (*volatile call)(void *) = nothing;
+    call(c);
+}
+"""
 FREE = ("cast", "creal", "cimag", "address")
 
 
@@ -48,8 +72,10 @@ class Layout:
         self.starts: dict[str, dict[str, int]] = {}
         self.needs: dict[str, Counter[Kind]] = {}
         self.work: Counter[Kind] = Counter()
+        self._of_interrupt: Counter[Kind] = Counter()
         for function in module.public:
             self.work |= self._place(module, function)
+            self._of_interrupt |= self.work if function.in_interrupt else Counter()
 
     def _place(self, module: Module, function: Function) -> Counter[Kind]:
         if function.name not in self.needs:
@@ -61,7 +87,8 @@ class Layout:
             for name, size in function.arrays.items():
                 if size > LARGEST_ON_THE_STACK:
                     kind = function.variables[name].type.kind
-                    starts[name], needs[kind] = needs[kind], needs[kind] + size
+                    starts[name] = max(needs[kind], 0 if function.in_interrupt else self._of_interrupt[kind])
+                    needs[kind] = starts[name] + size
             self.functions[function.name], self.starts[function.name] = function, starts
             self.needs[function.name] = needs
         return self.needs[function.name]
@@ -72,12 +99,14 @@ class Functions:
 
     def __init__(self, module: Module, layout: Layout, terms: Terms, *, counting: bool = False) -> None:
         self.module, self.layout, self.terms, self.counting = module, layout, terms, counting
+        self._model = Instructions(terms, layout.functions)
 
     def _declared(self, name: str, variable: Variable) -> str:
         if variable.access in ("", "read", "write"):
-            element = self.terms.type(variable.type, packed=bool(variable.access))
+            element = self.terms.type(variable.type, packed=bool(variable.access) or variable.type == Type.of("uint32"))
             return f"{'const ' * (variable.access == 'read')}{element} {'*' * bool(variable.access)}{name}"
-        return f"{'const ' * (variable.access == 'inputs')}{self.module.prefix}_{variable.access} *{name}"
+        qualifier, space, struct = variable.access.rpartition(" ")
+        return f"{qualifier}{space}{self.module.prefix}_{struct} *{name}"
 
     def signature(self, function: Function) -> str:
         is_public = function in self.module.public
@@ -89,17 +118,20 @@ class Functions:
     def definition(self, function: Function) -> str:
         self._function, (self._declaring, others) = function, declarations(function)
         starts, lines = self.layout.starts[function.name], []
-        if function in self.module.public and self.layout.needs[function.name]:
-            lines.append(f"{self.module.prefix}_work *const work = &c->work;")
         for name, size in function.arrays.items():
             found = function.variables[name].type
             element, area = self.terms.type(found, packed=True), f"work->{AREAS[found.kind]}"
             place = f"{area} + {starts[name]}" if starts.get(name) else area
             lines.append(
-                f"{element} *const {name} = {place};" if name in starts else f"{element} {name}[{size}] = {{0}};"
+                f"{element} *const {name} = {place};"
+                if name in starts
+                else f"{element} {name}[{size}] = {{{_zero(found)}}};"
             )
-        lines += [f"{self._declared(name, function.variables[name])} = 0;" for name in others]
+        for name, variable in ((name, function.variables[name]) for name in others):
+            lines.append(f"{self._declared(name, variable)} = {'0' if variable.access else _zero(variable.type)};")
         lines += self._block(function.body)
+        if function in self.module.public and any(re.search(r"\bwork(->|\);)", line) for line in lines):
+            lines.insert(0, f"{self.module.prefix}_work *const work = &c->work;")
         code = "\n".join(line for line in lines if not line.lstrip().startswith(("/*", "*  ")))
         unused = [
             f"(void){name};" for name in function.parameters if not re.search(rf"(?<![\w.])(?<!->){name}\b", code)
@@ -112,8 +144,10 @@ class Functions:
 
     def _block(self, statements: list[Statement]) -> Iterator[str]:
         for statement in statements:
-            if self.counting and (cost := self._cost(statement)):
-                yield f"*counted += {cost};"
+            if self.counting and not isinstance(statement, For | Note):
+                times = f" * {self.terms.text(statement.count, UNARY)}" if isinstance(statement, Move) else ""
+                instructions = self._model.of_statement(statement)
+                yield f"counted[0] += {_cost(statement)}{times}, counted[1] += {instructions}{times};"
             yield from self._lines(statement)
 
     def _nested(self, head: str, statements: list[Statement], end: str = "}") -> list[str]:
@@ -123,12 +157,16 @@ class Functions:
         text = self.terms.text
         if isinstance(statement, Note):
             if self.counting:
-                return [f"counted = counts + {statement.block};"]
+                return [f"counted = counts + 2 * {statement.block};"]
             return [comment(" ".join(statement.text.split())[:LONGEST_NOTE])]
         if isinstance(statement, Assign):
             return [self._assignment(statement)]
         if isinstance(statement, Invoke):
-            passed = [*map(text, statement.arguments), *["work"] * bool(self.layout.needs[statement.function])]
+            is_given_work = (
+                self.layout.needs[statement.function]
+                and self.layout.functions[statement.function] not in self.module.public
+            )
+            passed = [*map(text, statement.arguments), *["work"] * bool(is_given_work)]
             return [f"{self._target(statement)}{statement.function}({', '.join(passed)});"]
         if isinstance(statement, Move):
             size = f"{text(statement.count, UNARY)} * sizeof({self.terms.type(statement.target.type, packed=True)})"
@@ -138,15 +176,22 @@ class Functions:
         if isinstance(statement, While):
             return self._nested(f"while ({text(statement.test)})", statement.body)
         if isinstance(statement, For):
-            return self._nested(self._for(statement), statement.body)
+            turn = f"counted[1] += {self._model.of_statement(statement)}; }}" if self.counting else "}"
+            with self._model.inside(statement):
+                return self._nested(self._unrolling(statement) + self._for(statement), statement.body, turn)
+        if isinstance(statement, Fence):
+            self.terms.helpers["fence"] = FENCE
+            return ["fence(c);"]
         assert isinstance(statement, Jump)
+        if isinstance(statement.value, Operation) and statement.value.type == Type.of("uint32"):
+            return [f"return (uint32_t){text(statement.value.operands[0], UNARY)};"]
         return [f"{statement.word} {text(statement.value)};" if statement.value else f"{statement.word};"]
 
     def _assignment(self, statement: Assign) -> str:
         """With an operator such as ``+=``, where one will do."""
         target, value = statement.target, statement.value
         if isinstance(value, Operation) and value.name in tuple("+-*/"):
-            if value.operands[0] == target and not target.type.is_whole:
+            if value.operands[0] == target and target.type.kind in (Kind.SINGLE, Kind.REAL):
                 return f"{self.terms.place(target)} {value.name}= {self.terms.text(value.operands[1])};"
         elif isinstance(value, Linear) and value.parts == ((target, 1),) and abs(value.constant) <= INT32.high:
             return f"{self.terms.place(target)} {'+-'[value.constant < 0]}= {abs(value.constant)};"
@@ -170,6 +215,12 @@ class Functions:
             return [*lines, f"}} else {first}", *rest]
         return lines + (self._nested("} else", otherwise) if otherwise else [])
 
+    def _unrolling(self, loop: For) -> str:
+        if not (is_unrolled(loop) and self._function.in_interrupt):
+            return ""
+        self.terms.helpers["UNROLLED"] = UNROLLED
+        return "UNROLLED "
+
     def _for(self, loop: For) -> str:
         name, step, text = loop.counter.name, n.known(loop.step), self.terms.text
         reach = loop.start.type.joined(loop.stop.type).joined(n.add(loop.counter, loop.step).type)
@@ -178,17 +229,22 @@ class Functions:
         test = f"{name} {symbol} {text(bound, ORDER - 1)}"
         return f"for ({self.terms.type(reach)} {name} = {text(loop.start)}; {test}; {advance})"
 
-    def _cost(self, statement: Statement) -> str | int:
-        """A multiplication, an addition, a comparison, a call of libm and a plain move each count 1."""
-        if isinstance(statement, Move):
-            return self.terms.text(statement.count)
-        if isinstance(statement, Assign):
-            return max(_operations(statement.value), 1)
-        if isinstance(statement, Invoke):
-            return sum(map(_operations, statement.arguments))
-        if isinstance(statement, If | While):
-            return _operations(statement.test)
-        return _operations(statement.value) if isinstance(statement, Jump) else 0
+
+def _zero(found: Type) -> str:
+    return "{0, 0}" if found == COMPLEX else "0"
+
+
+def _cost(statement: Statement) -> int:
+    """A multiplication, an addition, a comparison, a call of libm and a move within memory each count 1."""
+    if isinstance(statement, Assign) and isinstance(statement.target, Local):
+        return _operations(statement.value)
+    if isinstance(statement, Assign | Move):
+        return max(_operations(getattr(statement, "value", None)), 1)
+    if isinstance(statement, Invoke):
+        return sum(map(_operations, statement.arguments))
+    if isinstance(statement, If | While):
+        return _operations(statement.test)
+    return _operations(statement.value) if isinstance(statement, Jump) else 0
 
 
 def _operations(term: Term | None) -> int:

@@ -7,7 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from .form import INT32, LOWEST, REAL, Address, Kind, Linear, Load, Local, Member, Number, Operation, Table, Term, Type
+from . import numbers as n
+from .c_complex import complex_helper
+from .form import (
+    COMPLEX,
+    INT32,
+    LOWEST,
+    REAL,
+    Address,
+    Kind,
+    Linear,
+    Load,
+    Local,
+    Member,
+    Number,
+    Operation,
+    Table,
+    Term,
+    Type,
+)
 from .names import identifier
 
 ATOM, UNARY, PRODUCT, SUM, SHIFT, ORDER, BITS, AND, OR, CHOICE = range(10)  # from the tightest binding
@@ -23,10 +41,7 @@ HELPERS = {
     "minimum": ("ab", "return a < b || isnan(a) ? a : b;"),
     "maximum": ("ab", "return a > b || isnan(a) ? a : b;"),
     "sign": ("a", "return isnan(a) ? a : ({T})((a > 0) - (a < 0));"),
-    "direction": ("a", "return a == 0 ? 0 : a / cabs{F}(a);"),
-    "rectangular": ("ab", "union {{ {T} parts[2]; {T} complex z; }} both = {{{{a, b}}}};\n    return both.z;"),
     "square": ("a", "return a * a;"),
-    "norm": ("a", "return creal{F}(a) * creal{F}(a) + cimag{F}(a) * cimag{F}(a);"),
     "floor_divide": ("ab", "return a / b - (a % b != 0 && (a < 0) != (b < 0));"),
     "modulo": (
         "ab",
@@ -46,14 +61,13 @@ HELPERS = {
 class Terms:
     """It keeps the ``constants``, ``helpers`` and ``tables`` that what it has printed needs."""
 
-    def __init__(self, precision: str) -> None:
-        self.is_single = precision == "float32"
-        self.unit = "I" if self.is_single else "(double complex)I"
+    def __init__(self, precision: str, prefix: str = "") -> None:
+        self.is_single, self.complex = precision == "float32", f"{prefix}_complex"
         self.constants: dict[str, str] = {}
         self.helpers: dict[str, str] = {}
         self.tables: dict[str, Type] = {}
 
-    def _is_float(self, found: Type) -> bool:
+    def is_float(self, found: Type) -> bool:
         return self.is_single or found.kind is Kind.SINGLE
 
     def dtype(self, found: Type, *, packed: bool = False) -> np.dtype:
@@ -62,13 +76,13 @@ class Terms:
             return np.dtype(next(t for t in (STORAGE if packed else (np.int32, np.int64)) if Type.of(t).holds(found)))
         if found.kind is Kind.BOOL:
             return np.dtype(bool)
-        part = np.dtype(np.float32 if self._is_float(found) else np.float64)
+        part = np.dtype(np.float32 if self.is_float(found) else np.float64)
         return np.result_type(part, np.complex64) if found.kind is Kind.COMPLEX else part
 
     def type(self, found: Type, *, packed: bool = False) -> str:
         if found.is_whole:
             return f"{self.dtype(found, packed=packed)}{'_t' * (found.kind is Kind.INT)}"
-        return ("float" if self._is_float(found) else "double") + " complex" * (found.kind is Kind.COMPLEX)
+        return self.complex if found.kind is Kind.COMPLEX else "float" if self.is_float(found) else "double"
 
     def literal(self, value: Any, found: Type, *, is_floor: bool = True) -> str:
         """A number beyond a float's range becomes the nearest in it. Unless it may be a floor, a tiny one is 0."""
@@ -80,15 +94,15 @@ class Terms:
             return f"INT64_C({value})" if abs(int(value)) > INT32.high else str(value)
         if found.kind is Kind.COMPLEX:
             real, imaginary = (self.literal(part, REAL, is_floor=is_floor) for part in (value.real, value.imag))
-            return f"{real} + {imaginary} * {self.unit}".replace("+ -", "- ")
+            return f"{{{real}, {imaginary}}}"
         if math.isnan(value):
-            return "NAN" if self._is_float(found) else "(double)NAN"
+            return "NAN" if self.is_float(found) else "(double)NAN"
         if math.isinf(value):
-            return "-" * bool(value < 0) + ("INFINITY" if self._is_float(found) else "HUGE_VAL")
+            return "-" * bool(value < 0) + ("INFINITY" if self.is_float(found) else "HUGE_VAL")
         limits = np.finfo(self.dtype(found))
         size = min(abs(float(value)), float(limits.max))
         size = float(limits.tiny) * is_floor if 0 < size < float(limits.tiny) else size
-        return str(limits.dtype.type(math.copysign(size, value))) + "f" * self._is_float(found)
+        return str(limits.dtype.type(math.copysign(size, value))) + "f" * self.is_float(found)
 
     def text(self, term: Term, loosest: int = CHOICE) -> str:
         """In brackets, if it binds more loosely than is allowed."""
@@ -108,8 +122,8 @@ class Terms:
             return f"{self.text(term.base)} + {self.text(term.offset, PRODUCT)}", SUM
         if isinstance(term, Load):
             text = self.place(term)
-            is_unsigned = term.type.kind is Kind.INT and self.dtype(term.base.type, packed=True) == np.uint32
-            return (f"({self.type(term.type)}){text}", UNARY) if is_unsigned else (text, ATOM)
+            is_plain = term.type.kind is not Kind.INT or self.dtype(term.base.type, packed=True) in (np.int32, np.int64)
+            return (text, ATOM) if is_plain else (f"({self.type(term.type)}){text}", UNARY)  # C's int may have 16 bits
         if isinstance(term, Linear):
             return self._linear(term)
         assert isinstance(term, Operation)
@@ -120,10 +134,8 @@ class Terms:
         return f"{self.text(term.base, ATOM)}[{self.text(term.offset)}]" if isinstance(term, Load) else self.text(term)
 
     def _number(self, term: Number) -> tuple[str, int]:
-        if term.value == 1j:
-            return self.unit, UNARY
-        text = self.literal(term.value, term.type)
-        binding = SUM if term.type.kind is Kind.COMPLEX else UNARY if text[0] in "-(" else ATOM
+        text = f"({self.complex})" * (term.type.kind is Kind.COMPLEX) + self.literal(term.value, term.type)
+        binding = UNARY if text[0] in "-(" else ATOM
         if not term.name or "INF" in text or "NAN" in text:
             return text, binding
         name, text = f"K_{identifier(term.name).upper().strip('_')}", f"({text})" if binding else text
@@ -149,6 +161,8 @@ class Terms:
 
     def _operation(self, term: Operation) -> tuple[str, int]:
         name, operands = term.name, term.operands
+        if name not in ("select", "address") and COMPLEX in (term.type, *(operand.type for operand in operands)):
+            return self._of_complex(term)
         if name in BINDING:
             return self._binary(term)
         if name == "select":
@@ -160,8 +174,27 @@ class Terms:
             return {"negate": "-", "!": "!", "address": "&"}[name] + self.text(operands[0], ATOM), UNARY
         if name.startswith("is"):
             return f"{name}({self.text(operands[0])}) != 0", ORDER
-        name = self._helper(term) if name in HELPERS else name + "f" * self._is_float(operands[0].type)
+        name = self._helper(term) if name in HELPERS else name + "f" * self.is_float(operands[0].type)
         return f"{name}({', '.join(map(self.text, operands))})", ATOM
+
+    def _of_complex(self, term: Operation) -> tuple[str, int]:
+        name, (first, *others) = term.name, term.operands
+        if name in ("creal", "cimag"):
+            return f"{self.text(first, ATOM)}.{'re' if name == 'creal' else 'im'}", ATOM
+        if name in ("cast", "rectangular"):
+            parts = (self.text(n.converted(part, REAL)) for part in (first, *others, n.ZERO)[:2])
+            return f"{self._complex_helper('of')}({', '.join(parts)})", ATOM
+        operands = sorted(term.operands, key=lambda one: one.type != COMPLEX) if name == "*" else term.operands
+        if name in ("*", "/") and operands[1].type != COMPLEX:
+            name = f"{name} real"
+        else:
+            operands = [n.converted(operand, COMPLEX) for operand in operands]
+        return f"{self._complex_helper(name)}({', '.join(map(self.text, operands))})", ATOM
+
+    def _complex_helper(self, operation: str) -> str:
+        name, text = complex_helper(operation, self.complex, self.type(REAL))
+        self.helpers[name] = text
+        return name
 
     def _binary(self, term: Operation) -> tuple[str, int]:
         """Brackets go where C needs them, and also where compilers warn without them."""
@@ -174,6 +207,8 @@ class Terms:
             on_left, on_right = binding, binding - 1
         else:
             on_left = on_right = SUM if binding == ORDER else UNARY
+        if name in ("<<", ">>") and isinstance(left, Number) and not term.type.is_wide:  # C's int may have 16 bits
+            return f"(int32_t){self.text(left, UNARY)} {name} {self.text(right, on_right)}", binding
         widened = term.type.is_wide and (name == "<<" or not right.type.is_wide)
         return f"{(self._wide if widened else self.text)(left, on_left)} {name} {self.text(right, on_right)}", binding
 
@@ -184,15 +219,16 @@ class Terms:
         narrows = term.type.is_whole and term.type != operand.type and operand.type.is_wide
         if wanted == self.type(operand.type) and not narrows:
             return self._written(operand)
-        return f"{'(int64_t)' * (wanted == 'uint32_t')}({wanted}){self.text(operand, UNARY)}", UNARY
+        widened = "(int64_t)" if wanted == "uint32_t" else "(int32_t)" if wanted.endswith(("t8_t", "t16_t")) else ""
+        return f"{widened}({wanted}){self.text(operand, UNARY)}", UNARY
 
     def _helper(self, term: Operation) -> str:
         common = term.operands[0].type
         if term.name != "bits":
             common = common.joined(term.operands[-1].type).joined(term.type if term.name == "power" else INT32)
         dtype, (parameters, body) = self.dtype(common), HELPERS[term.name]
-        name, suffix = f"{term.name}_{dtype.kind}{8 * dtype.itemsize}", "f" * self._is_float(common)
-        result = self.type(term.type if term.name in ("norm", "bits", "rectangular") else common)
+        name, suffix = f"{term.name}_{dtype.kind}{8 * dtype.itemsize}", "f" * self.is_float(common)
+        result = self.type(term.type if term.name == "bits" else common)
         remainder = "a % b" if common.is_whole else f"fmod{suffix}(a, b)"
         body = body.format(
             T=self.type(common),

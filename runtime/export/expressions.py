@@ -232,7 +232,7 @@ class Expressions:
         if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
             return tuple(self._merged(*((code, value[k]) for code, value in branches)) for k in range(len(a)))
         if isinstance(a, Term) and isinstance(b, Term):
-            result: Any = self.body.local("", a.type.joined(b.type))
+            result: Any = self.body.local("chosen", a.type.joined(b.type))
         elif isinstance(a, Tensor) and isinstance(b, Tensor) and len(a.shape) == len(b.shape):
             if isinstance(a, View) and isinstance(b, View) and (a.type, a.strides) == (b.type, b.strides):
                 return self.body.either_view(*branches)
@@ -295,7 +295,7 @@ class Expressions:
 
     def _of_object(self, holder: Object, name: str) -> Any:
         owner = holder.struct.owner
-        if name in owner._initial_state:
+        if name in holder.struct.variables:
             return holder.variable(name)
         declared = inspect.getattr_static(owner, name)
         if isinstance(declared, property):

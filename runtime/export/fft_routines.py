@@ -9,23 +9,27 @@ import numpy as np
 from ..language.ports import Array
 
 
-def fft_radix_2(z: Array, turns: Array) -> None:
+def fft_radix_2(z: Array, turns: Array, mirrors: Array) -> None:
     """The DFT in place, for a power of two. ``turns`` goes half way round the unit circle, clockwise."""
-    mirror = 0
-    for k in range(1, len(z)):
-        bit = len(z) >> 1
-        while mirror & bit:
-            mirror, bit = mirror & ~bit, bit >> 1
-        mirror = (mirror | bit) & (len(z) - 1)
+    for k in range(len(z)):
+        mirror = mirrors[k]
         if k < mirror:
             z[k], z[mirror] = z[mirror], z[k]
-    for stage in range(int(math.log2(len(z)))):
-        half = 1 << stage
-        for start in range(0, len(z), 2 * half):
-            for k in range(half):
-                odd = z[start + half + k] * turns[k * (len(turns) >> stage)]
-                z[start + half + k] = z[start + k] - odd
-                z[start + k] += odd
+    stages = int(math.log2(len(z)))
+    for pair in range(len(z) // 2 if stages % 2 else 0):
+        z[2 * pair], z[2 * pair + 1] = z[2 * pair] + z[2 * pair + 1], z[2 * pair] - z[2 * pair + 1]
+    for stage in range(stages % 2, stages, 2):  # two at a time, which halves the loads and stores
+        quarter = 1 << stage
+        for k in range(quarter):
+            once, twice = turns[k * (len(turns) >> (stage + 1))], turns[k * (len(turns) >> stage)]
+            thrice = once * twice
+            for group in range(len(z) >> (stage + 2)):
+                a = 4 * quarter * group + k
+                b, c, d = a + quarter, a + 2 * quarter, a + 3 * quarter
+                first, second, third, fourth = z[a], z[b] * twice, z[c] * once, z[d] * thrice
+                even, odd, outer, inner = first + second, first - second, third + fourth, third - fourth
+                inner = complex(inner.imag, -inner.real)
+                z[a], z[b], z[c], z[d] = even + outer, odd + inner, even - outer, odd - inner
 
 
 def fft_mixed_radix(z: Array, factors: Array, turns: Array) -> None:

@@ -13,6 +13,8 @@ import numpy as np
 from ..errors import Location
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
+LONGEST_PLAIN_BODY, FEWEST_UNROLLED_TURNS = 12, 16
+LARGEST_ON_THE_STACK = 16  # elements of a temporary array
 
 
 class Untranslatable(Exception):
@@ -201,6 +203,11 @@ class Jump(Statement):
 
 
 @dataclass
+class Fence(Statement):
+    """No load or store may be moved across it."""
+
+
+@dataclass
 class Note(Statement):
     """A comment. One that has a ``block`` says whose work follows."""
 
@@ -210,7 +217,8 @@ class Note(Statement):
 
 @dataclass
 class Variable:
-    """``access`` is empty for a number. For a pointer it is "read" or "write", and for a struct's, that struct."""
+    """``access`` is empty for a number. For a pointer it is "read" or "write", and for a struct's, that struct, which
+    may start with "const "."""
 
     type: Type
     access: str = ""
@@ -220,7 +228,7 @@ class Variable:
 class Function:
     """``arrays`` are its temporary ones, with their sizes. They lie in the work space, above those of its callees.
 
-    ``owner`` names the struct that it is a method of.
+    ``owner`` names the struct that it is a method of. What runs outside the interrupt has work space of its own.
     """
 
     name: str
@@ -231,6 +239,7 @@ class Function:
     arrays: dict[str, int] = field(default_factory=dict)
     body: list[Statement] = field(default_factory=list)
     result: Variable | None = None
+    in_interrupt: bool = True
 
 
 def blocks_of(statement: Statement) -> list[list[Statement]]:
@@ -242,6 +251,16 @@ def statements_in(block: list[Statement]) -> Iterator[Statement]:
         yield statement
         for inner in blocks_of(statement):
             yield from statements_in(inner)
+
+
+def is_plain_loop(loop: For) -> bool:
+    return len(loop.body) <= LONGEST_PLAIN_BODY and all(isinstance(statement, Assign) for statement in loop.body)
+
+
+def is_unrolled(loop: For) -> bool:
+    """A body of one statement spends a third of its time on turning. Longer ones got slower."""
+    is_long = isinstance(loop.stop, Number) and loop.stop.value >= FEWEST_UNROLLED_TURNS
+    return is_long and is_plain_loop(loop) and len(loop.body) == 1
 
 
 def has_effect(block: list[Statement]) -> bool:

@@ -111,7 +111,7 @@ def called(caller: Expressions, function: Any, given: dict[str, Any], places: Se
         for name, v in given.items()
     }
     flat = list(leaves(tuple(given.values())))
-    key = function, bool(places), refilled(tuple(given.values()), map(_signature, flat))
+    key = function, bool(places), caller.module.in_interrupt, refilled(tuple(given.values()), map(_signature, flat))
     if key not in caller.module.translated:
         caller.module.translated[key] = None
         caller.module.translated[key] = _translate(caller.module, function, given, gives_views=not places)
@@ -201,7 +201,7 @@ def _translate(module: Module, function: Any, given: dict[str, Any], *, gives_vi
             continue
     with inner.blamed(source[-1] if source else ast.Pass(lineno=1, col_offset=0)):
         result, is_returned = _finish(body, inner.returns, gives_views)
-    module.functions[name], body.function.owner = body.function, home
+    module.functions[name], body.function.owner, body.function.in_interrupt = body.function, home, module.in_interrupt
     return Translated(name, result, is_returned, inner.replaced, inner.outlived)
 
 
@@ -227,7 +227,8 @@ def _finish(body: Body, returns: list[Returned], gives_views: bool) -> tuple[Any
         elif is_returned:
             body.function.result = Variable(form.type)
         else:
-            pointer = body.parameter("out", form.type, "write")
+            fields = getattr(returns[0].value, "_fields", ())
+            pointer = body.parameter(f"{fields[k]}_out" if len(fields) == len(forms) else "out", form.type, "write")
             forms[k] = replace(form, base=pointer) if isinstance(form, View) else Member(form.type, f"*{pointer.name}")
     for returned, row in zip(returns, rows, strict=True):
         with body.captured() as returned.body:

@@ -11,12 +11,14 @@ KEYWORDS = """auto break case char const continue default do double else enum ex
 register restrict return short signed sizeof static struct switch typedef union unsigned void volatile while asm typeof
 bool true false complex imaginary errno linux unix i386 class new delete this template typename namespace operator
 private public protected virtual friend using try catch throw export explicit mutable and or not xor main stdin stdout
-stderr math_errhandling work counts counted"""
+stderr math_errhandling work counts counted fence alignas alignof and_eq bitand bitor compl concept consteval constexpr
+constinit const_cast co_await co_return co_yield decltype dynamic_cast noexcept not_eq nullptr or_eq reinterpret_cast
+requires static_assert static_cast thread_local typeid xor_eq near far small interface min max"""
 FUNCTIONS = """sqrt cbrt exp exp2 expm1 log log2 log10 log1p pow sin cos tan asin acos atan atan2 sinh cosh tanh asinh
 acosh atanh hypot erf erfc tgamma lgamma floor ceil trunc rint fabs fmod copysign isnan isinf isfinite signbit cabs
 carg creal cimag conj csqrt cexp clog cpow csin ccos ctan csinh ccosh ctanh memmove memcpy memset"""
 RESERVED = {*KEYWORDS.split(), *(name + end for name in FUNCTIONS.split() for end in ("", "f"))}
-MACRO = re.compile(r"I|NAN|NULL|EOF|INFINITY|BUFSIZ|[A-Z0-9]+_[A-Z0-9_]+|.*_(t|[fic]\d\d+)")
+MACRO = re.compile(r"I|[A-Z][A-Z0-9_]+|complex_.*|UNROLLED|.*_(t|[fic]\d\d+)")
 WIDTH = 116
 
 

@@ -189,7 +189,7 @@ def floor_divide(a: Term, b: Term) -> Term:
         return converted(a, INT) if known(b) == 1 else ZERO
     reach = max(-a.type.low, a.type.high)
     result = _span(operator.floordiv, a, b) if b.type.low > 0 else between(-reach, reach)
-    return _made("/" if min(a.type.low, b.type.low) >= 0 else "floor_divide", result, a, b)
+    return _unless_by_zero(_made("/" if min(a.type.low, b.type.low) >= 0 else "floor_divide", result, a, b), b)
 
 
 def remainder(a: Term, b: Term) -> Term:
@@ -201,7 +201,12 @@ def remainder(a: Term, b: Term) -> Term:
     if known(b) == 1 or 0 <= a.type.low <= a.type.high < b.type.low:
         return ZERO if known(b) == 1 else a
     result = between(min(b.type.low + 1, 0), max(b.type.high - 1, 0))
-    return _made("%" if min(a.type.low, b.type.low) >= 0 else "modulo", result, a, b)
+    return _unless_by_zero(_made("%" if min(a.type.low, b.type.low) >= 0 else "modulo", result, a, b), b)
+
+
+def _unless_by_zero(result: Term, divisor: Term) -> Term:
+    """NumPy gives 0 for that, and C would stop the processor."""
+    return select(divisor, result, ZERO) if divisor.type.low <= 0 <= divisor.type.high else result
 
 
 def power(a: Term, b: Term) -> Term:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
@@ -17,6 +18,9 @@ from .form import INT, Function, Member, Number, Table, Term, Type, Untranslatab
 from .names import Names
 from .numbers import number
 
+PUBLIC = """init output update state inputs outputs work complex saved background overruns mute freeze save restore
+start_calibration finish_calibration"""
+
 
 @dataclass(eq=False)
 class Struct:
@@ -25,14 +29,17 @@ class Struct:
     name: str
     owner: Stateful
     parts: dict[str, Struct]
+    variables: set[str]  # its state, and the constants that can be tuned
     fields: dict[str, str] = field(default_factory=dict)
     names: Names = field(default_factory=Names)
+    is_used: bool = False
 
     @property
     def has_state(self) -> bool:
-        return bool(self.owner._initial_state) or any(part.has_state for part in self.parts.values())
+        return bool(self.variables) or any(part.has_state for part in self.parts.values())
 
     def field_for(self, attribute: str) -> str:
+        self.is_used = True
         if attribute not in self.fields:
             self.fields[attribute] = self.names.fresh(attribute)
         return self.fields[attribute]
@@ -54,12 +61,13 @@ class Object:
 
     @property
     def pointer(self) -> Member:
+        self.struct.is_used = True
         return Member(INT, self.path if self.is_pointer else f"&{self.path}")
 
     def _path_to(self, attribute: str) -> str:
         return f"{self.path}{'->' if self.is_pointer else '.'}{self.struct.field_for(attribute)}"
 
-    def variable(self, attribute: str) -> Member | View:
+    def variable(self, attribute: str) -> Any:
         member = Member(self.struct.type_of(attribute), self._path_to(attribute))
         shape = np.shape(getattr(self.struct.owner, attribute))
         return View.whole(member, shape, f"{self.struct.name}.{attribute}") if shape else member
@@ -72,9 +80,9 @@ class Object:
 class Module:
     """All that one export defines."""
 
-    def __init__(self, prefix: str) -> None:
-        self.prefix, self.names = prefix, Names()
-        for taken in ("init", "output", "update", "state", "inputs", "outputs", "work"):
+    def __init__(self, prefix: str, tuned: Sequence[tuple[Stateful, str]] = ()) -> None:
+        self.prefix, self.names, self.in_interrupt, self._tuned = prefix, Names(), True, tuned
+        for taken in PUBLIC.split():
             self.names.fresh(f"{prefix}_{taken}")
         self.structs: list[Struct] = []
         self.functions: dict[str, Function] = {}
@@ -91,15 +99,16 @@ class Module:
             raise Untranslatable(f"holds one {type(owner).__name__} under two names")
         self._parts.add(id(owner))
         held = {attribute.partition(".")[0] for attribute in parts}
+        variables = {*owner._initial_state, *(attribute for other, attribute in self._tuned if other is owner)}
         layout = {
-            k: (np.shape(v), np.asarray(v).dtype.str) if k in owner._initial_state else v
+            k: (np.shape(v), np.asarray(v).dtype.str) if k in variables else v
             for k, v in vars(owner).items()
             if k not in held
         }
         key = type(owner), (not name and fingerprint(layout)) or id(owner), tuple(parts.items())
         if key not in self._alike:
             typedef = self.names.fresh(f"{self.prefix}_{name or type(owner).__name__}")
-            self._alike[key] = Struct(typedef.removeprefix(f"{self.prefix}_"), owner, parts)
+            self._alike[key] = Struct(typedef.removeprefix(f"{self.prefix}_"), owner, parts, variables)
             self.structs.append(self._alike[key])
         return self._alike[key]
 
@@ -119,7 +128,7 @@ class Module:
         if isinstance(value, np.ndarray) and value.ndim:
             return self.table(value, name)
         if type(value) in (float, complex) or isinstance(value, np.number | np.bool | np.ndarray | int):
-            return number(value, name)
+            return number(value, name if name.isupper() or not isinstance(value, int) else "")  # a size is in many sums
         if isinstance(value, tuple | list):
             return rebuilt(value, [self.lifted(item, name * isinstance(item, np.ndarray)) for item in value])  # type: ignore[arg-type]
         return value

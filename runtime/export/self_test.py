@@ -24,25 +24,33 @@ PROGRAM = """{about}
 #include "selftest_vectors.h"
 
 static {prefix}_state state;
+static {prefix}_inputs in;
 
-int main(void)
+/* Whether the samples from first up to stop agree. */
+static bool agrees(const char *sound, long first, long stop, double tolerance)
 {{
     double error = 0.0, size = 0.0;
     {prefix}_init(&state);
-    for (long n = 0; n < TEST_SAMPLES; n++) {{
-        {prefix}_inputs in = {{0}};
+    for (long n = first; n < stop; n++) {{
         {prefix}_outputs out;
 {feeding}
         {prefix}_output(&state, &in, &out);
         {prefix}_update(&state, &in);
-{comparing}
+{background}{comparing}
     }}
-    if (error <= TEST_TOLERANCE * TEST_TOLERANCE * size) {{
-        printf("PASS: %d samples agree with the simulation.\\n", TEST_SAMPLES);
-        return 0;
+    if (!(error <= tolerance * tolerance * size)) {{
+        printf("FAIL: on %s, the outputs are off by %g of their RMS, and %g is allowed.\\n", sound, sqrt(error / size),
+            tolerance);
+        return false;
     }}
-    printf("FAIL: the outputs are off by %g of their RMS, and %g is allowed.\\n", sqrt(error / size), TEST_TOLERANCE);
-    return 1;
+    return true;
+}}
+
+int main(void)
+{{
+{checks}
+    printf("PASS: {samples} samples agree with the simulation.\\n");
+    return 0;
 }}
 """
 
@@ -79,9 +87,12 @@ def vectors(run: Callable[[Samples], Samples], inputs: Samples, precision: str) 
     return Vectors(inputs, outputs, tolerance)
 
 
-def self_test(files: Files, found: Vectors) -> dict[str, str]:
+def self_test(files: Files, sounds: Mapping[str, Vectors]) -> dict[str, str]:
+    """Each sound is played from rest."""
+    sides = [[one.inputs for one in sounds.values()], [one.outputs for one in sounds.values()]]
+    inputs, outputs = ({port: np.concatenate([one[port] for one in side]) for port in side[0]} for side in sides)
     controller, tables, lines = files.controller, [], {"in": list[str](), "out": list[str]()}
-    for holder, ports, samples in (("in", controller.inputs, found.inputs), ("out", controller.outputs, found.outputs)):
+    for holder, ports, samples in (("in", controller.inputs, inputs), ("out", controller.outputs, outputs)):
         for port, field in ports.items():
             name, count = f"test_{holder}_{field.name}", math.prod(field.shape)
             element = files.terms.type(field.type)
@@ -91,10 +102,14 @@ def self_test(files: Files, found: Vectors) -> dict[str, str]:
                 if field.shape
                 else (f"{holder}.{field.name}", f"{name}[n]")
             )
-            wide, size = ("double complex", "cabs") if field.type.kind is Kind.COMPLEX else ("double", "fabs")
+            parts = (".re", ".im") if field.type.kind is Kind.COMPLEX else ("",)
             steps = [f"{member} = {stored};"] if holder == "in" else [
-                f"error += pow({size}(({wide}){member} - ({wide}){stored}), 2);",
-                f"size += pow({size}(({wide}){stored}), 2);",
+                line
+                for part in parts
+                for line in (
+                    f"error += pow((double){member}{part} - (double){stored}{part}, 2);",
+                    f"size += pow((double){stored}{part}, 2);",
+                )
             ]  # fmt: skip
             lines[holder] += (
                 [f"for (long k = 0; k < {count}; k++) {{", *(f"    {step}" for step in steps), "}"]
@@ -103,10 +118,14 @@ def self_test(files: Files, found: Vectors) -> dict[str, str]:
             )
     feeding, comparing = ("\n".join(f"        {line}" for line in lines[holder]) for holder in ("in", "out"))
     about = comment(f"Checks the controller against the simulation. It is no part of the firmware.\n{WRITTEN}")
-    count = len(next(iter(found.outputs.values())))
-    head = f"{comment(WRITTEN)}\n#include <complex.h>\n#include <math.h>\n\n"
-    head += f"#define TEST_SAMPLES {count}\n#define TEST_TOLERANCE {found.tolerance:.1e}\n"
+    ends = np.cumsum([0, *(len(next(iter(one.values()))) for one in sides[1])])
+    checks = "\n".join(
+        f'    if (!agrees("{sound}", {first}, {stop}, {one.tolerance:.1e})) {{\n        return 1;\n    }}'
+        for (sound, one), first, stop in zip(sounds.items(), ends, ends[1:], strict=False)
+    )
+    background = f"        {files.prefix}_background(&state);\n" if controller.has_background else ""
+    texts = {"feeding": feeding, "comparing": comparing, "background": background, "checks": checks}
     return {
-        "selftest.c": PROGRAM.format(about=about, prefix=files.prefix, feeding=feeding, comparing=comparing),
-        "selftest_vectors.h": "\n".join([head, *tables]),
+        "selftest.c": PROGRAM.format(about=about, prefix=files.prefix, samples=ends[-1], **texts),
+        "selftest_vectors.h": "\n".join([f"{comment(WRITTEN)}\n#include <math.h>\n", *tables]),
     }

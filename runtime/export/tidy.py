@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from typing import Any
 
 from .form import (
     Assign,
@@ -92,6 +93,13 @@ def _forward(block: list[Statement], mentions: Counter[str]) -> None:
                 del block[place]
             elif isinstance(used, Jump) and isinstance(made, Assign):
                 block[place - 1 : place + 1] = [Jump("return", made.value)]
+        elif (
+            isinstance(value, Local) and isinstance(used, Assign) and isinstance(made, If) and mentions[value.name] == 3
+        ):
+            ends: list[Any] = [branch[-1] for branch in blocks_of(made) if branch]
+            if len(ends) == 2 and all(isinstance(end, Assign | Invoke) and end.target == value for end in ends):
+                ends[0].target = ends[1].target = used.target
+                del block[place]
     for inner in (inner for statement in block for inner in blocks_of(statement)):
         _forward(inner, mentions)
 

@@ -37,7 +37,10 @@ def _transform(here: Expressions, z: View, turns: View | None = None) -> None:
         factors = here.module.table(np.array(_factors(size)), f"factors_of_{size}")
         here.call(routines.fft_mixed_radix, (z, factors, _turns(here, size, size)), {})
     elif size > 1:
-        here.call(routines.fft_radix_2, (z, turns or _turns(here, size, size // 2)), {})
+        mirrors = here.module.table(
+            np.arange(size).reshape([2] * (size.bit_length() - 1)).T.ravel(), f"mirrors_of_{size}"
+        )
+        here.call(routines.fft_radix_2, (z, turns or _turns(here, size, size // 2), mirrors), {})
 
 
 def _resized(here: Expressions, values: Tensor, size: int) -> Tensor:

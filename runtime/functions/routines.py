@@ -84,7 +84,7 @@ def place_among(ordered: Array, value: float) -> int:
 def interpolated(x: float, xp: Array, fp: Array, left: Any, right: Any) -> Any:
     assert len(xp) == len(fp), "interp's two tables differ in length"
     if x != x:
-        return x * fp[0]
+        return x + 0 * fp[0]
     if x < xp[0] or x > xp[-1]:
         return 1.0 * (left if x < xp[0] else right)
     k = place_among(xp, x)

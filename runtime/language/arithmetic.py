@@ -9,10 +9,11 @@ import numpy as np
 from ..errors import require
 from .block import Block, summary
 from .context import Context
-from .kernels import element
+from .kernels import element, like
 from .parameters import finite_array
 from .ports import Array, Value
 from .state import derived, scratch
+from .words import Word
 
 
 def _number_or_array(value: Any, name: str) -> Any:
@@ -80,6 +81,8 @@ class Gain(Block):
 class Add(Block):
     """y(n) = ±a(n) ± b(n). It is also written ``a + b`` and ``a - b``.
 
+    A sum of words in fixed point saturates at their length.
+
     signs: A + or a - for each of the two inputs.
 
         g.y = b.Add("+-")(g.x, g.e)
@@ -99,13 +102,42 @@ class Add(Block):
         number = np.result_type(context.dtype("a"), context.dtype("b"), int)
         one = 1 if number.kind == "i" else 1.0
         self.first, self.second = (one if sign == "+" else -one for sign in self.signs)
-        context.produce(context.broadcast("a", "b"), dtype=number)
+        context.produce(context.broadcast("a", "b"), dtype=number, bits=_word_length(context))
+
+    def _instantiate(self, context: Context) -> Any:
+        is_of_words = type(self) is Add and _word_length(context)
+        return SaturatingAdd(self.signs)._instantiate(context) if is_of_words else super()._instantiate(context)
 
     def output(self, a: Value, b: Value) -> Value:
         return self.first * a + self.second * b
 
     def signs_of_inputs(self) -> str:
         return self.signs
+
+
+def _word_length(context: Context) -> int | None:
+    wires = context.wire_type("a"), context.wire_type("b")
+    lengths = [wire.bits for wire in wires if wire.bits]
+    return max(lengths) if lengths and all(wire.number in (int, bool) for wire in wires) else None
+
+
+class SaturatingAdd(Add):
+    """y(n) = ±a(n) ± b(n), saturated."""
+
+    word: Word = derived()
+    example: Any = derived()
+    sums: Array = scratch()
+
+    def setup(self, context: Context) -> None:
+        super().setup(context)
+        self.word, self.example = Word(_word_length(context) or 0), np.zeros(context.broadcast("a", "b"), int)[()]
+        self.sums = np.zeros(np.size(self.example), np.int32)
+
+    def output(self, a: Value, b: Value) -> Value:
+        exact = self.first * a + self.second * b
+        for k in range(len(self.sums)):
+            self.sums[k] = self.word.fit(element(exact, k))
+        return like(self.sums, self.example)
 
 
 class Product(Block):

@@ -18,7 +18,7 @@ from .parameters import coerced
 from .ports import SINGLE_OUTPUT, Array, Port, input_ports, output_bundle, output_ports
 from .scope import Scope
 from .signals import Node, Operand, Output, Signal, as_signal
-from .state import Stateful, derived, refuse_views, scratch, state
+from .state import Stateful, derived, learned, refuse_views, scratch, state
 
 if TYPE_CHECKING:
     from .context import Context
@@ -36,7 +36,7 @@ class Interface:
     variadic: bool = False
 
 
-@dataclass_transform(eq_default=False, field_specifiers=(state, scratch, derived))
+@dataclass_transform(eq_default=False, field_specifiers=(state, learned, scratch, derived))
 class Element(Stateful, Operand):
     """Anything that can be called on signals: a Block, a Source or a Wiring."""
 

@@ -30,7 +30,7 @@ class Context:
         self.fs, self.is_exported = design.netlist.fs / (instance.period or 1), design.is_exported
         self._instance, self._seed, self._input_type = instance, design.seed, partial(design._input_type, instance)
         self._asked: dict[str, WireType] = {}
-        self._produced: dict[str, tuple[tuple[int, ...], type | None]] = {}
+        self._produced: dict[str, tuple[tuple[int, ...], type | None, int | None]] = {}
         self._expected: dict[str, tuple[int, ...]] = {}
         self._hop: int | None = None
         self._update_hop: int | None = None
@@ -82,15 +82,20 @@ class Context:
         matched = one.shape == other.shape or () in (one.shape, other.shape)
         self.require(matched, f"'{first}' is {one}, and '{second}' is {other}.")
 
-    def produce(self, length: Shape, port: str = SINGLE_OUTPUT, *, dtype: Any = None) -> None:
+    def produce(self, length: Shape, port: str = SINGLE_OUTPUT, *, dtype: Any = None, bits: int | None = None) -> None:
         """Declare an output's length or shape. Otherwise it is found by calling ``output`` on a copy, with zeros.
 
-        ``output`` may then return the values as a plain vector, row after row.
+        ``output`` may then return the values as a plain vector, row after row. ``bits`` is the word length of
+        integers in fixed point.
         """
         shape = _as_shape(length)
         self.require(min(shape, default=1) >= 1, f"its output would have the shape {shape}.")
         self.afford(*shape)
-        self._produced[port] = shape, None if dtype is None else number_of(dtype)
+        self._produced[port] = shape, None if dtype is None else number_of(dtype), bits
+
+    def pass_on(self, port: str) -> None:
+        """Declare that the output carries what an input does."""
+        self.produce(self.shape(port), dtype=self.dtype(port), bits=self.wire_type(port).bits)
 
     def afford(self, *sizes: float) -> None:
         """Refuse an array of these sizes if it is absurdly large, before any memory is taken."""

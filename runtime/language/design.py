@@ -23,7 +23,10 @@ MOST_ATTEMPTS = 64  # at guessing the shapes that go round the loops
 
 @dataclass
 class Unit:
-    """A block that is set up and ready to run. A hop of None means every sample."""
+    """A block that is set up and ready to run. A hop of None means every sample.
+
+    A frozen block keeps what it has learned. At the frame rate it is not run, and otherwise each change is undone.
+    """
 
     instance: Instance
     running: Any
@@ -31,6 +34,7 @@ class Unit:
     outputs: dict[str, WireType]
     hop: int | None
     update_hop: int | None = None
+    is_frozen: bool = False
 
     def stride(self, method: str) -> int:
         """The method runs at every this many samples of the graph."""
@@ -134,7 +138,8 @@ class Design:
             return wire not in map(instance.inputs.get, instance.block.interface().direct)
 
         def takes_frames(wire: Wire) -> bool:
-            return any(port.framed for port in self.netlist.primitives[wire.instance].block.interface().inputs.values())
+            blocks = (self.netlist.primitives[name].block for name in (wire.instance, *waiting[wire]))
+            return any(port.framed for block in blocks for port in block.interface().inputs.values())
 
         wire = min((w for w, names in waiting.items() if any(is_delayed(w, name) for name in names)), key=takes_frames)
         known = [found for unit in self.units.values() for found in unit.outputs.values()]
@@ -195,13 +200,14 @@ class Design:
             hop = hops.pop() if len(hops) == 1 else None
         outputs = {}
         for port, declared in interface.outputs.items():
+            bits = None
             if port in context._produced:
-                shape, number = context._produced[port]
+                shape, number, bits = context._produced[port]
             elif isinstance(block, Source) or declared.form is Form.SAMPLE:
                 shape, number = (), None
             else:
                 shape, number = self._try_output(context, running, port)
-            outputs[port] = WireType(declared.number or number or float, shape, instance.period, hop)
+            outputs[port] = WireType(declared.number or number or float, shape, instance.period, hop, bits)
         return Unit(instance, running, context, outputs, hop)
 
     def _try_output(self, context: Context, running: Any, port: str) -> tuple[tuple[int, ...], type]:

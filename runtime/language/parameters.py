@@ -77,6 +77,8 @@ def coerced(value: Any, hint: Any, name: str) -> Any:
     if get_origin(hint) in (typing.Union, types.UnionType) and type(None) in get_args(hint):
         others = [option for option in get_args(hint) if option is not type(None)]
         return None if value is None else coerced(value, others[0] if len(others) == 1 else Any, name)
+    if hasattr(value, "retraced"):  # the exporter is following it
+        return value.retraced(coerced(value.plain(), hint, name))
     hint, *marks = get_args(hint) if get_origin(hint) is Annotated else (hint,)
     if hint in (int, float, complex):
         value = _number(value, hint, name)

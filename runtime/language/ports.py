@@ -73,13 +73,14 @@ class WireType(NamedTuple):
     """What a wire carries, and its clock.
 
     It has a sample at every ``period`` samples of the graph; a constant has the period 0. A frame-rate wire changes
-    only at every ``hop`` of its own samples.
+    only at every ``hop`` of its own samples. Integers that have a word length in ``bits`` saturate when they are added.
     """
 
     number: type = float
     shape: tuple[int, ...] = ()
     period: int = 1
     hop: int | None = None
+    bits: int | None = None
 
     @property
     def size(self) -> int:

@@ -27,7 +27,7 @@ class Downsample(Block):
         return self.factor
 
     def setup(self, context: Context) -> None:
-        context.produce(context.shape("x"), dtype=context.dtype("x"))
+        context.pass_on("x")
         hop = context.wire_type("x").hop
         if hop and hop % self.factor == 0:
             context.fire_every(hop // self.factor)
@@ -53,7 +53,7 @@ class Upsample(Block):
         return Fraction(1, self.factor)
 
     def setup(self, context: Context) -> None:
-        context.produce(context.shape("x"), dtype=context.dtype("x"))
+        context.pass_on("x")
 
     def output(self, x: Value) -> Value:
         return x

@@ -23,6 +23,11 @@ def state(initial: Any = UNSET, *, init: Literal[False] = False) -> Any:
     return dataclasses.field(init=init, repr=False, metadata={"role": "state", "initial": initial})
 
 
+def learned(initial: Any = UNSET, *, init: Literal[False] = False) -> Any:
+    """Declare state that holds what a block has learned, such as its weights. It can be frozen, saved and restored."""
+    return dataclasses.field(init=init, repr=False, metadata={"role": "learned", "initial": initial})
+
+
 def scratch(initial: Any = UNSET, *, init: Literal[False] = False) -> Any:
     """Declare working space: a variable that is written before it is read, so that no checkpoint needs it."""
     return dataclasses.field(init=init, repr=False, metadata={"role": "scratch", "initial": initial})
@@ -47,14 +52,19 @@ class Stateful:
 
     _initial_state: dict[str, Any] = {}  # noqa: RUF012 (each subclass gets its own)
     _scratch: frozenset[str] = frozenset()
+    _learned: frozenset[str] = frozenset()
     _hints: dict[str, Any] = {}  # noqa: RUF012
     _running = False
 
     def __init_subclass__(cls) -> None:
-        cls._initial_state, cls._hints = dict(cls._initial_state), cls._hints | own_hints(cls)
+        bases = [base for base in reversed(cls.__bases__) if issubclass(base, Stateful)]
+        cls._initial_state = {name: first for base in bases for name, first in base._initial_state.items()}
+        cls._hints = {name: hint for base in bases for name, hint in base._hints.items()} | own_hints(cls)
         declared = {name: field.metadata for name, field in vars(cls).items() if isinstance(field, dataclasses.Field)}
         cls._initial_state |= {name: about["initial"] for name, about in declared.items() if "initial" in about}
-        cls._scratch = cls._scratch.difference(declared) | {n for n in declared if declared[n].get("role") == "scratch"}
+        for role in ("scratch", "learned"):
+            inherited = frozenset[str]().union(*(getattr(base, f"_{role}") for base in bases)).difference(declared)
+            setattr(cls, f"_{role}", inherited | {name for name in declared if declared[name].get("role") == role})
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not self._running:
@@ -160,6 +170,14 @@ def parts_of(owner: Stateful) -> Iterator[tuple[str, Part]]:
             yield name, value
         elif type(value) in (tuple, list):
             yield from ((f"{name}.{k}", item) for k, item in enumerate(value) if isinstance(item, Part))
+
+
+def learned_in(owner: Stateful) -> dict[str, Any]:
+    """Its own learned variables and its parts', under dotted names."""
+    found = {name: vars(owner)[name] for name in sorted(owner._learned)}
+    for name, part in parts_of(owner):
+        found |= {f"{name}.{inner}": value for inner, value in learned_in(part).items()}
+    return found
 
 
 def inside(values: dict[str, Any], prefix: str) -> dict[str, Any]:

@@ -79,8 +79,12 @@ def load_folder(folder: PathLike, kind: str, version: int) -> Stored:
 
 
 def set_aside(path: Path) -> Path:
-    """Give a file that is in the way the first free name of the form ``NAME.kept1.EXT``."""
-    spares = (path.with_stem(f"{path.stem}.kept{number}") for number in itertools.count(1))
+    """Give a file that is in the way the first free name of the form ``NAME.kept1.EXT``.
+
+    C code ends in ``.txt`` as well, so that no build takes it in.
+    """
+    ending = f"{path.suffix}.txt" if path.suffix == ".c" else path.suffix
+    spares = (path.with_name(f"{path.stem}.kept{number}{ending}") for number in itertools.count(1))
     return path.rename(next(spare for spare in spares if not spare.exists()))
 
 

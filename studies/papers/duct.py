@@ -14,7 +14,7 @@ from ..noisex import TEN
 from ..plots import plot_anr, plot_spectra
 from ..result import Result
 from .claims import Claim, Findings, figure_claim, lead
-from .lab import Lab, mean_anr
+from .lab import Lab, anr_settling, mean_anr
 
 TITLE = (
     "A New Hybrid Adaptive Self-Loading Filter and GRU-Net for Active Noise Control in a Right-Angle Bending Pipe "
@@ -41,7 +41,9 @@ def _with_hiss(made: Recipe, x: Array, snr_db: float, **interference: Any) -> An
     """Gaussian noise at the error microphone, this far below the noise there."""
     hiss = made.plant.disturbance(x[: round(8 * FS)]).std() * 10 ** (-snr_db / 20)
     assert made.controller
-    return feedforward(x, made.plant.but(sensor_noise=hiss), made.controller, **interference)
+    return feedforward(
+        x, made.plant.but(sensor_noise=hiss), made.controller, own_model=True, other_plant=True, **interference
+    )
 
 
 def three_snrs(lab: Lab) -> Findings:
@@ -144,7 +146,7 @@ def adaptive_filters(lab: Lab) -> Findings:
                 "5.2",
                 f"{name}, time to settle (s)",
                 seconds,
-                result.settling_seconds,
+                anr_settling(result),
                 None,
                 "to within 3 dB",
                 "near",
@@ -239,7 +241,7 @@ def three_noises(lab: Lab) -> Findings:
                 "5.4",
                 f"hybrid's time to settle on {noise} (s)",
                 seconds,
-                hybrid.settling_seconds,
+                anr_settling(hybrid),
                 None,
                 "to within 3 dB",
                 slack=0.05,

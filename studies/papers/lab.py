@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +21,7 @@ from ...runtime.storage.results import progress_in
 from ..evaluation import evaluate
 from ..noisex import BLOBS
 from ..result import Result
+from ..scores import settling_time
 
 T = TypeVar("T")
 SIZES = ("full", "quick", "smoke")
@@ -87,17 +87,13 @@ class Lab:
         return prepare(system, plant, trained=b.TrainedModel.from_stored(self.finished.fetch(key, trained)))
 
     def measure(self, graph: Graph, taps: int, **options: Any) -> Result:
-        def run() -> dict[str, Any]:
-            fields = asdict(evaluate(graph, taps, **options))
-            return {name: value.tolist() if isinstance(value, np.ndarray) else value for name, value in fields.items()}
+        key = fingerprint(own_code(), Design(graph), taps, options)
+        return Result.from_stored(self.finished.fetch(key, lambda: evaluate(graph, taps, **options).stored()))
 
-        found: dict[str, Any] = self.once([graph, taps, options], run)
-        found |= {
-            name: np.array(found[name])
-            for name, value in vars(Result(0, 0, 0)).items()
-            if isinstance(value, np.ndarray)
-        }
-        return Result(**found)
+
+def anr_settling(result: Result) -> float | None:
+    """The duct paper reads its times from its own smoothed curve."""
+    return None if result.diverged or result.is_louder else settling_time(result.times, result.anr_db)
 
 
 def mean_anr(result: Result, start: float, stop: float) -> float | None:

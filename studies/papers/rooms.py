@@ -9,7 +9,7 @@ import numpy as np
 from ... import blocks as b
 from ...runtime import simulate
 from ..noisex import TEN
-from ..plots import plot_anr, plot_lines, plot_maps
+from ..plots import plot_learning, plot_lines, plot_maps
 from ..result import Result
 from .claims import Claim, Findings, figure_claim, lead
 from .lab import Lab, mean_anr
@@ -99,7 +99,7 @@ def learning_curves(lab: Lab) -> Findings:
             results[method] = [lab.measure(made(unheard), plant.taps) for _, unheard in halves]
         figures = {method: _mean([run.nmse_db for run in runs]) for method, runs in results.items()}
         wiener = _mean([run.wiener_db for run in results["vmd-gbdt"]])
-        findings.figures[f"learning-{reading.split()[0]}"] = plot_anr(
+        findings.figures[f"learning-{reading.split()[0]}"] = plot_learning(
             {method: runs[0] for method, runs in results.items()}
         )
         for (method, figure), paper in zip(figures.items(), published, strict=True):

@@ -21,17 +21,17 @@ from ...graphs.systems.inputs import as_plant, named_noises, numbered
 from ...graphs.systems.recipe import prepare
 from ...graphs.systems.system import System
 from ...runtime import AntiphaseError, Simulation, require
-from ...runtime.progress import progress_bar
+from ...runtime.display import styled
 from ...runtime.storage.files import PathLike
 from ...runtime.storage.results import results_folder
 from ..plots import COLOURS, UNCONTROLLED, add_legend, new_axes
 from ..report import Report
+from ..runs import Runner
 from ..scores import TENTHS
 from ..tables import to_html, to_text, write_csv
-from ..workers import check_workers, on_cores
 from .plants import KINDS
 from .scenes import Scenery
-from .trial import BURST_DB, LOUDER_DB, NOTICED_DB, Ground, Trial
+from .trial import BURST_DB, LOUDER_DB, NOTICED_DB, Attempt, Ground, Trial
 
 MOST_SCENES = 100_000
 SECONDS = 4.0, 14.0, 600.0  # the least, the usual and the most
@@ -119,6 +119,7 @@ class Proof:
     def _repr_html_(self) -> str:
         return "".join(map(to_html, self._tables()))
 
+    @styled
     def plot(self, number: int | None = None) -> Figure:
         """The level at the microphones over time in one scene, by default the worst."""
         require(number is None or number in range(len(self.trials)), f"the scenes are 0 to {len(self.trials) - 1}.")
@@ -136,6 +137,7 @@ class Proof:
         axes.set(xlim=(0, self.ground.scenery.seconds), ylim=(max(levels.min(initial=0) - 3, -PLOTTED_RANGE_DB), top))
         return add_legend(figure)
 
+    @styled
     def plot_spread(self) -> Figure:
         """How many scenes have a second that is at least so much louder than no control."""
         figure, axes = new_axes("Worst second (dB)", "Scenes at least as loud")
@@ -191,7 +193,7 @@ def prove(
     workers: int | None = None,
     announce: Callable[[str], None] = print,
 ) -> Proof:
-    """Run a system through seeded scenes, on all cores. With ``out``, it saves the report there.
+    """Run a system through seeded scenes, on all cores. With ``out``, it saves the report there, and can resume.
 
     Scenes also draw from your own ``plants`` and from the recordings in ``noises``. A learned system meets only those
     plants, or else three named ones, because it is trained for each. A controller that is already made gets each
@@ -200,7 +202,6 @@ def prove(
     require(isinstance(scenes, Integral) and 1 <= scenes <= MOST_SCENES, f"a proof has from 1 to {MOST_SCENES} scenes.")
     require(isinstance(seed, Integral) and seed >= 0, "the seed is a whole number, 0 or more.")
     require(SECONDS[0] <= seconds <= SECONDS[2], f"a scene lasts from {SECONDS[0]:g} to {SECONDS[2]:g} s.")
-    check_workers(workers)
     chosen, recordings = as_system(system), named_noises(noises)
     given = _own_plants(chosen, [plants] if isinstance(plants, str | b.Plant) else list(plants))
     for name, source in recordings.items():
@@ -209,13 +210,8 @@ def prove(
     trained = {p.name: prepare(chosen, p, announce=announce).trained for p in given} if chosen.training else {}
     kinds = [] if trained else [kind for kind in KINDS if kind != SEVERAL or _takes_several_channels(chosen)]
     ground = Ground(chosen, Scenery(int(seed), seconds, kinds, given, recordings), trained)  # type: ignore[arg-type]
-    Simulation(ground.graph(ground.scenery.scene(0)))  # a mistake shows now, and the workers find the code compiled
-    trials: dict[int, Trial] = {}
-    with progress_bar("Proving", scenes) as report:
-        for number, trial in on_cores({n: functools.partial(ground.trial, n) for n in range(scenes)}, workers):
-            trials[number] = trial
-            report(len(trials))
-    proof = Proof(ground, [trials[number] for number in range(scenes)])
+    found = Runner(out, workers, None, announce)([Attempt(ground, number) for number in range(scenes)], "Proving")
+    proof = Proof(ground, list(map(Trial.from_stored, found)))
     if out is not None:
         proof.save(out)
     return proof

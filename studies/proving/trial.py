@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from ...graphs import Graph
 from ...graphs.systems.recipe import prepare
 from ...graphs.systems.system import System
 from ...runtime import Array, Element, require
+from ...runtime.storage.fingerprint import fingerprint, own_code
+from ...runtime.storage.folders import Stored
 from ..evaluation import evaluate
 from ..interventions import Intervention
 from ..meter import by_tenths
@@ -35,6 +38,12 @@ class Trial:
     diverged: str | None
     interventions: tuple[Intervention, ...] = field(repr=False)
     tenths: Array = field(repr=False)
+
+    @classmethod
+    def from_stored(cls, stored: Stored) -> Trial:
+        stepped_in = tuple(Intervention(*one) for one in stored.description["interventions"])
+        given: dict[str, Any] = stored.description | stored.arrays | {"interventions": stepped_in}
+        return cls(**given)
 
     @property
     def worst_second_db(self) -> float:
@@ -99,7 +108,7 @@ class Ground:
             recipe.controller = _refitted(recipe.controller, given)
         return recipe(scene.noise, at_error=scene.at_error)
 
-    def trial(self, number: int) -> Trial:
+    def trial(self, number: int) -> Stored:
         """A talker is heard at the microphones with control and without, so it counts on both sides of the harm."""
         scene = self.scenery.scene(number)
         taps = self.trained[scene.plant.name].taps if self.trained else scene.taps
@@ -108,8 +117,27 @@ class Ground:
         if scene.at_error is not None:
             talk = by_tenths(np.square(scene.at_error), 0, scene.plant.fs)[1]
             tenths = tenths + scene.plant.channels[2] * talk[: tenths.shape[1]]
-        figures = result.nmse_db, result.wiener_db, result.diverged, result.interventions
-        return Trial(number, scene.traits | {"taps": taps}, scene.level, scene.upset_at, *figures, tenths)
+        found = {name: getattr(result, name) for name in ("nmse_db", "wiener_db", "diverged", "interventions")}
+        found |= {"number": number, "traits": scene.traits | {"taps": taps}, "level": scene.level}
+        return Stored(found | {"upset_at": scene.upset_at}, {"tenths": np.ascontiguousarray(tenths)})
+
+    @functools.cached_property
+    def key(self) -> str | None:
+        return fingerprint(own_code(), self.system, self.scenery, self.trained)
+
+
+class Attempt(NamedTuple):
+    ground: Ground
+    number: int
+
+    def __call__(self) -> Stored:
+        return self.ground.trial(self.number)
+
+    def key(self) -> str | None:
+        return self.ground.key and fingerprint(self.ground.key, self.number)
+
+    def portable(self) -> Attempt:
+        return self
 
 
 def _refitted(block: Element, given: dict[str, Any]) -> Element:

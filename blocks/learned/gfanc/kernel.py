@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ....runtime import Array, Block, Context, Fraction, Frame, NonNegative, Scope, Signal, Vector, Wiring, state
-from ...signal.filters import FadingFIR, VariableFIR
+from ...signal.filters import FadingFIR
 from ...signal.frames import FrameBuffer, Hold
 from ..layers import Conv, Dense, UnitLevel, weights_of
 from ..model import TrainedModel
 
+FADES_A_FRAME = 4
 STRIDES = (8, 4)
 
 
@@ -52,7 +53,7 @@ class GFANC(Wiring):
 
     y = Σ chosen[k] (band[k] * x), where chosen comes from a KalmanSelector.
 
-    The filter fades in over the model's ``fade`` samples. With none, it switches at once, as the published one does.
+    The filter fades in over a quarter of a second. The published one switches at once, which clicks.
 
     trained: A model from ``train("gfanc-kalman", ...)``.
 
@@ -71,8 +72,8 @@ class GFANC(Wiring):
         g.scores = Dense(*weights_of(arrays, "head"), "logistic")(g.conv2)
         g.chosen = KalmanSelector()(g.scores)
         g.taps = Dense(arrays["bands"].T)(g.chosen)
-        fade = self.trained.settings.get("fade")
-        return FadingFIR(fade)(x, Hold(fade)(g.taps)) if fade else VariableFIR()(x, g.taps)
+        fade = self.trained.settings["frame"] // FADES_A_FRAME
+        return FadingFIR(fade)(x, Hold(fade)(g.taps))
 
     def caption(self) -> str:
         return "GFANC-Kalman"

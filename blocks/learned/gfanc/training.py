@@ -73,5 +73,5 @@ def train_gfanc(
         device=device,
         rate=1e-2,
     )
-    settings = {"frame": frame, "fade": frame // 4}
+    settings = {"frame": frame}
     return TrainedModel("gfanc-kalman", plant, taps, fitted.module.network.export(), settings, [fitted.note])

@@ -6,7 +6,19 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from ....runtime import MAX_TAPS, Array, Context, PythonBlock, Real, Value, Within, derived, fingerprint, require, state
+from ....runtime import (
+    MAX_TAPS,
+    Array,
+    Context,
+    PythonBlock,
+    Signal,
+    Value,
+    Within,
+    derived,
+    fingerprint,
+    require,
+    state,
+)
 from ..model import TrainedModel
 
 
@@ -14,8 +26,8 @@ class Torch(PythonBlock):
     """A torch module of your own: y = net(x), with both shaped (batch, channel, time).
 
     A recurrent module has ``forward(x, state)``, returns both, and starts from the state None. On a frame-rate wire, a
-    module gets one frame at a time. It runs in evaluation mode, on a copy. A module that looks ahead, or that needs
-    more of the past than ``memory``, is refused.
+    module gets one frame at a time, which may be complex. Several inputs of one shape become its channels. It runs in
+    evaluation mode, on a copy. A module that looks ahead, or that needs more of the past than ``memory``, is refused.
 
     net: The module.
     memory: How many earlier samples of x an output needs. A recurrent module needs none.
@@ -45,6 +57,9 @@ class Torch(PythonBlock):
         shapes = [(name, tuple(value.shape)) for name, value in self.net.state_dict().items()]
         return f"{type(self.net).__name__} {str(fingerprint(layers, shapes))[:6]}"
 
+    def __call__(self, *inputs: Any, **named: Any) -> Signal:
+        return super().__call__(*([np.stack(inputs, axis=-1)] if len(inputs) > 1 else inputs), **named)
+
     def setup(self, context: Context) -> None:
         from .runner import Runner
 
@@ -53,14 +68,15 @@ class Torch(PythonBlock):
         context.require(len(given.shape) <= 1 + self.is_framed, f"it takes a sample, a vector or a frame, not {given}.")
         if self.is_framed:
             context.fire_every(given.hop or 1)
-            shape = self.runner.on_frame(np.zeros(given.shape), None)[0].shape
+            example = self.runner.on_frame(np.zeros(given.shape, given.number), None)[0]
+            context.produce(example.shape, dtype=np.result_type(example, float))
         else:
+            context.require(given.number is not complex, "it takes complex numbers only at the frame rate.")
             channels = self.runner.checked(given.size)
-            shape = (channels,) if channels > 1 or given.shape else ()
-        context.produce(shape)
+            context.produce((channels,) if channels > 1 or given.shape else ())
         self.past, self.carried = np.zeros((self.memory + 1, given.size)), np.zeros(self.runner.state_size + 1)
 
-    def output(self, x: Real[Value]) -> Value:
+    def output(self, x: Value) -> Value:
         if not self.is_framed:
             return self.run(np.reshape(x, (1, -1)))[0]
         y, self.carried[1:] = self.runner.on_frame(x, self.carried[1:] if self.heard else None)

@@ -18,20 +18,24 @@ LEVELS = (0.1, 1.0)
 TOLERANCE = 1e-5  # of the output's peak: what float32 may differ by
 
 
-def _tensors(state: Any) -> Iterator[torch.Tensor]:
+def tensors_in(state: Any) -> Iterator[torch.Tensor]:
     if isinstance(state, torch.Tensor):
         yield state
     else:
         for item in state.values() if isinstance(state, dict) else state or ():
-            yield from _tensors(item)
+            yield from tensors_in(item)
 
 
-def _refilled(state: Any, pieces: Iterator[torch.Tensor]) -> Any:
+def refilled(state: Any, pieces: Iterator[torch.Tensor]) -> Any:
     if isinstance(state, torch.Tensor):
         return next(pieces).reshape(state.shape).to(state.dtype)
     if isinstance(state, dict):
-        return {name: _refilled(item, pieces) for name, item in state.items()}
-    return state and type(state)(_refilled(item, pieces) for item in state)
+        return {name: refilled(item, pieces) for name, item in state.items()}
+    return state and type(state)(refilled(item, pieces) for item in state)
+
+
+def _flat(tensor: torch.Tensor) -> torch.Tensor:
+    return (torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor).ravel()
 
 
 class Runner(torch.nn.Module):
@@ -50,10 +54,10 @@ class Runner(torch.nn.Module):
 
     @property
     def state_size(self) -> int:
-        return sum(tensor.numel() for tensor in _tensors(self.example))
+        return sum(_flat(tensor).numel() for tensor in tensors_in(self.example))
 
     def step(self, x: torch.Tensor, state: Any = None) -> tuple[torch.Tensor, Any]:
-        x = torch.nn.functional.pad(x.to(self.dtype), (self.padding, 0))
+        x = torch.nn.functional.pad(x.to(self.dtype.to_complex() if x.is_complex() else self.dtype), (self.padding, 0))
         try:
             y, state = self.net(x, state) if self.is_recurrent else (self.net(x), None)
         except (RuntimeError, ValueError, TypeError, IndexError) as error:
@@ -70,10 +74,13 @@ class Runner(torch.nn.Module):
     def _carrying(self, x: Array, carried: Array | None) -> tuple[torch.Tensor, Array]:
         state = None
         if carried is not None and self.is_recurrent:
-            sizes = [tensor.numel() for tensor in _tensors(self.example)]
-            state = _refilled(self.example, iter(torch.tensor(carried).split(sizes)))
+            examples = list(tensors_in(self.example))
+            pieces = zip(torch.tensor(carried).split([_flat(one).numel() for one in examples]), examples, strict=True)
+            state = refilled(
+                self.example, (torch.complex(p[::2], p[1::2]) if one.is_complex() else p for p, one in pieces)
+            )
         y, self.example = self.step(torch.tensor(x.reshape(len(x), -1).T[None]), state)
-        return y, np.concatenate([np.zeros(0), *(tensor.numpy().ravel() for tensor in _tensors(self.example))])
+        return y, np.concatenate([np.zeros(0), *(_flat(tensor).numpy() for tensor in tensors_in(self.example))])
 
     def on_samples(self, rows: Array, carried: Array | None) -> tuple[Array, Array]:
         y, carried = self._carrying(rows, carried)
@@ -81,7 +88,7 @@ class Runner(torch.nn.Module):
 
     def on_frame(self, frame: Array, carried: Array | None) -> tuple[Array, Array]:
         y, carried = self._carrying(frame, carried)
-        return y.numpy().squeeze().T, carried
+        return y.resolve_conj().numpy().squeeze().T, carried
 
     def checked(self, channels: int) -> int:
         """Refuse it unless it can run sample by sample. Returns how many channels it gives."""

@@ -7,7 +7,7 @@ import dataclasses
 import numpy as np
 
 from ....runtime import Array, require
-from ...analyzers.clustering import NoiseClassifier, fit_clusters, window_features
+from ...analyzers.clustering import NoiseClassifier, alternating, fit_clusters, window_features
 from ...analyzers.features import NoiseFeatures, random_windows
 from ...design.responses import causal_filter
 from ...design.spectral import Designer, Noise
@@ -42,7 +42,7 @@ def train_bank(
     literal: bool = False,
     early_stopping: bool = True,
 ) -> TrainedModel:
-    """Cluster the sound, then give each cluster a filter and up to ``trees`` trees in all.
+    """Cluster the sound, then give each group of clusters that alternate a filter and up to ``trees`` trees in all.
 
     With ``literal``, there is no filter: trees alone map raw samples to the control signal.
     """
@@ -58,9 +58,12 @@ def train_bank(
     classifier = NoiseClassifier(found.mean, found.components, found.centres, features, WINDOW)
     rehearsal = Rehearsal(clips, plant, 0 * start if literal else start, WINDOW * classifier.votes + FADE)
     x = rehearsal.x
-    labels = classifier.process(x, fs=plant.fs)
+    nearest = classifier.but(votes=1).process(x, fs=plant.fs)[::WINDOW]
+    parts = rehearsal.part[::WINDOW]
+    groups = alternating([nearest[parts == part][2:] for part in np.unique(parts)], clusters)
+    labels = classifier.but(groups=groups).process(x, fs=plant.fs)
     mix = CrossFade(clusters, FADE).process(labels, fs=plant.fs)
-    arrays = {"mean": found.mean, "components": found.components, "centres": found.centres}
+    arrays = {"mean": found.mean, "components": found.components, "centres": found.centres, "groups": groups}
     if literal:
         after = boosting.run(Stage(rehearsal, x, 0 * x, np.ones_like(x), LITERAL_LAGS), mix, random)[0]
         before, notes = [[] for _ in after], []  # type: ignore[var-annotated]
@@ -72,7 +75,8 @@ def train_bank(
         boosting.trees -= max(map(len, before))
         after = boosting.run(Stage(rehearsal, linear, linear, linear, LAGS), mix, random)[0]
         own = sum(not np.array_equal(weights, start) for weights in arrays["filters"])
-        notes = [f"{own} of {clusters} clusters have a filter of their own; the rest share the one for all the sound."]
+        kinds = f"The {clusters} clusters form {len(set(groups))} group(s) that alternate within one sound."
+        notes = [f"{kinds} {own} have a filter of their own; the rest share the one for all the sound."]
     kept = [len(one) + len(other) for one, other in zip(before, after, strict=True)]
     notes.insert(0, f"Trees kept by each cluster: {', '.join(map(str, kept))}.")
     arrays |= Trees.of(before).stored("before") | Trees.of(after).stored("after")

@@ -1,0 +1,1 @@
+"""Gradients through a whole loop: the adjoint of the typed form, compiled by numba."""

@@ -1,0 +1,1 @@
+"""Measuring and cancelling through a sound card."""
