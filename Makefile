@@ -26,7 +26,8 @@ lint: .venv/.dev
 	antiphase/$(BIN)/mypy --config-file antiphase/pyproject.toml $(foreach part,runtime blocks graphs studies cli,-p antiphase.$(part))
 
 docs: .venv/.dev
-	$(BIN)/python -m antiphase.studies.reference > docs/blocks.md
+	$(BIN)/python -m antiphase.studies.reference blocks > docs/blocks.md
+	$(BIN)/python -m antiphase.studies.reference runtime > docs/runtime.md
 	$(BIN)/python -m antiphase.runtime.functions.table > docs/functions.md
 	$(BIN)/python docs/pictures.py
 	$(BIN)/python docs/concept_pictures.py

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -9,10 +11,15 @@ from collections.abc import Sequence
 from . import cards, devices  # noqa: F401 (they add their commands)
 from .commands import app
 
+OBJECTS_A_COLLECTION = 100_000  # at Python's own pace, looking for garbage among what it imports takes a tenth of a run
+
 
 def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack the letters of a file's name
+    if arguments is None:  # the process is this command's own
+        gc.set_threshold(OBJECTS_A_COLLECTION)
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="antiphase")
     except Exception as error:

@@ -32,9 +32,7 @@ def cut(graph: Graph, stand_ins: Mapping[Place, Element], kept: Mapping[str, Pla
     Its signals are those in ``kept``, and all that they do not need is gone. A wire that is cut and also kept gives
     what its own driver does.
     """
-    changed = graph._changed({})
-    changed._edits += (functools.partial(_cut, stand_ins, kept),)
-    return changed
+    return graph._edited(functools.partial(_cut, stand_ins, kept))
 
 
 def _cut(stand_ins: Mapping[Place, Element], kept: Mapping[str, Place], netlist: Netlist) -> None:

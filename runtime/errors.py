@@ -55,7 +55,7 @@ def caller() -> Location | None:
         module = frame.f_globals.get("__name__", "")
         if is_ours(module) and (frame.f_code.co_name == "wire" or module.startswith("antiphase.cli")):
             return None
-        if not is_ours(module) and module != "dataclasses" and not _is_generated_init(frame):
+        if not (is_ours(module) or module.partition(".")[0] in ("dataclasses", "numpy") or _is_generated_init(frame)):
             return Location(frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
     return None

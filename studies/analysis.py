@@ -25,6 +25,7 @@ TEST_LEVEL, TEST_SECONDS, TOLERANCE = 0.01, 1.0, 1e-3
 NYQUIST_VIEW = 3.0
 MOST_INTEGRATORS, NEAR_ZERO = 2, 1e-3  # the second is a share of a bin
 HEARD_SECONDS = 10.0
+CLOSEST = 4  # crossings that are worked out exactly
 
 
 @dataclass(repr=False)
@@ -41,11 +42,10 @@ class Response:
     integrators: int = 0
 
     def at(self, frequencies: Array | float) -> Array:
-        turns = np.exp(-2j * np.pi * np.asarray(frequencies) / self.fs)
-        return (
-            np.polynomial.polynomial.polyval(turns, np.moveaxis(self.impulse_response, -1, 0))
-            / (1 - turns) ** self.integrators
-        )
+        angles, taps = -2j * np.pi * np.asarray(frequencies) / self.fs, self.impulse_response
+        sums = [taps @ np.exp(angle * np.arange(taps.shape[-1])) for angle in angles.ravel()]
+        values = np.moveaxis(np.reshape(sums, (-1, *taps.shape[:-1])), 0, -1).reshape(taps.shape[:-1] + angles.shape)
+        return values / (1 - np.exp(angles)) ** self.integrators
 
     @styled
     def plot(self) -> Figure:
@@ -209,19 +209,27 @@ def analyse_loop(graph: Graph, at: str = "y", *, seconds: float = 0.0) -> Loop:
     require(way.values.ndim == 1, f"margins are for one channel, and '{at}' has several. Use frequency_response.")
     require(way.impulse_response.any(), f"'{at}' is in no feedback loop.")
     loop = Loop(way.fs, -way.impulse_response, way.frequencies, -way.values, way.integrators)
-    real = [
-        hz for hz in (*[0] * (not loop.integrators), *_crossings(loop, np.imag), loop.fs / 2) if loop.at(hz).real < 0
-    ]
-    if margins := [(float(-20 * np.log10(abs(loop.at(hz)))), hz) for hz in real]:
+    ends = [hz for hz in (*[0.0] * (not loop.integrators), loop.fs / 2) if loop.at(hz).real < 0]
+    real = _crossings(loop, np.imag, lambda L: np.where(L.real < 0, abs(np.log(abs(L) + 1e-300)), np.inf))
+    if margins := [(float(-20 * np.log10(abs(loop.at(hz)))), hz) for hz in sorted([*ends, *real])]:
         loop.gain_margin_db, loop.gain_margin_hz = min(margins, key=lambda margin: abs(margin[0]))
-    if margins := [(float(np.angle(-loop.at(hz), deg=True)), hz) for hz in _crossings(loop, lambda L: abs(L) - 1)]:
+    whole = _crossings(loop, lambda L: abs(L) - 1, lambda L: abs(np.angle(-L)))
+    if margins := [(float(np.angle(-loop.at(hz), deg=True)), hz) for hz in whole]:
         loop.phase_margin_degrees, loop.phase_margin_hz = min(margins, key=lambda margin: abs(margin[0]))
     return loop
 
 
-def _crossings(loop: Loop, measure: Callable[[Array], Array]) -> list[float]:
-    """The frequencies at which a measure of the loop gain passes 0."""
-    return list(scipy.interpolate.CubicSpline(loop.frequencies, measure(loop.values)).roots(extrapolate=False))
+def _crossings(loop: Loop, measure: Callable[[Array], Array], distance: Callable[[Array], Array]) -> list[float]:
+    """Frequencies at which a measure of the loop gain passes 0: the few at the least distance from instability."""
+    measured, found = measure(loop.values), []
+    before = np.flatnonzero(np.diff(measured > 0))
+    share = measured[before] / (measured[before] - measured[before + 1])
+    distances = distance((1 - share) * loop.values[before] + share * loop.values[before + 1])
+    for place in before[np.argsort(distances)[: min(CLOSEST, np.isfinite(distances).sum())]]:
+        near = slice(max(place - 2, 0), place + 4)
+        roots = scipy.interpolate.CubicSpline(loop.frequencies[near], measured[near]).roots()
+        found.append(float(roots[np.argmin(abs(roots - loop.frequencies[place : place + 2].mean()))]))
+    return found
 
 
 def fixed_loop(graph: Graph) -> Loop | None:

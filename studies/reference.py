@@ -1,15 +1,18 @@
-"""The block reference, built from the docstrings. ``python -m antiphase.studies.reference`` prints it."""
+"""The references, built from the docstrings. ``python -m antiphase.studies.reference PAGE`` prints one."""
 
 from __future__ import annotations
 
 import dataclasses
 import inspect
 import re
+import sys
+from typing import Any
 
-from .. import blocks
+from .. import blocks, runtime
 from ..runtime import Block, Element
 from ..runtime.language.manual import entry
 from ..runtime.language.ports import SINGLE_OUTPUT, Port
+from ..runtime.language.state import Stateful
 from .papers import duct, rooms
 
 FAMILIES = {
@@ -34,6 +37,11 @@ Every block here is in `antiphase.blocks`, which the examples import as `b`. `ma
 docstrings, and the tests run each usage line. In those lines, `g.x` and `g.e` are samples, `g.v` is a vector of three,
 `g.frame` is a frame of 64 samples, `g.label` is a label, and `model` is an impulse response. `trained` holds a model
 for each [learned system](systems.md).
+"""
+RUNTIME_INTRODUCTION = """# Runtime reference
+
+These are in `antiphase.runtime`. `make docs` builds this page from the docstrings. [Writing a block](writing-blocks.md)
+shows them in use, and has the types of ports and parameters.
 """
 
 
@@ -103,5 +111,31 @@ def reference() -> str:
     return "\n".join(parts)
 
 
+def _call(name: str, function: Any) -> str:
+    given = (one for one in inspect.signature(function).parameters.values() if one.name != "self")
+    return f"`{name}({', '.join(str(one.replace(annotation=one.empty)) for one in given)})`"
+
+
+def _said(item: Any) -> str:
+    return _markdown(inspect.cleandoc(item.__doc__))
+
+
+def _listed(functions: dict[str, Any]) -> str:
+    return "".join(f"- {_call(name, one)}: {' '.join(_said(one).split())}\n" for name, one in functions.items())
+
+
+def runtime_reference() -> str:
+    """Each class of ``antiphase.runtime`` with its methods, and then each function."""
+    parts, public = [RUNTIME_INTRODUCTION], {name: getattr(runtime, name) for name in runtime.__all__}
+    for cls in (one for one in public.values() if isinstance(one, type) and vars(one).get("__doc__")):
+        bases = (cls, Stateful) if cls is Element else (cls,)
+        members = {name: one for base in bases for name, one in vars(base).items() if not name.startswith("_")}
+        methods = {name: one for name, one in members.items() if inspect.isfunction(one) and one.__doc__}
+        parts += filter(None, [f"## `{cls.__name__}`\n", _said(cls) + "\n", _listed(methods)])
+    return "\n".join([*parts, "## Functions\n", _listed({n: f for n, f in public.items() if inspect.isfunction(f)})])
+
+
+PAGES = {"blocks": reference, "runtime": runtime_reference}
+
 if __name__ == "__main__":
-    print(reference(), end="")
+    print(PAGES[sys.argv[1]](), end="")

@@ -67,15 +67,10 @@ class Report:
         numbers = {name: number for number, name in enumerate(diagrams)}
         views, trails = [], {"": [(0, "The whole graph")]}
         for name, shown in diagrams.items():
-            picture, spots = shown.picture, []
-            for region in picture.regions:
-                rect, opens = region.rect, numbers.get(region.name)
-                across, down = 100 / picture.width, 100 / picture.height
-                place = across * rect.left, across * rect.width, down * rect.top, down * rect.height
-                spots.append(Spot(*place, region.hint, opens))
-                if opens:
-                    trails[region.name] = [*trails[name], (opens, region.name)]
-            views.append(DiagramView(_embedded("image/svg+xml", shown.render("svg")), trails[name], spots))
+            svg, boxes = shown.sheet()
+            trails |= {box: [*trails[name], (numbers[box], box)] for box in boxes if numbers.get(box)}
+            spots = [Spot._make([*about, numbers.get(box)]) for box, about in boxes.items()]
+            views.append(DiagramView(_embedded("image/svg+xml", svg.encode()), trails[name], spots))
         self.items.append(("diagram", views))
 
     def players(self, sounds: Mapping[str, Array], fs: float) -> None:

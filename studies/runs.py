@@ -28,10 +28,10 @@ from ..runtime.storage.results import progress_in
 from .curves import signal_curve
 from .evaluation import check_seconds, evaluate
 from .seeds import noises_of, varied
-from .workers import check_workers, on_cores, on_dask
+from .workers import check_workers, done_here, on_cores, on_dask
 
 MOST_RUNS = 1_000_000
-WORTH_STARTING_SECONDS = 8.0  # of work that is left, for which it pays to start other processes
+WORTH_STARTING_SECONDS = 4.0  # of work that is left, for which it pays to start other processes
 DIVERGED_DB = 40.0  # above the noise: where a run is stopped
 PLANT = "plant."
 FLAWS: dict[str, Callable[[b.Plant, Any], b.Plant]] = {  # in the order in which they apply
@@ -81,7 +81,7 @@ class Runner(NamedTuple):
         spent, numbers = list[float](), iter(list(waiting))
         while waiting and not (spent and self._is_worth_sharing(spent, len(waiting))):
             number, began = next(numbers), time.perf_counter()
-            yield from on_cores({number: waiting.pop(number)}, 1)
+            yield number, done_here(waiting.pop(number))
             spent.append(time.perf_counter() - began)
         if waiting and self.scheduler:
             yield from on_dask(waiting, self.scheduler, lambda task: task.portable())
@@ -104,11 +104,22 @@ class Case:
     wiener: bool
     curves: Mapping[str, Any]
     is_figures_only: bool
-    paths: dict[float, Any] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        """A worker gets none of what is cached here."""
+        return Case, tuple(getattr(self, one.name) for one in dataclasses.fields(self))
+
+    @functools.cached_property
+    def paths(self) -> dict[float, Any]:
+        return {}
+
+    @functools.cached_property
+    def settled(self) -> Graph:
+        return self.graph._settled()
 
     @functools.cached_property
     def noises(self) -> dict[str, Any]:
-        return noises_of(self.graph)
+        return noises_of(self.settled)
 
     @functools.cached_property
     def key(self) -> str | None:
@@ -122,7 +133,7 @@ class Job(NamedTuple):
 
     def __call__(self) -> Stored:
         case = self.case
-        graph = varied(case.graph, case.noises, self.seed, case.seconds) if self.seed else case.graph
+        graph = varied(case.settled, case.noises, self.seed, case.seconds) if self.seed else case.settled
         result = evaluate(graph, case.taps, seconds=case.seconds, seed=self.seed, wiener=case.wiener, paths=case.paths)
         if case.is_figures_only:
             return Stored(result.row(), {})

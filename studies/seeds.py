@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import networkx as nx
@@ -11,6 +12,7 @@ from .. import blocks as b
 from ..graphs import Graph
 from ..runtime import Array, Context, derived
 from ..runtime.language.flatten import flatten
+from ..runtime.language.netlist import Netlist
 from ..runtime.language.order import dependencies
 
 
@@ -49,4 +51,9 @@ def varied(graph: Graph, noises: dict[str, Any], seed: int, seconds: float | Non
             changes[name] = _StartedElsewhere(**block.parameters(), share=share, seconds=seconds)
         elif block.frequency:
             changes[name] = block.but(phase=block.phase + random.uniform(0, 2 * np.pi))
-    return graph._changed(changes)
+    return graph._edited(functools.partial(_put, changes))
+
+
+def _put(blocks: dict[str, Any], netlist: Netlist) -> None:
+    for name, block in blocks.items():
+        netlist.primitives[name].block = block

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import ctypes
+import functools
 import io
 import itertools
 import platform
+import queue
 import sys
 import threading
 import time
@@ -15,14 +19,14 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
-import joblib
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from ..runtime import AntiphaseError, require
 from ..runtime.errors import is_ours
 from ..runtime.storage.code import is_library
 
-DESERTED_SECONDS, POLL_SECONDS = 60.0, 0.05
+DESERTED_SECONDS, POLL_SECONDS, IDLE_SECONDS = 60.0, 0.05, 300.0
+BATCH_SECONDS, BATCHES_LEFT = 1.0, 6  # at most, and at least: near the end they shrink
 KEPT_MEMORY = {-1: 2**28, -3: 2**25}  # bytes, for glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
 Job = Any  # something that can be called with no arguments
 _packing = threading.Lock()  # cloudpickle has one list of the modules that travel whole
@@ -33,11 +37,58 @@ def check_workers(workers: int | None) -> None:
 
 
 def on_cores(jobs: Mapping[int, Job], workers: int | None) -> Iterator[tuple[int, Any]]:
-    """Each job's key and result, as it finishes."""
-    warnings.filterwarnings("ignore", "A worker stopped")  # joblib replaces one whose memory has grown, and goes on
-    workers = min(workers or joblib.cpu_count(), len(jobs))
-    calls = (joblib.delayed(_do)(key, job if workers == 1 else _packed(job)) for key, job in jobs.items())
-    return joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)(calls)
+    """Each job's key and result, as it finishes. This process is one of the workers, so it works while the rest
+    start."""
+    import joblib
+
+    others = (workers or joblib.cpu_count()) - 1
+    waiting, finished = collections.deque(jobs.items()), queue.SimpleQueue[Any]()
+    pool = _pool(others) if others else None
+    for _ in range(min(others, len(jobs))):
+        threading.Thread(target=_keep_busy, args=(pool, _taken(waiting, 1), waiting, finished), daemon=True).start()
+    left = len(jobs)
+    try:
+        while left:
+            own = _taken(waiting, 1) if finished.empty() else []
+            results = [(key, done_here(job)) for key, job in own] or finished.get()
+            if isinstance(results, BaseException):
+                raise results
+            left -= len(results)
+            yield from results
+    finally:
+        waiting.clear()
+        if left and pool:
+            _pool.cache_clear()
+            pool.shutdown(wait=False, kill_workers=True)
+
+
+@functools.lru_cache(maxsize=1)
+def _pool(count: int) -> Any:
+    """Its processes stay for a while, so that the next study finds them started."""
+    from joblib.externals import loky
+
+    warnings.filterwarnings("ignore", "A worker stopped")  # one whose memory has grown is replaced
+    return loky.ProcessPoolExecutor(count, timeout=IDLE_SECONDS, env={"OMP_NUM_THREADS": "1"})
+
+
+def _taken(waiting: collections.deque[Any], count: int) -> list[tuple[int, Job]]:
+    batch = []
+    with contextlib.suppress(IndexError):
+        for _ in range(count):
+            batch.append(waiting.popleft())
+    return batch
+
+
+def _keep_busy(pool: Any, batch: list[tuple[int, Job]], waiting: collections.deque[Any], finished: Any) -> None:
+    """Short jobs go in batches, so that what they share travels once and is prepared once."""
+    try:
+        while batch:
+            began = time.monotonic()
+            finished.put(pool.submit(_do, _packed(batch)).result())
+            pace = (time.monotonic() - began) / len(batch)
+            batch = _taken(waiting, max(int(min(BATCH_SECONDS / pace, len(waiting) / BATCHES_LEFT)), 1))
+    except BaseException as error:
+        finished.put(error)
 
 
 def on_dask(jobs: Mapping[int, Job], scheduler: str, portable: Callable[[Any], Job]) -> Iterator[tuple[int, Any]]:
@@ -52,7 +103,7 @@ def on_dask(jobs: Mapping[int, Job], scheduler: str, portable: Callable[[Any], J
 
         def submit(count: int) -> Sequence[Any]:
             return [
-                client.submit(_do_on_dask, key, _packed(portable(job)), pure=False)
+                client.submit(_do_on_dask, _packed([(key, portable(job))]), pure=False)
                 for key, job in itertools.islice(pending, count)
             ]
 
@@ -60,7 +111,7 @@ def on_dask(jobs: Mapping[int, Job], scheduler: str, portable: Callable[[Any], J
         deserted = time.monotonic() + DESERTED_SECONDS
         while not running.is_empty():
             if running.has_ready():
-                yield next(running).result()
+                yield from next(running).result()
                 running.update(submit(1))
                 continue
             time.sleep(POLL_SECONDS)
@@ -71,18 +122,27 @@ def on_dask(jobs: Mapping[int, Job], scheduler: str, portable: Callable[[Any], J
             )
 
 
-def _do(key: int, job: Job | bytes) -> tuple[int, Any]:
-    work = cloudpickle.loads(job) if isinstance(job, bytes) else job
-    with threadpool_limits(1):  # the same sums in the same order, wherever it runs
-        return key, work()
+def done_here(job: Job) -> Any:
+    with _libraries(len(sys.modules)).limit(limits=1):  # the same sums in the same order, wherever it runs
+        return job()
 
 
-def _do_on_dask(key: int, job: bytes) -> tuple[int, Any]:
+@functools.lru_cache(maxsize=1)
+def _libraries(modules: int) -> ThreadpoolController:
+    """Finding them takes as long as a short run, so it is done again only after an import."""
+    return ThreadpoolController()
+
+
+def _do(batch: bytes) -> list[tuple[int, Any]]:
+    return [(key, done_here(job)) for key, job in cloudpickle.loads(batch)]
+
+
+def _do_on_dask(batch: bytes) -> list[tuple[int, Any]]:
     """Dask has glibc hand each freed array back to the system, and fetching it again takes as long as a run's sums."""
     if platform.libc_ver()[0] == "glibc":
         for option, size in KEPT_MEMORY.items():
             ctypes.CDLL(None).mallopt(option, size)
-    return _do(key, job)
+    return _do(batch)
 
 
 class _WithUsersCode(cloudpickle.Pickler):
@@ -102,11 +162,11 @@ class _WithUsersCode(cloudpickle.Pickler):
         return super().reducer_override(value)
 
 
-def _packed(job: Job) -> bytes:
+def _packed(batch: list[tuple[int, Job]]) -> bytes:
     pickler = _WithUsersCode(file := io.BytesIO())
     with _packing:
         try:
-            pickler.dump(job)
+            pickler.dump(batch)
         finally:
             for module in pickler.registered:
                 cloudpickle.unregister_pickle_by_value(module)

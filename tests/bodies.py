@@ -83,7 +83,8 @@ STATEMENTS = [
 
 
 def generated(random):
-    """A body that NumPy runs, and whose result has one shape and does not hang on rounding."""
+    """A body that NumPy runs, and whose result has one shape and does not hang on rounding or on a sort's order of
+    ties."""
 
     def varied(text, depth):
         def instead(match):
@@ -104,7 +105,8 @@ def generated(random):
         body = varied(random.choice(STATEMENTS), 1) if random.random() < 0.15 else expression(1)
         for text in (body, f"np.sum({body})"):
             try:
-                found, shaken = (in_numpy(text, GIVEN * (1 + shake * (np.arange(57) != 1))) for shake in (0, 1e-12))
+                stable = text.replace("np.argsort(", "(lambda *a, **k: np.argsort(*a, **k | {'kind': 'stable'}))(")
+                found, shaken = in_numpy(text), in_numpy(stable, GIVEN * (1 + 1e-12 * (np.arange(57) != 1)))
             except Exception:
                 continue
             if 0 < found[0].size <= 100 and agree(found, shaken, 1e-8):
@@ -118,10 +120,11 @@ def on_a_wire(values):
     return real + 1j * imaginary
 
 
-def agree(one, other, tolerance, is_fft=False):
-    """Whether a part of a complex number or of an FFT overflows to NaN, or to infinity, is each library's choice."""
+def agree(one, other, tolerance, mixes_all=False):
+    """Whether a part of a complex number, or a result that ``mixes_all`` its inputs, overflows to NaN or to infinity
+    is each library's choice."""
     one, other = on_a_wire(one), on_a_wire(other)
-    is_lost = (np.minimum(abs(one), abs(other)) >= NAN) & (is_fft | (one.imag != 0) | (other.imag != 0))
+    is_lost = (np.minimum(abs(one), abs(other)) >= NAN) & (mixes_all | (one.imag != 0) | (other.imag != 0))
     return (is_lost | np.isclose(one, other, tolerance, tolerance)).all()
 
 
@@ -218,7 +221,9 @@ def judged(bodies, engine):
             wrong[body] = repr(found)[:300]
         elif found.shape != expected[body].shape:
             wrong[body] = f"the shape {found.shape} for {expected[body].shape}"
-        elif not agree(found, expected[body], 1e-5 if "float32" in body else 1e-8, "fft" in body):
+        elif not agree(
+            found, expected[body], 1e-5 if "float32" in body else 1e-8, bool(re.search("fft|lstsq|convolve", body))
+        ):
             place = np.abs(on_a_wire(found) - on_a_wire(expected[body])).argmax()
             wrong[body] = f"{found.flat[place]} for {expected[body].flat[place]}"
     return wrong, refused

@@ -46,7 +46,7 @@ def test_a_design_keeps_its_boost_on_every_ear_and_a_run_agrees(kind, size):
         k, p, s = filter_gain(design), gain(ear.primary), gain(ear.secondary)
         if kind == "feedback":
             assert abs(1 + k * s).min() > 10 ** (-3 / 20)
-        for centre in 1000 * 10 ** (np.arange(-17, 10) / 10) if kind == "feedforward" else ():
+        for centre in 1000 * 10 ** (np.arange(-20, 10) / 10) if kind == "feedforward" else ():
             pink = (abs(np.log10(HERTZ / centre)) < 0.05) / HERTZ
             assert abs(p - k * s) ** 2 @ pink < 10**0.301 * abs(p) ** 2 @ pink
         assert evaluate(system(design.block, PINK, ear), start=1).nmse_db == pytest.approx(expected, abs=0.3)

@@ -137,19 +137,26 @@ def test_the_hybrid_and_its_branches_are_legible_across_a_page():
     for diagram in (whole, whole.inside("y.asl"), whole.inside("y.cnn")):
         width, smallest = printed(diagram)
         assert width == pytest.approx(180, abs=0.01)
-        assert smallest >= 5
+        assert smallest >= 7
     found = boxes(whole)
     asl, cnn, combiner = found["y.asl"], found["y.cnn"], found["y.mixed"]
     assert max(asl.right, cnn.right) < combiner.left
     assert asl.left < cnn.right and cnn.left < asl.right
-    assert {("y.asl", "y.mixed"), ("y.cnn", "y.mixed"), ("y.centred", "y.asl")} <= connections(whole)
+    assert {
+        ("y.asl", "y.mixed"),
+        ("y.cnn", "y.mixed"),
+        ("x", "y.asl"),
+        ("x", "y.cnn"),
+        ("y.mixed", "y.sent"),
+    } <= connections(whole)
 
 
 @pytest.mark.parametrize("name", ["fxlms", "hybrid"])
-def test_a_small_edit_moves_little(name):
+def test_a_new_label_moves_little_and_a_monitor_keeps_the_order_of_the_signals_way(name):
     graph, watched = named(name), replace(named(name), {})
     watched.monitor = b.Delay(3)(watched.y)
-    before = boxes(opened(graph))
-    for edited in (opened(watched), opened(graph, box_labels={"y.centred": "High-pass"})):
-        after = boxes(edited)
-        assert np.median([np.abs(np.subtract(after[box], before[box])).max() for box in before]) <= LITTLE
+    way = {"fxlms": ["y.centred", "y.filter", "y.supervisor"], "hybrid": ["y.asl", "y.mixed", "y.sent"]}[name]
+    before, after = boxes(opened(graph)), boxes(opened(graph, box_labels={way[0]: "High-pass"}))
+    assert np.median([np.abs(np.subtract(after[box], before[box])).max() for box in before]) <= LITTLE
+    after = boxes(opened(watched))
+    assert sorted(way, key=lambda box: after[box].left) == way

@@ -15,7 +15,7 @@ from antiphase import blocks as b
 from antiphase import runtime
 from antiphase.cli import main
 from antiphase.runtime.functions.table import manual
-from antiphase.studies.reference import reference
+from antiphase.studies.reference import reference, runtime_reference
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SNIPPET = re.compile(r"^```(python|sh)(?: title=(\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -46,8 +46,14 @@ def test_snippets_run(page, tmp_path, monkeypatch):
                 main(arguments)
 
 
-def test_the_block_reference_is_current():
+def test_the_references_are_current():
     assert (ROOT / "docs" / "blocks.md").read_text("utf-8") == reference(), "run: make docs"
+    assert (ROOT / "docs" / "runtime.md").read_text("utf-8") == runtime_reference(), "run: make docs"
+
+
+def test_the_written_pages_stay_short():
+    generated = ("blocks", "runtime", "functions", "duct-claims", "room-claims")
+    assert sum(len(page.read_text("utf-8").split()) for page in PAGES[1:] if page.stem not in generated) <= 28_000
 
 
 def test_the_table_of_functions_is_current():

@@ -267,9 +267,10 @@ def encoded(codec, container, **options):
     return buffer.getvalue()
 
 
-def test_a_phones_m4a_gives_its_sound(tmp_path):
-    (tmp_path / "memo.m4a").write_bytes(encoded("aac", "mp4"))
-    found = b.NoiseSource(tmp_path / "memo.m4a").load(44100)
+@pytest.mark.parametrize(("name", "container"), [("memo.m4a", "mp4"), ("raw.aac", "adts")])
+def test_a_phones_recording_gives_its_sound_in_time(name, container, tmp_path):
+    (tmp_path / name).write_bytes(encoded("aac", container))
+    found = b.NoiseSource(tmp_path / name).load(44100)
     assert np.std(found[: len(SONG)] - SONG) < 0.1 * SONG.std()
 
 

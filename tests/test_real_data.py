@@ -95,6 +95,17 @@ def test_an_earbuds_ratio_survives_resampling(data):
         assert_allclose(*ratios, rtol=0.03)
 
 
+def test_a_feedback_design_in_q31_removes_what_it_does_in_floats(data):
+    sos, ear = np.loadtxt(data / "cases" / "feedback_sos.txt"), earbuds(data, "ears")[0].with_latency(2)
+    pink = b.NoiseSource(b.PinkNoise(0.1).process(fs=ear.fs, samples=150_000), band=(50, 1000))
+    exact, rounded = (
+        evaluate(system(b.Feedback(block), pink, ear), wiener=False).nmse_db
+        for block in (b.Biquads(sos), b.InFixedPoint(b.FixedBiquads(sos, bits=32)))
+    )
+    assert rounded == pytest.approx(exact, abs=0.1)
+    assert exact < -5
+
+
 @pytest.mark.slow
 def test_fxnlms_is_never_louder_on_thirty_ears(data):
     ears = [ear.with_latency(2) for ear in earbuds(data, "ears")]

@@ -341,3 +341,22 @@ def test_the_shared_cases(monkeypatch):
     for name, reason in {"clipped.wav": "clipping", "dropout.wav": "lost samples"}.items():
         with pytest.raises(AntiphaseError, match=reason):
             identify("sweep.wav", name)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_damaged_cell_is_named_in_any_row_of_a_short_or_a_long_table(seed, tmp_path):
+    random = np.random.default_rng(seed)
+    count, between = random.choice([30, 2500]), str(random.choice([",", ";", "\t"]))
+    values = np.c_[np.arange(count) / 4000, random.normal(size=(count, 2))].round(6)
+    rows = [["time (s)", "P", "S"], *[["s", "-", "-"]] * random.integers(2), *np.char.mod("%.6f", values).tolist()]
+
+    def read():
+        text = "\n".join(map(between.join, rows)).replace("-0", "\N{MINUS SIGN}0")
+        (file := tmp_path / f"{random.integers(2**32)}.csv").write_text(text, "utf-8")
+        return b.load_path(f"{file}:{random.choice(['P', 'p', '2'])}")
+
+    assert_allclose(read(), values[:, 1])
+    row = len(rows) - count + random.choice([0, 1, count // 2, count - 2])
+    rows[row][random.integers(2)] = str(random.choice(["", "n/a", "about 0.5", "#DIV/0!", "0.5-"]))
+    with pytest.raises(AntiphaseError, match=f"line {row + 1} has"):
+        read()

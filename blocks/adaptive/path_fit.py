@@ -8,7 +8,7 @@ from ...runtime import Array, dot, flat, irfft_into, learned, rfft_into, scratch
 from ..design.responses import power_of_two
 from ..signal.parts import TINY
 from .misfit import Misfit, energy
-from .solver import add_conjugate_product, add_power, smooth
+from .solver import add_conjugate_product, add_power, add_product, smooth
 
 MOST_ITERATIONS, ENOUGH = 60, 0.002  # in one frame; the next goes on from there
 CELL_SECONDS, CELL_FLOOR = 0.025, 1e-4  # the floor is a share of the mean power
@@ -36,6 +36,7 @@ class PathFit(Misfit):
     expected: float = state(1.0)
     secondary_doubt: float = state(0.0)
     cells: int = scratch(0)
+    inverse: Array = scratch()
     weights: Array = scratch()
     piece: Array = scratch()
     piece_spectrum: Array = scratch()
@@ -49,6 +50,7 @@ class PathFit(Misfit):
         step = min(power_of_two(CELL_SECONDS * fs), hop // 2)
         super().__init__(len(paths) // len(lengths), references, lengths, size)
         self.anchor, self.information = paths.copy(), np.diag(1 / variances)[..., None] * np.ones(self.bins, complex)
+        self.inverse = np.zeros_like(self.information)
         self.step, self.window = step, np.sin(np.pi * (np.arange(2 * step) + 0.5) / (2 * step))
         self.weights, self.piece, self.weighed = np.zeros((size // step, step + 1)), np.zeros(2 * step), np.zeros(size)
         self.piece_spectrum = np.zeros(step + 1, complex)
@@ -123,7 +125,7 @@ class PathFit(Misfit):
             rfft_into(self.weighed_inputs[channel], self.weighed)
         flat(self.inverse)[:] = flat(self.information)
         self.add_rows(self.inverse)
-        self.invert_smoothly()
+        self.invert_smoothly(self.inverse)
         cost = float(self.cells * self.step * self.mics)
         return 1 - self.descend(paths, MOST_ITERATIONS, cost, ENOUGH) / cost
 
@@ -156,6 +158,17 @@ class PathFit(Misfit):
                 add_power(size, self.spectra[m * self.channels + channel])
                 error += self.lengths[channel] * self.inverse[channel, channel].real
         return dot(noise, error / (error + size + TINY)) / (noise.sum() + TINY)
+
+    def multiply(self, matrices: Array) -> None:
+        """``spectra`` into ``products``, for each microphone alike."""
+        for row in range(len(self.spectra)):
+            channel = row % self.channels
+            self.products[row] = 0.0
+            for other in range(self.channels):
+                add_product(self.products[row], matrices[channel, other], self.spectra[row - channel + other])
+
+    def whiten(self) -> None:
+        self.multiply(self.inverse)
 
     def curve(self) -> None:
         self.multiply(self.information)

@@ -51,14 +51,18 @@ class WienerProblem(SpectralSolver):
     left: Array = scratch()
     noise: Array = scratch()
     weighed: Array = scratch()
+    inverse_effort: Array = scratch()
+    inverse_noise: Array = scratch()
+    term: Array = scratch()
 
     def __init__(self, mics: int, speakers: int, references: int, taps: int, size: int) -> None:
         super().__init__(1, [taps] * (speakers * references), size)
         self.mics, self.speakers, self.references = mics, speakers, references
         self.primary, self.left, self.weighed = np.zeros((3, mics, references, self.bins), complex)
         self.secondary = np.zeros((mics, speakers, self.bins), complex)
-        self.effort = np.zeros((speakers, speakers, self.bins), complex)
-        self.noise = np.zeros((references, references, self.bins), complex)
+        self.effort, self.inverse_effort = np.zeros((2, speakers, speakers, self.bins), complex)
+        self.noise, self.inverse_noise = np.zeros((2, references, references, self.bins), complex)
+        self.term = np.zeros(self.bins, complex)
 
     def load(self, spectra: Array, paths: Array) -> None:
         inputs, taps = spectra.shape[1], len(paths) // (self.mics * spectra.shape[1])
@@ -90,26 +94,46 @@ class WienerProblem(SpectralSolver):
         """``find_left`` must have been called on these weights."""
         cost, references = self.power(self.left), self.references
         self.find_effort(deaf)
-        self.find_curvature(-1.0)
-        self.multiply(self.curvature)
+        self.curve()
         for row in range(self.channels):
+            self.products[row] *= -1.0
             for m in range(self.mics):
                 a = row // references
                 add_conjugate_product(self.products[row], self.secondary[m, a], self.weighed[m, row % references])
         self.from_products(self.gradient)
         self.add_heard(self.effort)
-        self.find_curvature(1.0)
-        flat(self.inverse)[:] = flat(self.curvature)
-        self.invert_smoothly()
+        self.find_inverses()
         self.descend(w, MOST_ITERATIONS, cost, ENOUGH)
 
-    def find_curvature(self, sign: float) -> None:
-        """``effort`` between the loudspeakers, times ``noise`` between the references."""
-        references = self.references
+    def curve(self) -> None:
+        self.multiply(self.effort, self.noise)
+
+    def whiten(self) -> None:
+        self.multiply(self.inverse_effort, self.inverse_noise)
+
+    def multiply(self, of_speakers: Array, of_references: Array) -> None:
+        """``spectra``, as a matrix between these two, into ``products``."""
+        flat(self.products)[:] = 0.0
         for row in range(self.channels):
-            for other in range(self.channels):
-                a, b, noise = row // references, other // references, self.noise[other % references, row % references]
-                self.curvature[row, other] = sign * self.effort[a, b] * noise
+            a, r = row // self.references, row % self.references
+            self.term[:] = 0.0
+            for q in range(self.references):
+                add_product(self.term, self.spectra[a * self.references + q], of_references[q, r])
+            for b in range(self.speakers):
+                add_product(self.products[b * self.references + r], of_speakers[b, a], self.term)
+
+    def find_inverses(self) -> None:
+        """The noise's level goes with the loudspeakers' matrix, since it is their product that should be smooth."""
+        for k in range(self.bins):
+            level = TINY
+            for r in range(self.references):
+                level += self.noise[r, r, k].real / self.references
+            for place in range(k, self.effort.size, self.bins):
+                flat(self.inverse_effort)[place] = flat(self.effort)[place] * level
+            for place in range(k, self.noise.size, self.bins):
+                flat(self.inverse_noise)[place] = flat(self.noise)[place] * (1 / level)
+        self.invert_smoothly(self.inverse_effort)
+        self.invert_smoothly(self.inverse_noise)
 
     def add_heard(self, matrices: Array) -> None:
         """SᴴS."""
@@ -138,7 +162,8 @@ class WienerDesigner(Block):
 
     It designs for the ``heard`` spectrum, and keeps a tenth of its effort for the ``expected`` one in case the noise
     changes. Both are on an even grid from 0 to half the sample rate. It spends nothing where the loudspeaker is deaf.
-    A change of path takes effect at once, and the spectrum is looked at twice a second.
+    A change of path takes effect at once, and the spectrum is looked at twice a second, or less often for several
+    references, whose spectra take longer to know.
 
     With several channels, the paths are matrices, ``heard`` comes from a CrossSpectrum, and the result is shaped
     (speaker, reference, tap).
@@ -174,14 +199,16 @@ class WienerDesigner(Block):
             heard and (1, 1, *heard)[-3:-1] == (references, references), "'heard' needs a row for each reference."
         )
         size = power_of_two(1.5 * max(self.taps + length, reach, FEWEST_BINS // 2))
-        context.afford(4 * size, speakers * references, max(speakers * references, mics))
+        context.afford(4 * size, max(speakers, references, mics), max(speakers, references))
         self.problem, grid = (
             WienerProblem(mics, speakers, references, self.taps, size),
             np.linspace(0, 1, size // 2 + 1),
         )
         self.prior = np.interp(grid, np.linspace(0, 1, len(self.expected)), self.expected / self.expected.mean())
         self.places = grid * (heard[-1] - 1)
-        self.interval = max(round(REVIEW_SECONDS * context.fs / (context.wire_type("primary").hop or 1)), 1)
+        self.interval = max(
+            round(REVIEW_SECONDS * references**0.5 * context.fs / (context.wire_type("primary").hop or 1)), 1
+        )
         self.w = np.zeros((speakers * references, self.taps))
         self.known = np.zeros(context.length("primary") + context.length("secondary"))
         context.produce((speakers, references, self.taps)[-len(primary) :])

@@ -14,12 +14,10 @@ LOADING = 1e-5  # of a matrix's diagonal, so that float32 can invert it
 class SpectralSolver(Part):
     """Minimises vᵀA v - 2 gᵀv for filters v, which have a row for each of ``groups`` times ``channels``.
 
-    A acts on each group alike, as a matrix at each frequency. Matrices are shaped (channel, channel, bin). A subclass
-    fills ``gradient``, ``curvature`` and ``inverse``, the last with an easier matrix near to A, and calls ``descend``.
+    Matrices are shaped (row, column, bin). A subclass fills ``gradient``, and calls
+    ``descend``. Its ``curve`` multiplies by A, and its ``whiten`` by the inverse of an easier matrix near to A.
     """
 
-    curvature: Array = scratch()
-    inverse: Array = scratch()
     gradient: Array = scratch()
     direction: Array = scratch()
     whitened: Array = scratch()
@@ -32,7 +30,6 @@ class SpectralSolver(Part):
         """``lengths`` has the taps of each channel. All rows are as long as the longest, and end in zeros."""
         self.lengths, channels, taps = np.array(lengths), len(lengths), max(lengths)
         self.channels, self.taps, self.size, self.bins = channels, taps, size, size // 2 + 1
-        self.curvature, self.inverse = np.zeros((2, channels, channels, self.bins), complex)
         self.gradient, self.direction, self.whitened, self.curved = np.zeros((4, groups * channels, taps))
         self.spectra, self.products = np.zeros((2, groups * channels, self.bins), complex)
         self.signal = np.zeros(size)
@@ -52,23 +49,18 @@ class SpectralSolver(Part):
             length = self.lengths[row % self.channels]
             filters[row, :length] = self.signal[:length]
 
-    def multiply(self, matrices: Array) -> None:
-        for row in range(len(self.spectra)):
-            channel = row % self.channels
-            self.products[row] = 0.0
-            for other in range(self.channels):
-                add_product(self.products[row], matrices[channel, other], self.spectra[row - channel + other])
-
     def curve(self) -> None:
         """A times ``spectra``, into ``products``."""
-        self.multiply(self.curvature)
+
+    def whiten(self) -> None:
+        """Likewise."""
 
     def descend(self, filters: Array, iterations: int, cost: float, enough: float) -> float:
         """Stops once less than the share ``enough`` of the cost seems left to gain. Returns the cost that is left."""
         gradient, direction, whitened, previous = flat(self.gradient), flat(self.direction), flat(self.whitened), 0.0
         for _ in range(iterations):
             self.to_spectra(self.gradient)
-            self.multiply(self.inverse)
+            self.whiten()
             self.from_products(self.whitened)
             size = dot(gradient, whitened)
             if size < enough * cost:
@@ -89,12 +81,12 @@ class SpectralSolver(Part):
             cost, previous = cost - size * (size / bend), size
         return cost
 
-    def invert_smoothly(self) -> None:
+    def invert_smoothly(self, matrices: Array) -> None:
         """A filter of so many taps cannot tell nearer frequencies apart, so neither should the preconditioner."""
-        for i in range(self.channels):
-            for j in range(self.channels):
-                smooth(self.inverse[i, j], SMOOTHING * self.size / self.taps)
-        invert(self.inverse)
+        for i in range(len(matrices)):
+            for j in range(len(matrices)):
+                smooth(matrices[i, j], SMOOTHING * self.size / self.taps)
+        invert(matrices)
 
 
 @unchecked

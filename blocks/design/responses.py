@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 import scipy
 
@@ -50,18 +53,23 @@ def impulse_response(numerator: Array, denominator: Array) -> Array:
     """A stable IIR filter's response, until what remains is 200 dB down."""
     numerator, denominator = np.asarray(numerator, float), np.asarray(denominator, float)
     check_fraction(numerator, denominator)
-    return _died_away(scipy.signal.lfilter(numerator, denominator, scipy.signal.unit_impulse(MAX_TAPS)))
+    return _died_away(
+        functools.partial(scipy.signal.lfilter, numerator, denominator), len(numerator) + len(denominator)
+    )
 
 
 def sections_response(sos: Array) -> Array:
     check_sections(sos)
-    return _died_away(
-        scipy.signal.sosfilt(np.ascontiguousarray(sos / sos[:, 3:4]), scipy.signal.unit_impulse(MAX_TAPS))
-    )
+    return _died_away(functools.partial(scipy.signal.sosfilt, np.ascontiguousarray(sos / sos[:, 3:4])), sos.size)
 
 
-def _died_away(response: Array) -> Array:
-    length = effective_length(response, NEGLIGIBLE_TAIL)
+def _died_away(through: Callable[[Array], Array], order: int) -> Array:
+    """It is followed until its last half holds nothing."""
+    followed = length = min(8 * order, MAX_TAPS // 8)
+    while 2 * length > followed and followed < MAX_TAPS:
+        followed = min(8 * followed, MAX_TAPS)
+        response = through(scipy.signal.unit_impulse(followed))
+        length = effective_length(response, NEGLIGIBLE_TAIL)
     require(length < MAX_TAPS, f"the IIR filter rings for more than {MAX_TAPS} samples.")
     return response[:length]
 

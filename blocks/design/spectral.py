@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from ...runtime import Array, require
+from ...runtime.storage.cache import remembered
 from ..plants.plant import Plant
 from ..sources.corpus import generated_noises
 from .responses import as_matrix, check_taps, power_of_two
@@ -85,8 +86,8 @@ class Designer:
         path, places = np.fft.rfft(as_matrix(primary), self.size), np.linspace(0, 1, self.size // 2 + 1)
         given = np.linspace(0, 1, spectrum.shape[-1])
         xx = np.apply_along_axis(lambda row: np.interp(places, given, row), -1, spectrum)
+        dx = np.einsum("mqk,qrk->mrk", path, xx) if xx.ndim == 3 else path * xx
         xx = xx if xx.ndim == 3 else np.eye(path.shape[1])[..., None] * xx
-        dx = np.einsum("mqk,qrk->mrk", path, xx)
         return Noise(xx, dx, _inner(path, dx))
 
     def design(self, spectrum: Array | Noise) -> Array:
@@ -94,15 +95,16 @@ class Designer:
         noise, taps = self.noise(spectrum), self.taps
         speakers, references = len(self.heard), len(noise.xx)
         count = speakers * references
-        auto = np.fft.irfft(np.einsum("abk,qrk->arbqk", self.heard + self.effort, noise.xx)).reshape(count, count, -1)
+        auto = scipy.fft.irfft(np.einsum("abk,qrk->arbqk", self.heard + self.effort, noise.xx)).reshape(
+            count, count, -1
+        )
         cross = np.fft.irfft(np.einsum("mak,mrk->ark", self.model.conj(), noise.dx))[..., :taps]
         auto[range(count), range(count), 0] *= 1 + LOADING
         if not self.plant.is_multichannel:
             return scipy.linalg.solve_toeplitz(auto[0, 0, :taps], cross[0, 0])
         most = f"loudspeakers times references times taps is at most {LARGEST_MULTICHANNEL}."
         require(count * taps <= LARGEST_MULTICHANNEL, most)
-        matrix = auto[:, :, np.subtract.outer(range(taps), range(taps))].transpose(0, 2, 1, 3).reshape(count * taps, -1)
-        return np.linalg.solve(matrix, cross.ravel()).reshape(speakers, references, taps)
+        return solve_block_toeplitz(auto, cross.reshape(count, taps)).reshape(speakers, references, taps)
 
     def shares_left(self, weights: Array, noises: Sequence[Noise]) -> Array:
         anti = np.einsum("mak,ark->mrk", self.model, np.fft.rfft(as_matrix(weights), self.size))
@@ -127,16 +129,43 @@ class Designer:
         return _mixed(noises, weights)
 
 
+def solve_block_toeplitz(lags: Array, target: Array) -> Array:
+    """w with Σ lags[:, :, n - k] @ w[:, k] = target[:, n], where a negative lag is the transpose. Whittle's
+    recursion."""
+    count, taps = target.shape
+    newest_last = lags[..., taps - 1 :: -1].transpose(0, 2, 1).reshape(count, -1)
+    forward, backward, w = np.zeros((taps * count, count)), np.zeros((taps * count, count)), np.zeros(taps * count)
+    forward[:count] = backward[-count:] = np.eye(count)
+    ahead = behind = lags[..., 0]  # what each of the two predictors leaves
+    for n in range(taps):
+        row, size = newest_last[:, -(n + 1) * count : -count], (n + 1) * count
+        if n:
+            missed = row @ forward[: size - count]
+            one, other = np.linalg.solve(behind, missed), np.linalg.solve(ahead, missed.T)
+            changes = backward[-size:] @ one, forward[:size] @ other
+            forward[:size] -= changes[0]
+            backward[-size:] -= changes[1]
+            ahead, behind = ahead - missed.T @ one, behind - missed @ other
+        w[:size] += backward[-size:] @ np.linalg.solve(behind, target[:, n] - row @ w[: size - count])
+    return w.reshape(taps, count).T
+
+
 def _mixed(noises: list[Noise], weights: Array) -> Noise:
     return functools.reduce(Noise.__add__, map(Noise.__mul__, noises, weights / weights.sum()))
 
 
 def _inner(one: Array, other: Array) -> float:
     """Over all frequencies, of which the first and the last have no mirror image."""
-    return float(np.trapezoid((one.conj() * other).real).sum())
+    ends = np.vdot(one[..., [0, -1]], other[..., [0, -1]])
+    return float((np.vdot(one, other) - ends / 2).real)
 
 
 @functools.cache
 def expected_spectra(fs: float) -> list[Array]:
     """Spectra of varied generated noise: what to design for when the noise is unknown."""
-    return [noise_spectrum(clip) for clip in generated_noises(fs, EXPECTED_CLIPS, EXPECTED_SAMPLES / fs)]
+    return list(_generated_spectra(fs))
+
+
+@remembered("designs")
+def _generated_spectra(fs: float) -> Array:
+    return np.array([noise_spectrum(clip) for clip in generated_noises(fs, EXPECTED_CLIPS, EXPECTED_SAMPLES / fs)])

@@ -7,11 +7,13 @@ from collections.abc import Callable
 
 import numpy as np
 import scipy
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ...runtime import Array, require
 from .responses import as_matrix, causal_filter, check_taps, power_of_two
 
 LARGEST_DENSE = 1024  # unknowns; more are found by conjugate gradients
+LARGEST_RESCUED = 5000  # those are slow to end where some channels can stand in for others
 ITERATIONS, EXACT = 400, 1e-9
 LOADING, WHITENING_FLOOR = 1e-12, 1e-9  # of the mean power
 
@@ -63,13 +65,15 @@ class WienerFit:
         """The weights, shaped (channel, tap), and Σe²/Σd² with them. A larger ``tolerance`` is quicker."""
         if not (self._power and self.energy):
             return np.zeros_like(self.cross), 1.0
-        normal, target, unknowns = self._normal(), self.cross.ravel(), self.cross.size
+        target, unknowns = self.cross.ravel(), self.cross.size
         if unknowns <= LARGEST_DENSE and tolerance == EXACT:
-            weights = np.linalg.solve(normal(np.eye(unknowns)), target)
+            weights = np.linalg.solve(self._matrix(), target)
         else:
-            products = normal, self._whitener(2 * power_of_two(self.taps), WHITENING_FLOOR * self._power)
+            products = self._normal(), self._whitener(2 * power_of_two(self.taps), WHITENING_FLOOR * self._power)
             system, guess = (scipy.sparse.linalg.LinearOperator((unknowns,) * 2, f, dtype=float) for f in products)
-            weights = scipy.sparse.linalg.cg(system, target, rtol=tolerance, maxiter=ITERATIONS, M=guess)[0]
+            weights, is_short = scipy.sparse.linalg.cg(system, target, rtol=tolerance, maxiter=ITERATIONS, M=guess)
+            if is_short and tolerance == EXACT and self.taps <= LARGEST_DENSE and unknowns <= LARGEST_RESCUED:
+                weights = np.linalg.solve(self._matrix(), target)
         return weights.reshape(self.cross.shape), min(self.left_by(weights), 1.0)
 
     def left_by(self, weights: Array) -> float:
@@ -81,11 +85,26 @@ class WienerFit:
     def _power(self) -> float:
         return float(np.trace(self.auto[..., 0])) / len(self.auto)
 
+    def _matrix(self) -> Array:
+        """That of the normal equations."""
+        assert self.lead_in is not None
+        lags = np.concatenate([self.auto.transpose(1, 0, 2)[..., :0:-1], self.auto], axis=-1)
+        toeplitz = sliding_window_view(lags, self.taps, axis=-1)[:, :, ::-1]
+        matrix = toeplitz.transpose(0, 2, 1, 3).reshape(self.cross.size, -1) + LOADING * self._power * np.eye(
+            self.cross.size
+        )
+        nothing = np.zeros_like(self.recent)
+        for edge in ((nothing[..., 1:], self.lead_in), (self.recent[..., 1:], nothing)):
+            taken = sliding_window_view(np.concatenate(edge, axis=-1), self.taps, axis=-1)[..., ::-1]
+            rows = taken.transpose(0, 2, 1, 3).reshape(-1, self.cross.size)
+            matrix -= rows.T @ rows
+        return matrix
+
     def _normal(self) -> Callable[[Array], Array]:
         """Multiplies weights by the matrix of the normal equations."""
         assert self.lead_in is not None
         size, taps, loading = 2 * power_of_two(self.taps), self.taps, LOADING * self._power
-        toeplitz = _spectrum(self.auto, size)
+        toeplitz = np.ascontiguousarray(_spectrum(self.auto, size).transpose(2, 0, 1))
         edges = [
             (np.fft.rfft(self.lead_in, size), np.arange(size) < taps),
             (np.fft.rfft(self.recent, size), np.arange(size) >= taps),
@@ -93,7 +112,7 @@ class WienerFit:
 
         def normal(flat: Array) -> Array:
             weights = np.fft.rfft(flat.reshape(-1, *self.cross.shape), size)
-            total = np.einsum("abk,nbk->nak", toeplitz, weights)
+            total = (toeplitz @ weights.T).T
             for sound, overhang in edges:
                 output = np.fft.irfft(np.einsum("mck,nck->nmk", sound, weights)) * overhang
                 total -= np.einsum("mck,nmk->nck", sound.conj(), np.fft.rfft(output))
@@ -107,7 +126,7 @@ class WienerFit:
         inverse = np.linalg.inv(_spectrum(self.auto * taper, size).transpose(2, 0, 1) + floor * np.eye(len(self.auto)))
 
         def whiten(flat: Array) -> Array:
-            spectrum = np.einsum("kab,bk->ak", inverse, np.fft.rfft(flat.reshape(self.cross.shape), size))
+            spectrum = (inverse @ np.fft.rfft(flat.reshape(self.cross.shape), size).T[..., None])[..., 0].T
             return np.fft.irfft(spectrum)[:, : self.taps].ravel()
 
         return whiten

@@ -93,7 +93,7 @@ def as_path(request: Request, channel: Channel, stated_fs: float | None) -> Seri
     def fitted() -> Iterator[Array]:
         if not (fs and own_fs):
             raise selection.error("a frequency response has no sample rate. Give the rate, with --fs.")
-        kept = ~(np.abs(frequencies) > BEYOND * fs)
+        kept = ~np.isfinite(frequencies) | (np.abs(frequencies) <= BEYOND * fs)
         try:
             fit = fit_response(frequencies[kept], channel.values[kept], own_fs)
         except AntiphaseError as error:

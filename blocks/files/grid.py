@@ -16,6 +16,7 @@ STATED_RATE = re.compile(
 )
 STEP, START = re.compile(r"increment|sampl\w* interval", re.IGNORECASE), re.compile(r"start( time)?", re.IGNORECASE)
 DAMAGED = re.compile(r"[-+]?\d*[.,]\d(?!\d*\.\d)|#[A-Z]|[Nn]/?[Aa]$|Err:")  # not a date
+WITH_UNIT = re.compile(r"[-+]?\d+([.,]\d+)?(e[-+]?\d+)? ?[mkµu]?(s|v|pa|hz|db)", re.IGNORECASE)
 THOUSANDS = re.compile(r"\d{1,3},\d{3}")
 LOWEST_HERTZ = 100  # a rate below it, with no unit, is in kHz
 Rows = dict[int, list[str]]
@@ -45,6 +46,8 @@ def table_of(selection: Selection, rows: Rows, remarks: Rows, place: Callable[[i
         kept = np.flatnonzero(counts > 1)
         cells, numbers, is_number, remarks = cells[kept].T, numbers[kept].T, is_number[kept].T, {}
     is_text = ~is_number & (cells != "")
+    for cell in filter(WITH_UNIT.fullmatch, cells[-1, ~is_number.any(axis=0)]):
+        raise selection.error(f"{cell!r} has a unit. Put that in the header, and numbers alone below it.")
     columns, first = _extent(cells, is_number, is_text)
     above = [row for line, row in sorted(titles.items()) if line < (lines[kept[0]] if is_by_rows else lines[first])]
     names, channels = _names(cells[:first].tolist() if is_by_rows else above, columns), {}
@@ -69,17 +72,17 @@ def _extent(cells: np.ndarray, is_number: np.ndarray, is_text: np.ndarray) -> tu
     is_plain = is_number.any(axis=1) & ~(is_text & ~is_note).any(axis=1)
     first = int(np.argmax(is_plain if is_plain.any() else is_number.any(axis=1)))
     columns = np.flatnonzero(is_number[first:].any(axis=0))
-    if (
-        not is_number[first, columns].all()
-        and is_number[first + 1 : first + 2, columns].all()
-        and not is_text[first, columns].any()
-    ):
+    if cells[first, columns].tolist() == ["", *map(str, range(len(columns) - 1))]:
         return columns.tolist(), first + 1  # a header of column numbers, as pandas writes it
-    while first and all(DAMAGED.match(cell) for cell in cells[first - 1, columns][~is_number[first - 1, columns]]):
-        if is_number[first - 1, columns].all():
-            break
+    while first and _is_damaged(cells[first - 1, columns][~is_number[first - 1, columns]], len(columns)):
         first -= 1
     return columns.tolist(), first
+
+
+def _is_damaged(words: np.ndarray, width: int) -> bool:
+    """Whether a row with these in place of numbers is one of numbers all the same, and no title."""
+    is_mostly_numbers = 2 * len(words) < width and all(re.search(r"\d[.,]\d", word) for word in words)
+    return bool(len(words)) and (is_mostly_numbers or all(map(DAMAGED.match, words)))
 
 
 def _names(above: list[list[str]], columns: list[int]) -> dict[int, str]:
@@ -87,10 +90,13 @@ def _names(above: list[list[str]], columns: list[int]) -> dict[int, str]:
     full = [row for row in above[-2:] if not STATED_RATE.match(" ".join(row)) and len(row) > columns[-1]]
     last = {column: full[-1][column] if full and full[-1] is above[-1] else "" for column in columns}
     is_unit = re.compile(
-        r"[(\[].*[)\]]|[mk]?(s|v|volts?|pa|hz|g)|seconds?|sequence|db|deg|rad|rpm|m/s\S*|", re.IGNORECASE
+        r"[(\[].*[)\]]|[mk]?(s|v|volts?|pa|hz|g)|seconds?|sequence|db|deg|rad|rpm|m/s\S*|-|", re.IGNORECASE
     ).fullmatch
     if len(full) == 2 and all(map(is_unit, last.values())) and all(full[0][column] for column in columns):
-        return {column: f"{full[0][column]} ({last[column].strip('()[]')})".removesuffix(" ()") for column in columns}
+        units = {
+            column: "" if full[0][column].endswith((")", "]")) else last[column].strip("()[]-") for column in columns
+        }
+        return {column: f"{full[0][column]} ({units[column]})".removesuffix(" ()") for column in columns}
     return last
 
 

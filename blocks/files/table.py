@@ -87,7 +87,9 @@ def _number(request: Request, signals: dict[int, Channel]) -> int:
     found = [n for n in numbers if selection.numbers in ((), (n,))]
     if selection.variable:
         exact = [n for n in found if selection.variable in (signals[n].title, f"{signals[n].group}/{signals[n].title}")]
-        found = exact or [n for n in found if re.match(rf"{re.escape(selection.variable)}\s*[(\[]", signals[n].title)]
+        bare = {n: re.sub(r"\s*[(\[].*", "", signals[n].title) for n in found}
+        alike = [n for n in found if bare[n].casefold() == selection.variable.casefold()]
+        found = exact or [n for n in alike if bare[n] == selection.variable] or alike
     elif request.channel and not selection.numbers:
         found = numbers[request.channel - 1 : request.channel]
     if len(found) != 1:

@@ -7,7 +7,9 @@ import functools
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import matplotlib
 
 from ...runtime import AntiphaseError, Wiring, require
 from ...runtime.engine.bench import DEFAULT_FS
@@ -18,7 +20,10 @@ from ...runtime.language.netlist import Netlist, Wire
 from ...runtime.language.ports import WireType
 from ...runtime.language.rates import Input
 from ...runtime.language.scope import Runnable
+from ...runtime.storage.cache import Cache
 from ...runtime.storage.files import PathLike, write_whole
+from ...runtime.storage.fingerprint import fingerprint, own_code
+from ...runtime.storage.folders import Stored
 from .layout import lay_out
 from .marks import Label, Picture
 from .styles import LEGIBLE, STYLES, Style
@@ -27,6 +32,13 @@ from .view import View
 FORMATS = ("svg", "png", "pdf", "dot")
 MOST_INSIDES = 40
 ALONE = "y"  # the signal that a wiring drives when it is drawn without a graph
+
+
+class Sheet(NamedTuple):
+    """Each of the ``boxes`` has its left, width, top and height in percent, and then what to say of it."""
+
+    svg: str
+    boxes: dict[str, tuple[Any, ...]]
 
 
 class Diagram:
@@ -64,11 +76,29 @@ class Diagram:
         """This diagram under the name '', and then each wiring that opening boxes can reach, outermost first."""
         found, names = {"": self}, [""]
         for name in names:
-            for region in found[name].picture.regions:
-                if region.is_wiring and len(names) <= MOST_INSIDES:
-                    found[region.name] = self.inside(region.name)
-                    names.append(region.name)
+            for node in found[name]._scheme.nodes:
+                if node.instance and isinstance(node.instance.block, Wiring) and len(names) <= MOST_INSIDES:
+                    found[node.name] = self.inside(node.name)
+                    names.append(node.name)
         return found
+
+    def sheet(self) -> Sheet:
+        """For a page. It is kept on disk, since most reports show the same diagrams."""
+
+        def drawn() -> Stored:
+            width, height = self.picture.width / 100, self.picture.height / 100
+            places = {
+                name: [rect.left / width, rect.width / width, rect.top / height, rect.height / height]
+                for name, rect in self.picture.regions
+            }
+            return Stored({"svg": self.svg(), "places": places}, {})
+
+        key = fingerprint(own_code(), matplotlib, self._scheme, repr(self.style))
+        found, hints = (
+            Cache.named("diagrams").fetch(key, drawn).description,
+            {n.name: n.hint for n in self._scheme.nodes},
+        )
+        return Sheet(found["svg"], {name: (*place, hints[name]) for name, place in found["places"].items()})
 
     def render(self, format: str) -> bytes:
         from .painting import painted

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from ...runtime import Wiring
 from .marks import GRID, Ink, Mark, Outline, Picture, Rect, Region, Stroke, around
 from .scheme import Scheme
 from .shapes import wire_stroke
@@ -27,8 +26,7 @@ def lay_out(scheme: Scheme, widest: float) -> Picture:
         marks += [mark.moved(x, y) for mark in shape.marks]
         bodies[node] = shape.body.moved(x, y)
         if node.instance and node.hint:
-            is_wiring = isinstance(node.instance.block, Wiring)
-            regions.append(Region(node.name, shape.body.moved(x, y), node.hint, is_wiring))
+            regions.append(Region(node.name, shape.body.moved(x, y)))
     marks += [*dots, *placement.headings()]
     extent = around([mark.rect.grown(HALF_A_HEAD * isinstance(mark, Stroke)) for mark in marks]).grown(BORDER)
     x, y = -extent.left, -extent.top

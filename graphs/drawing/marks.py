@@ -107,12 +107,10 @@ Mark = Label | Outline | Stroke
 
 
 class Region(NamedTuple):
-    """Where a block is drawn, what to say about it, and whether it is a wiring that can be opened."""
+    """Where a block is drawn."""
 
     name: str
     rect: Rect
-    hint: str
-    is_wiring: bool
 
 
 class Picture(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import Any
 
 from ...runtime.language.netlist import Instance
 from .text import Text
@@ -70,6 +71,12 @@ class Scheme:
     nets: list[Net] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
     frames: dict[str, Text] = field(default_factory=dict)
+
+    def __fingerprint__(self) -> Any:
+        """All that its picture follows from."""
+        numbers = {part: number for number, part in enumerate([*self.nodes, *self.nets])}
+        shown = (vars(part) | {"instance": None, "hint": None} for part in (*self.nodes, *self.nets, *self.links))
+        return repr([self.frames, *([numbers.get(value, value) for value in part.values()] for part in shown)])
 
     def inputs(self, node: Node) -> list[Link]:
         return [link for link in self.links if link.reader is node]

@@ -12,7 +12,7 @@ from .notation import symbol
 from .scheme import Kind, Link, Net, Node, Scheme
 from .text import AT_CAPITALS, AT_SPACES, SMALL, Text, is_symbol, plain, spelled, width_of, wrapped
 
-SYMBOL_SIZE, WORD_SIZE, WIRE_SIZE, TAG_SIZE, PORT_SIZE = 10.0, 8.0, 9.0, 7.5, 7.0
+SYMBOL_SIZE, WORD_SIZE, WIRE_SIZE, TAG_SIZE, PORT_SIZE = 10.0, 8.0, 9.0, 7.5, 7.5
 WIDEST_TITLE, LINE_HEIGHT, PADDING = 52.0, 1.2, 4.0
 TAG_HEIGHT, TAG_PADDING, PORT_RADIUS = 10.5, 2.5, 1.8
 SLANT, SLANT_REACH = 0.6, 9.0  # the arrow's run over its rise, and how far it stands out of its box
@@ -255,7 +255,10 @@ class _Box:
         width = cells(text_width + self.margins[Side.LEFT] + self.margins[Side.RIGHT])
         self.width = _even(max(width, LEAST_WIDTH, self.pitch * len(self.ends[Side.BOTTOM])))
         text_height = cells(len(self.lines) * LINE_HEIGHT * self.size + PADDING + self.footer)
-        spans = [rows[-1] + 2 * (STUB + cells(self.footer)) for rows in self.rows.values() if len(rows) > 1]
+        crowded = (
+            side for side, rows in self.rows.items() if len(rows) > 1 or 2 * cells(self.margins[side]) >= width - 1
+        )
+        spans = [self.rows[side][-1] + 2 * (STUB + cells(self.footer)) for side in crowded]
         self.height = _even(max(LEAST_HEIGHT, text_height, *spans))
 
     def room_beneath(self, end: Link | Net) -> int:

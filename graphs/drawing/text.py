@@ -9,7 +9,7 @@ import unicodedata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-SMALL = 6.8  # points: subscripts, and the smallest text of any kind
+SMALL = 7.5  # points: subscripts, and the smallest text of any kind
 HAT, PRIME = "\N{COMBINING CIRCUMFLEX ACCENT}", "\N{PRIME}"
 SUBSCRIPTS, SUPERSCRIPTS = "₀₁₂₃₄₅₆₇₈₉", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"
 LETTER = "[A-Za-z\N{GREEK SMALL LETTER ALPHA}-\N{GREEK SMALL LETTER OMEGA}]"

@@ -7,6 +7,7 @@ import math
 from typing import ClassVar, NamedTuple
 
 from ... import blocks as b
+from ...blocks.adaptive.online_path import Modelled
 from ...blocks.design.responses import energy_of
 from ...blocks.plants.plant import Size
 from ...blocks.signal.recursive import audible, centred
@@ -27,11 +28,13 @@ class AdaptiveBranch(Wiring):
     """Section 4: FxLMS on a reference that is loaded with its own strongest tone. Its gate shuts during a burst."""
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("d_hat", "s_hat", "restart")
+    model: Reals
     update: b.RobustLMS
     self_loading: NonNegative
 
     def wire(self, g: Scope, x: Signal, d_hat: Signal, s_hat: Signal, restart: Signal) -> Branch:
-        g.loaded = x + b.SelfLoadingFilter(self.self_loading)(x)  # eq. 42, 48-51
+        g.centred = centred(self.model, x)
+        g.loaded = g.centred + b.SelfLoadingFilter(self.self_loading)(g.centred)  # eq. 42, 48-51
         g.xf = b.VariableFIR()(g.loaded, s_hat)
         g.adaptive, g.gate = self.update(x=g.loaded, xf=g.xf, target=d_hat, d_hat=d_hat, restart=restart)  # eq. 43, 47
         return Branch(g.adaptive, g.gate)
@@ -50,10 +53,12 @@ class NetworkBranch(Wiring):
     """Section 3: the CNN-GRU's filter, phase-tracked and fine-tuned. ``heard`` is its output through the model."""
 
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("d_hat", "s_hat", "restart")
+    model: Reals
     trained: b.TrainedModel
     fine_tune: b.FineTuneFilter
 
     def wire(self, g: Scope, x: Signal, d_hat: Signal, s_hat: Signal, restart: Signal) -> HeardBranch:
+        g.centred = x = centred(self.model, x)
         g.network = b.CNNGRU(self.trained)(x)  # Table 2
         if self.trained.settings["head"] == "waveform":
             g.tracked = b.FramePlayer()(g.network)
@@ -72,18 +77,41 @@ class NetworkBranch(Wiring):
         return "CNN-GRU branch"
 
 
+class AudibleError(Wiring):
+    """The error without the rumble that the loudspeaker cannot play, and without its first thump."""
+
+    model: Reals
+
+    def wire(self, g: Scope, e: Signal) -> Signal:
+        g.audible = audible(g, self.model, e)
+        return b.Burst(THUMP_SECONDS)(g.audible)
+
+    def caption(self) -> str:
+        return "High-pass"
+
+
+class PathModelling(b.OnlinePathModel):
+    """For a reference as it comes. Its probe is to be added to the drive."""
+
+    def wire(self, g: Scope, x: Signal, e: Signal, d_hat: Signal) -> Modelled:
+        g.centred = centred(self.initial, x)
+        model, probe, restart = super().wire(g, g.centred, e, d_hat)
+        return Modelled(model, -probe, restart)
+
+    def caption(self) -> str:
+        return "Online path model"
+
+
 def _listen(g: Scope, model: Array, probe: float, x: Signal, e: Signal) -> None:
     """What both controllers know of the plant, from the microphones and from what they ``sent``."""
-    g.centred, g.audible = centred(model, x), audible(g, model, e)
-    g.error = b.Burst(THUMP_SECONDS)(g.audible)
-    online = b.OnlinePathModel(model, ratio=probe)  # eq. 45, 52, 53
-    g.s_hat, g.injected, g.restart = online(x=g.centred, e=g.error, d_hat=g.d_hat)
+    g.error = AudibleError(model)(e)
+    g.s_hat, g.v, g.restart = PathModelling(model, ratio=probe)(x=x, e=g.error, d_hat=g.d_hat)  # eq. 45, 52, 53
     g.d_hat = b.DisturbanceEstimator()(e=g.error, y=g.sent, model=g.s_hat)  # eq. 15
 
 
 def _send(g: Scope, model: Array, limit: float, y: Signal, x: Signal, e: Signal) -> None:
     """Eq. 44, under supervision."""
-    g.sent = b.TrackingSupervisor(model, limit)(y=y, x=x, e=e, present=g.s_hat, probe=-g.injected).sent
+    g.sent = b.TrackingSupervisor(model, limit)(y=y, x=x, e=e, present=g.s_hat, probe=g.v).sent
 
 
 class ASLFxLMS(Wiring):
@@ -104,8 +132,8 @@ class ASLFxLMS(Wiring):
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
         update = b.RobustLMS(self.taps, self.step, self.effort * energy_of(self.model))
         _listen(g, self.model, self.probe, x, e)
-        g.asl, g.gate = AdaptiveBranch(update, self.self_loading)(
-            x=g.centred, d_hat=g.d_hat, s_hat=g.s_hat, restart=g.restart
+        g.asl, g.gate = AdaptiveBranch(self.model, update, self.self_loading)(
+            x=x, d_hat=g.d_hat, s_hat=g.s_hat, restart=g.restart
         )
         _send(g, self.model, self.limit, g.asl, x, e)
         return g.sent
@@ -145,16 +173,16 @@ class Hybrid(Wiring):
     def wire(self, g: Scope, x: Signal, e: Signal) -> Signal:
         taps, effort = self.trained.taps, self.effort * energy_of(self.model)
         _listen(g, self.model, self.probe, x, e)
-        known = {"x": g.centred, "d_hat": g.d_hat, "s_hat": g.s_hat, "restart": g.restart}
-        g.asl, g.asl_gate = AdaptiveBranch(b.RobustLMS(taps, self.step, effort), self.self_loading)(**known)
-        g.cnn, g.cnn_heard, g.cnn_gate = NetworkBranch(self.trained, b.FineTuneFilter(taps, self.fine_step, effort))(
-            **known
-        )
-        g.asl_heard = b.VariableFIR()(g.asl, g.s_hat)
+        known = {"x": x, "d_hat": g.d_hat, "s_hat": g.s_hat, "restart": g.restart}
+        g.asl, g.g_A = AdaptiveBranch(self.model, b.RobustLMS(taps, self.step, effort), self.self_loading)(**known)
+        g.cnn, g.y_CGf, g.g_CG = NetworkBranch(
+            self.model, self.trained, b.FineTuneFilter(taps, self.fine_step, effort)
+        )(**known)
+        g.y_Af = b.VariableFIR()(g.asl, g.s_hat)
         g.mixed = b.ConvexCombiner(initial=0)(  # eq. 12-14
-            a=g.asl, b=g.cnn, a_heard=g.asl_heard, b_heard=g.cnn_heard, e=g.error, gate=g.gate
+            a=g.asl, b=g.cnn, a_heard=g.y_Af, b_heard=g.y_CGf, e=g.error, gate=g.gate
         )
         g.mix = g.mixed.probe("mix")
-        g.gate = g.cnn_gate + g.mix * (g.asl_gate - g.cnn_gate)
+        g.gate = g.g_CG + g.mix * (g.g_A - g.g_CG)
         _send(g, self.model, self.limit, g.mixed, x, e)
         return g.sent

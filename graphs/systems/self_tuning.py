@@ -18,6 +18,7 @@ from ...blocks.plants.plant import Size
 from ...blocks.signal.recursive import audible, centred
 from ...runtime import Array, Count, Fraction, Paths, Reals, Scope, Signal, Wiring, sample_rate
 from ...runtime.language.background import Handover
+from ...runtime.storage.cache import remembered
 
 SIZES = (256, 512, 1024, 2048, 4096, 8192, 16384)
 ENOUGH_DB, NEAR_DB = -60.0, 0.5
@@ -136,11 +137,16 @@ def suitable_taps(plant: b.Plant) -> int:
         return plant.taps
     else:
         for taps in sizes:
-            designer, spectra = b.Designer(known, taps, deaf=0), expected_spectra(plant.fs)
-            figures[taps] = designer.reduction_db(designer.design(designer.pooled(spectra, rounds=1)), spectra)
+            figures[taps] = float(_expected_db(known, taps))
             if figures[taps] < ENOUGH_DB:
                 break
     return next(taps for taps, figure in figures.items() if figure < max(min(figures.values()) + NEAR_DB, ENOUGH_DB))
+
+
+@remembered("designs")
+def _expected_db(plant: b.Plant, taps: int) -> Array:
+    designer, spectra = b.Designer(plant, taps, deaf=0), expected_spectra(plant.fs)
+    return np.array(designer.reduction_db(designer.design(designer.pooled(spectra, rounds=1)), spectra))
 
 
 def self_tuning(plant: b.Plant, taps: int) -> SelfTuning:

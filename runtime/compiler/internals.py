@@ -39,6 +39,7 @@ WORD, STATUS = llvm_ir.IntType(64), llvm_ir.IntType(32)
 ENTRY = "antiphase_entry"
 ADDRESS = "numba.dynamic.globals"  # starts the name of a variable that holds an address in this process
 LINE_BITS = 10
+TIDYING, MOST_BLOCKS_INLINED = ("sroa", "sccp", "instruction_combine", "simplify_cfg"), 25
 USES_ENVIRONMENT = "missing Environment: "  # code that makes a Python object has this message, with the name it needs
 release_memory = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(_nrt_python.c_helpers["MemInfo_release"])
 borrowed = impl_ret_borrowed
@@ -617,6 +618,9 @@ def _compiling() -> Iterator[Any]:
             yield generator
         finally:
             del generator._library_class
+            if collecting and not gc.get_freeze_count():  # they become old without being looked through
+                gc.freeze()
+                gc.unfreeze()
             if collecting:
                 gc.enable()
 
@@ -644,15 +648,31 @@ def machine_code(function: Any, argument: Any) -> MachineCode:
 
 
 def _optimise(module: Any, machine: Any) -> None:
-    """Inline first, and drop the reference counts that are then needless: they keep loops from vectorising."""
-    for level in (1, 3):
-        options = llvm.create_pipeline_tuning_options(speed_level=level)
-        options.loop_vectorization = options.loop_interleaving = level == 3
-        options.loop_unrolling = options.slp_vectorization = False
-        builder = llvm.create_pass_builder(machine, options)
-        passes = builder.getModulePassManager()
-        passes.add_refprune_pass()
-        passes.run(module, builder)
+    """Inline first, and drop the reference counts that are then needless: they keep loops from vectorising.
+
+    Only small functions are inlined, and the block's own method. LLVM's time grows faster than a function's size.
+    """
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.loop_vectorization = options.loop_interleaving = True
+    options.loop_unrolling = options.slp_vectorization = False
+    _run_passes(module, machine, ("global_dead_code_eliminate", *TIDYING, "always_inliner", *TIDYING))
+    entry = str(module.get_function(ENTRY))
+    for function in module.functions:
+        if not function.is_declaration and function.name != ENTRY and b"inline" not in b"".join(function.attributes):
+            is_small = function.name in entry or sum(1 for _ in function.blocks) <= MOST_BLOCKS_INLINED
+            function.add_function_attribute("alwaysinline" if is_small else "noinline")
+    _run_passes(module, machine, ("always_inliner", *TIDYING, "refprune"))
+    builder = llvm.create_pass_builder(machine, options)
+    passes = builder.getModulePassManager()
+    passes.add_refprune_pass()
+    passes.run(module, builder)
+
+
+def _run_passes(module: Any, machine: Any, names: tuple[str, ...]) -> None:
+    passes = llvm.create_new_module_pass_manager()
+    for name in names:
+        getattr(passes, f"add_{name}_pass")()
+    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=0)))
 
 
 def _callers_first(root: Any) -> list[Any]:

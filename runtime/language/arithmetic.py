@@ -159,7 +159,10 @@ class Product(Block):
 
 
 class Rearrangement(Block):
-    """Moves elements about, as ``arranged`` moves their places."""
+    """A block that only moves the elements of its input ``v`` about, whatever their shape and kind.
+
+    A subclass writes ``arranged(self, places)`` in plain Python. It runs once, on an array of the elements' places.
+    """
 
     memoryless: ClassVar[bool] = True
     places: Array = derived()

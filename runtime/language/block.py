@@ -26,7 +26,11 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class Interface:
-    """The ports of a block. ``direct`` and ``delayed`` are the inputs of ``output`` and of ``update``."""
+    """The ports of a block. ``direct`` and ``delayed`` are the inputs of ``output`` and of ``update``.
+
+    ``inputs`` and ``outputs`` lead from each name to a ``Port``, and a plain ``Port()`` carries anything. With several
+    outputs, ``bundle`` is the NamedTuple that holds them. If it is ``variadic``, it takes any number of inputs.
+    """
 
     inputs: dict[str, Port]
     outputs: dict[str, Port]
@@ -38,10 +42,17 @@ class Interface:
 
 @dataclass_transform(eq_default=False, field_specifiers=(state, learned, scratch, derived))
 class Element(Stateful, Operand):
-    """Anything that can be called on signals: a Block, a Source or a Wiring."""
+    """Anything that can be called on signals: a Block, a Source or a Wiring. A subclass may set these.
 
-    acoustic: ClassVar[bool] = False  # drawn on the acoustic side of a diagram
-    adaptation_inputs: ClassVar[tuple[str, ...]] = ()  # drawn with a hollow arrowhead
+    - ``acoustic = True`` marks it as part of the plant, and not of the controller. It is drawn on the acoustic side.
+    - ``adaptation_inputs = ("e",)`` names the inputs that steer its learning, which get hollow arrowheads. The block
+      then counts as adaptive, and has no frequency response.
+    - ``__fingerprint__(self)`` gives the values that stand for it in a cache, where it holds something that has no
+      stable hash, such as a torch module.
+    """
+
+    acoustic: ClassVar[bool] = False
+    adaptation_inputs: ClassVar[tuple[str, ...]] = ()
     _sealed = False
 
     def __init_subclass__(cls) -> None:
@@ -67,9 +78,10 @@ class Element(Stateful, Operand):
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def check(self) -> None:
-        """Validate the parameters, with ``require``."""
+        """Validate the parameters, with ``require``. It may assign to one, to settle its form."""
 
     def interface(self) -> Interface:
+        """Its ports. A wiring that holds another block can override this, to take that block's."""
         return self._declared_interface()
 
     @classmethod
@@ -77,6 +89,7 @@ class Element(Stateful, Operand):
         raise NotImplementedError
 
     def parameters(self) -> dict[str, Any]:
+        """By their names."""
         return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.init}  # type: ignore[arg-type]
 
     def but(self, **changes: Any) -> Self:
@@ -91,7 +104,7 @@ class Element(Stateful, Operand):
         return type(self).__name__
 
     def signs_of_inputs(self) -> str | None:
-        """For a summing node, a + or - for each input."""
+        """A + or - for each input, such as "+-", so that it is drawn as a summing node."""
         return None
 
     def without_feedthrough(self) -> Element | None:
@@ -99,7 +112,6 @@ class Element(Stateful, Operand):
         return None
 
     def bind(self, positional: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
-        """Match arguments to input ports."""
         interface, name = self.interface(), type(self).__name__
         if interface.variadic:
             require(positional and not named, f"{name} takes one or more inputs, by position.")
@@ -173,11 +185,19 @@ class Block(Primitive):
     """A block that computes. Each sample, every ``output`` runs in dependency order, then every ``update``.
 
     Annotated class attributes are parameters, unless they are ``state()``, ``scratch()`` or ``derived()``. Ports come
-    from the signatures of ``output`` and the optional ``update``.
+    from the signatures of ``output`` and the optional ``update``. A subclass may add these.
+
+    - ``chunk(self, *inputs, out)`` does the work of both for many samples, and fills ``out``. It is used outside
+      feedback loops, and a frame at a time where the only way round the loop is through a frame-rate wire. A subclass
+      that overrides ``output`` does not inherit it.
+    - ``steady_inputs = ("taps",)`` names frame-rate inputs that ``chunk`` gets as one value, and not as a row for each
+      sample. The chunk then ends at the frame's edge.
+    - ``memoryless = True`` says that the output depends only on the present inputs, so that frame-rate inputs give a
+      frame-rate output.
     """
 
-    memoryless: ClassVar[bool] = False  # if so, inputs that all share a frame rate pass it on to the output
-    steady_inputs: ClassVar[tuple[str, ...]] = ()  # frame-rate inputs, of which ``chunk`` gets the one present value
+    memoryless: ClassVar[bool] = False
+    steady_inputs: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     @functools.cache

@@ -21,7 +21,7 @@ Shape = int | tuple[int, ...] | None
 
 
 class Context:
-    """``fs`` is the rate in Hz at which this block runs.
+    """What ``setup`` is given. ``fs`` is the rate in Hz at which this block runs, and ``seed`` is a seed of its own.
 
     ``is_exported`` says that it will become firmware, where its slowest sample counts and not its average.
     """
@@ -48,6 +48,7 @@ class Context:
         return self._asked[port]
 
     def shape(self, port: str) -> tuple[int, ...]:
+        """The shape of an input."""
         return self.wire_type(port).shape
 
     def dtype(self, port: str) -> type:
@@ -73,7 +74,7 @@ class Context:
             raise self.error(", and ".join(sizes + [f"its array has shape {other}"] * bool(other)) + ".") from None
 
     def expect(self, port: str, length: Shape) -> None:
-        """Insist on an input's length or shape. It is checked once all blocks are set up."""
+        """Insist on an input's length or shape. It is checked at the end, so it works in any feedback loop."""
         self._expected[port] = _as_shape(length)
 
     def same_length(self, first: str, second: str) -> None:
@@ -119,6 +120,7 @@ class Context:
         return self._instance.error(message)
 
     def require(self, condition: object, message: str) -> None:
+        """Raise such an error, unless the condition holds."""
         if not condition:
             raise self.error(message)
 

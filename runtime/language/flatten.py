@@ -22,13 +22,23 @@ def flatten(graph: Runnable, without_feedthrough: Collection[str] = ()) -> Netli
     """The blocks named in ``without_feedthrough`` take that form."""
     if not isinstance(graph, Runnable):
         raise GraphError(f"expected a Graph, not {type(graph).__name__}.")
+    if graph._netlists is None:
+        netlist = _as_written(graph, without_feedthrough)
+    else:
+        if (form := frozenset(without_feedthrough)) not in graph._netlists:
+            graph._netlists[form] = _as_written(graph, form)
+        netlist = graph._netlists[form].copied()
+    for edit in graph._edits:
+        edit(netlist)
+    return netlist
+
+
+def _as_written(graph: Runnable, without_feedthrough: Collection[str]) -> Netlist:
     changes = graph._changes
     while True:
         flattener = _Flattener(graph, changes, without_feedthrough)
         netlist = flattener.netlist()
         if not flattener.unused:
-            for edit in graph._edits:
-                edit(netlist)
             return netlist
         # A path may reach its block through other signals' names, which only a flattened graph can follow.
         renamed = {netlist.canonical(path) if path in flattener.unused else path: to for path, to in changes.items()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -54,6 +55,18 @@ class Netlist:
     wirings: dict[str, Instance]
     signals: dict[str, Wire]
     aliases: dict[str, str]
+
+    def copied(self) -> Netlist:
+        """One that can be edited."""
+        twins = {one: copy.copy(one) for one in (*self.primitives.values(), *self.wirings.values())}
+        for twin in twins.values():
+            twin.parent, twin.inputs, twin.outputs = (
+                twin.parent and twins[twin.parent],
+                {**twin.inputs},
+                {**twin.outputs},
+            )
+        primitives, wirings = ({name: twins[one] for name, one in d.items()} for d in (self.primitives, self.wirings))
+        return Netlist(self.fs, primitives, wirings, dict(self.signals), dict(self.aliases))
 
     def canonical(self, path: str) -> str:
         """A dotted path with each signal in it replaced by the name of the block that drives it."""

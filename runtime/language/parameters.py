@@ -40,7 +40,10 @@ class Within(NamedTuple):
 
 
 class Axes(NamedTuple):
-    """An array of real numbers, not empty, with one of these numbers of axes."""
+    """An array of real numbers, not empty, with one of these numbers of axes, as in ``Annotated[Array, Axes((2, 3))]``.
+
+    With ``np.ndarray`` for ``Array``, it keeps its own precision.
+    """
 
     counts: tuple[int, ...]
 

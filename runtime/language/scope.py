@@ -70,11 +70,12 @@ def sample_rate(g: Scope) -> float:
 class Runnable(Scope):
     """A scope that can run: it has a table of parts and parameters put in place of the written ones.
 
-    Each of its ``_edits`` may change its netlist, once that is flat.
+    Each of its ``_edits`` may change its netlist, once that is flat. If it is settled, it is flattened only once.
     """
 
     _changes: dict[str, Any]
     _edits: tuple[Callable[[Any], None], ...] = ()
+    _netlists: dict[frozenset[str], Any] | None = None
 
     def __init__(self, fs: float) -> None:
         check_rate(fs)
@@ -87,5 +88,16 @@ class Runnable(Scope):
         twin._names = Names(
             dict(self._names.signals), dict(self._names.lines), self._names.family, dict(self._names.cells)
         )
-        twin._changes = {**self._changes, **changes}
+        twin._changes, twin._netlists = {**self._changes, **changes}, None
+        return twin
+
+    def _edited(self, *edits: Callable[[Any], None]) -> Self:
+        twin = self._changed({})
+        twin._edits, twin._netlists = (*self._edits, *edits), self._netlists
+        return twin
+
+    def _settled(self) -> Self:
+        """A copy for many runs, which gets no further signal."""
+        twin = self._changed({})
+        twin._netlists = {}
         return twin

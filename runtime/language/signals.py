@@ -90,6 +90,9 @@ class Signal(Operand):
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Signal:
         return applied(function, *arguments, **options)
 
+    def __index__(self) -> int:
+        raise GraphError(located(caller(), "an index must be fixed. To index by a signal, use np.take(v, label)."))
+
     def __array__(self, *arguments: Any, **options: Any) -> Any:
         message = (
             "a signal has no value while the graph is being wired, so it is no array. Use Stack, or np.concatenate."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import shutil
 from collections.abc import Callable
@@ -11,9 +12,11 @@ from typing import Any
 
 import platformdirs
 from filelock import FileLock, Timeout
+from numpy.typing import NDArray
 
 from ..errors import AntiphaseError
 from .files import PathLike
+from .fingerprint import fingerprint, own_code
 from .folders import Stored, load_folder, save_folder
 
 KIND, VERSION = "entry", 1
@@ -67,3 +70,17 @@ class Cache:
             if not (found := self.get(key)):
                 self.put(key, found := make())
             return found
+
+
+def remembered(topic: str) -> Callable[[Callable[..., NDArray[Any]]], Callable[..., NDArray[Any]]]:
+    """Keeps the array that one of Antiphase's own functions gives, for its arguments and this release."""
+
+    def remembering(function: Callable[..., NDArray[Any]]) -> Callable[..., NDArray[Any]]:
+        @functools.wraps(function)
+        def found(*arguments: Any) -> NDArray[Any]:
+            key = fingerprint(own_code(), function.__qualname__, arguments)
+            return Cache.named(topic).fetch(key, lambda: Stored({}, {"value": function(*arguments)})).arrays["value"]
+
+        return found
+
+    return remembering
