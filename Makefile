@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto
+# These run alone. A stall of the machine is a dropout to them, so one that fails gets a second try.
+IN_REAL_TIME := OMP_NUM_THREADS=1 $(BIN)/pytest -m slow tests/test_live.py
 
 .PHONY: demo test test-slow test-long lint docs
 
@@ -12,8 +14,8 @@ test: .venv/.dev
 	$(PYTEST) --dist loadfile -m "not slow and not long"
 
 test-slow: .venv/.dev
-	$(PYTEST) -m slow --ignore tests/test_live.py
-	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow tests/test_live.py # alone, since they run in real time
+	$(PYTEST) -m "slow and not long" --ignore tests/test_live.py
+	$(IN_REAL_TIME) || $(IN_REAL_TIME) --last-failed
 
 test-long: .venv/.dev
 	$(PYTEST) -m long

@@ -210,7 +210,7 @@ def sweep(
     options |= heard.sounds(recording)
     options |= {"out": out, "figures": figures.value, "workers": workers, "scheduler": scheduler}
     table = studies.sweep(system, sources, grid, built, seconds=seconds, seeds=range(seeds), **options)
-    show([row | {"diverged": "yes" * bool(row["diverged"])} for row in table.printed()[:SHOWN_RUNS]])
+    show([row | {"diverged": "yes" if row["diverged"] else ""} for row in table.printed()[:SHOWN_RUNS]])
     print(f"{len(table.rows)} runs are in {out / 'sweep.csv'}")
 
 
@@ -337,7 +337,7 @@ def list_names() -> None:
 
     show(
         [
-            {"system": name, "trained": "yes" * bool(entry.training), "what it is": entry.summary}
+            {"system": name, "trained": "yes" if entry.training else "", "what it is": entry.summary}
             for name, entry in SYSTEMS.items()
         ]
     )

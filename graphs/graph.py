@@ -49,8 +49,8 @@ def signals(graph: Graph, inside: str = "") -> dict[str, str]:
         if name.startswith(prefix) and "." not in (leaf := name.removeprefix(prefix)):
             kind = design.type_of(wire)
             rate = f"at {netlist.fs / kind.period:g} Hz" if kind.period else "that never changes"
-            found[f"{inside}.{leaf}".removeprefix(".")] = f"{kind} {rate}" + f", in frames of {kind.hop}" * bool(
-                kind.hop
+            found[f"{inside}.{leaf}".removeprefix(".")] = f"{kind} {rate}" + (
+                f", in frames of {kind.hop}" if kind.hop else ""
             )
     return found
 

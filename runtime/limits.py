@@ -14,5 +14,6 @@ OVERFLOW_LEVEL = 1e150  # of any signal: its square still fits a float
 
 
 def check_rate(fs: object) -> None:
+    """Refuse a sample rate that is not above 0 and at most ``MAX_RATE``."""
     valid = isinstance(fs, Real) and 0 < float(fs) <= MAX_RATE
     require(valid, f"a sample rate must be above 0 and at most {MAX_RATE} Hz, not {fs}.")

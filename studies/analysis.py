@@ -209,7 +209,7 @@ def analyse_loop(graph: Graph, at: str = "y", *, seconds: float = 0.0) -> Loop:
     require(way.values.ndim == 1, f"margins are for one channel, and '{at}' has several. Use frequency_response.")
     require(way.impulse_response.any(), f"'{at}' is in no feedback loop.")
     loop = Loop(way.fs, -way.impulse_response, way.frequencies, -way.values, way.integrators)
-    ends = [hz for hz in (*[0.0] * (not loop.integrators), loop.fs / 2) if loop.at(hz).real < 0]
+    ends = [hz for hz in ([loop.fs / 2] if loop.integrators else [0.0, loop.fs / 2]) if loop.at(hz).real < 0]
     real = _crossings(loop, np.imag, lambda L: np.where(L.real < 0, abs(np.log(abs(L) + 1e-300)), np.inf))
     if margins := [(float(-20 * np.log10(abs(loop.at(hz)))), hz) for hz in sorted([*ends, *real])]:
         loop.gain_margin_db, loop.gain_margin_hz = min(margins, key=lambda margin: abs(margin[0]))

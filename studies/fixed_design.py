@@ -141,8 +141,7 @@ class Design(Tabular):
             found.append(
                 f"On a fit that it has not seen, it gives {self.unseen['reduction_db'].mean():.1f} dB on average, "
                 f"with a boost of up to {self.unseen['boost_db'].max():.1f} dB."
-                + f" It is UNSTABLE on {unstable} of them."
-                * bool(unstable)
+                + (f" It is UNSTABLE on {unstable} of them." if unstable else "")
             )
         return [*found, *self.notes]
 
@@ -165,7 +164,8 @@ class Design(Tabular):
         report.heading("Each fit, by frequency")
         report.plot("fits", self.plot())
         report.table(self.rows())
-        report.text(*[LEAVE_ONE_OUT] * bool(self.unseen))
+        if self.unseen:
+            report.text(LEAVE_ONE_OUT)
         report.heading("The filter")
         gain = 20 * np.log10(abs(self._response(self.coefficients)[self.optimiser.bins]) + 1e-300)
         report.plot("filter", plot_by_frequency(responses.frequencies[self.optimiser.bins], {"": [gain]}, "Gain (dB)"))
@@ -248,7 +248,8 @@ def _design(
     optimiser = Optimiser(responses, limits, focus, delay, biquads or 0, taps or 0)
     names = [*numbered(plant.name for plant in scored), *(f"also safe on {k + 1}" for k in range(len(others)))]
     notes = ["Reductions are A-weighted."] * a_weighted
-    notes += ["The design takes the plants to be linear."] * any(not plant.is_linear for plant in known)
+    if not all(plant.is_linear for plant in known):
+        notes.append("The design takes the plants to be linear.")
     return Design(names, optimiser.best(), optimiser, [*notes, *dict.fromkeys(n for p in scored for n in p.notes)])
 
 

@@ -77,7 +77,7 @@ def write_path(found: Identified, folder: Path) -> None:
     report.text(*found.lines())
     if mics * speakers > 1:
         report.text(f"To use it as a plant's secondary path, name it {pattern}.")
-    drawn = {f"{s + 1} to {m + 1}" * (mics * speakers > 1): paths[m, s] for m, s in np.ndindex(mics, speakers)}
+    drawn = {f"{s + 1} to {m + 1}" if mics * speakers > 1 else "": paths[m, s] for m, s in np.ndindex(mics, speakers)}
     times = 1000 * np.arange(taps) / found.fs
     lines = {name: (times, path) for name, path in list(drawn.items())[:MOST_DRAWN]}
     report.heading("Impulse response")
@@ -91,6 +91,6 @@ def write_path(found: Identified, folder: Path) -> None:
     report.heading("Coherence")
     report.plot(
         "coherence",
-        plot_by_frequency(found.frequencies, {"microphones" * (mics > 1): found.coherence}, "Share explained"),
+        plot_by_frequency(found.frequencies, {"microphones" if mics > 1 else "": found.coherence}, "Share explained"),
     )
     report.write(folder)

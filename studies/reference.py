@@ -77,7 +77,7 @@ def _citations(source: str, text: str) -> list[str]:
 
 def _ports(ports: dict[str, Port], typed: bool) -> str:
     def kind(port: Port) -> str:
-        return f" ({re.sub('^an? ', '', str(port))}{', each frame' * port.framed})" if typed else ""
+        return f" ({re.sub('^an? ', '', str(port))}{', each frame' if port.framed else ''})" if typed else ""
 
     return ", ".join(f"`{'y' if name == SINGLE_OUTPUT else name}`{kind(port)}" for name, port in ports.items())
 
@@ -86,7 +86,9 @@ def _entry(cls: type[Element]) -> str:
     fields = {field.name: field.default for field in dataclasses.fields(cls) if field.init}  # type: ignore[arg-type]
     described, interface, typed = entry(cls), cls._declared_interface(), issubclass(cls, Block)  # type: ignore[arg-type]
     inputs = "any number" if interface.variadic else _ports(interface.inputs, typed) or "none"
-    items = [f"- **Inputs:** {inputs}. **Output{'s' * bool(interface.bundle)}:** {_ports(interface.outputs, typed)}."]
+    items = [
+        f"- **Inputs:** {inputs}. **Output{'s' if interface.bundle else ''}:** {_ports(interface.outputs, typed)}."
+    ]
     for name, default in fields.items():
         shown = name if default is dataclasses.MISSING else f"{name}={default!r}"
         items.append(f"- `{shown}`: {_markdown(described.parameters[name])}")
@@ -112,8 +114,8 @@ def reference() -> str:
 
 
 def _call(name: str, function: Any) -> str:
-    given = (one for one in inspect.signature(function).parameters.values() if one.name != "self")
-    return f"`{name}({', '.join(str(one.replace(annotation=one.empty)) for one in given)})`"
+    given = (one for one in inspect.signature(function).parameters.values() if one.name not in ("self", "init"))
+    return f"`{name}({', '.join(str(one.replace(annotation=one.empty)) for one in given)})`".replace("Ellipsis", "...")
 
 
 def _said(item: Any) -> str:

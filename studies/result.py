@@ -89,7 +89,7 @@ class Result:
         notes = [
             {"Notes": line} for line in ([self.diverged] if self.diverged else [*self.warnings(), *self.remarks()])
         ]
-        return "".join(to_html(rows) for rows in ([self.titled()] * (not self.diverged), notes) if rows)
+        return "".join(to_html(rows) for rows in ([self.titled()] if not self.diverged else [], notes) if rows)
 
     @styled
     def plot(self) -> Figure:
@@ -111,7 +111,7 @@ class Result:
         return self.sound_field.zone(db, around)
 
     def headline(self) -> str:
-        figure = self.diverged or f"{self.nmse_db:.1f} dB" + ", LOUDER than no control" * self.is_louder
+        figure = self.diverged or f"{self.nmse_db:.1f} dB" + (", LOUDER than no control" if self.is_louder else "")
         bound = f"  (best fixed causal filter of {self.taps} taps: {self.wiener_db or 0:.1f} dB)"
         return figure + bound * (self.wiener_db is not None)
 

@@ -132,7 +132,7 @@ def describe_noise(noise: Any, systems: list[System], plant: b.Plant) -> list[st
         return []
     decoder = decode(Selection.parse(source.sound), source.channel, source.fs)
     choice = f"using channel {decoder.channel}. Choose another with --channel."
-    return [f"{source.name} has {decoder.channels} channels: {choice}"] * (decoder.channels > 1)
+    return [f"{source.name} has {decoder.channels} channels: {choice}"] if decoder.channels > 1 else []
 
 
 def _add_result(report: Report, recipe: Recipe, result: Result, notes: list[str]) -> None:

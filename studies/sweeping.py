@@ -143,7 +143,8 @@ def sweep(
     found = [stored.description for stored in Runner(out, workers, scheduler, announce)(jobs, "Sweeping")]
     columns = dict.fromkeys(itertools.chain(*found))
     table = Sweep(
-        [*grid, *["system"] * is_several], [row | columns | one for row, one in zip(rows, found, strict=True)]
+        [*grid, *(["system"] if is_several else [])],
+        [row | columns | one for row, one in zip(rows, found, strict=True)],
     )
     if out is not None:
         table.save(out, figures)

@@ -63,7 +63,7 @@ class WienerFigure:
         fresh = min(self.samples, (recording_seconds or math.inf) * result.fs)
         fitted = self.fit.cross.size / (fresh * len(self.secondary))
         if fitted > MOST_FITTED:
-            sound = f"{fresh / result.fs:.3g} s of sound{' that repeats' * (fresh < self.samples)}"
+            sound = f"{fresh / result.fs:.3g} s of sound{' that repeats' if fresh < self.samples else ''}"
             result.notes += (f"There is no Wiener figure, because {sound} is too short to fit {self.taps} taps.",)
         else:
             left = self.fit.solve()[1] / (1 - max(fitted - UNSEEN_FLATTERY, 0))

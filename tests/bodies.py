@@ -74,6 +74,8 @@ STATEMENTS = [
     "a = (P) * 1; c = np.diag(a); a *= 2; c",
     "a = (T) * 1; c = np.moveaxis(a, 0, 2); c[0] -= c[1]; a",
     "a = (T) * 1; a[k % 2, :, 1:] = a[0, :, :-1]; a",
+    "a = np.zeros(4, np.bool_); a[k] = (x) > 0; abs(a) * (v) + (a > 0)",
+    "a = np.ones(4, np.bool_); a[1:] = u[1:] > (x); np.maximum(a, a[::-1]) * 1 + (a == 0)",
     "np.copysign(1.0, v)",
     "-(v)",
     "~(v)",

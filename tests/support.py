@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import scipy
 
 from antiphase import blocks as b
@@ -80,3 +81,8 @@ def generated_ears(count, fs=16000):
         paths = (np.pad(scipy.signal.lfilter(*f, impulse), (late, 0)) for f, late in ((passive, 2), (speaker, 1)))
         ears.append(b.Plant(*paths, fs, f"leak {leak:.2f}"))
     return ears
+
+
+def some_in_ci(cases, one_in):
+    """The rest are left to ``make test-long``."""
+    return [pytest.param(case, marks=[pytest.mark.long] if k % one_in else []) for k, case in enumerate(cases)]

@@ -13,10 +13,12 @@ from support import ROOT, TOY, S, loop_graph, noise, trained_toy
 from antiphase import blocks as b
 from antiphase import graphs, studies
 from antiphase.graphs import SYSTEMS, Graph, draw, replace, system
+from antiphase.runtime import fingerprint
 from antiphase.runtime.language.flatten import flatten
 
 MOST_CROSSINGS = 4
 LITTLE = 12  # points, which is half the smallest box
+CHECKED = set()  # many systems have the same wirings inside
 DUCT = b.named_plant("duct")
 
 
@@ -34,6 +36,9 @@ def opened(graph, **options):
 def test_each_named_system_is_clean_closed_opened_and_in_each_of_its_wirings(name):
     graph = named(name)
     for title, diagram in {"opened": opened(graph, style="two-column"), **draw(graph).with_insides()}.items():
+        if (key := (fingerprint(diagram._scheme), diagram.style.width_mm)) in CHECKED:
+            continue
+        CHECKED.add(key)
         assert not faults(diagram), title
         assert len(meetings(diagram)) <= MOST_CROSSINGS, title
         assert diagram.smallest_text >= 5, title

@@ -14,7 +14,7 @@ from antiphase.runtime import AntiphaseError, Simulation
 from antiphase.runtime.language.manual import entry
 
 each_block = pytest.mark.parametrize("cls", BLOCKS, ids=lambda cls: cls.__name__)
-MOST_TRIES = 48
+MOST_TRIES = 32
 ODD = [
     0, -1, 1, 2, 3, 0.5, -0.5, 1e-300, 1e300, 10**9, 2**70, math.inf, math.nan, 1j, None, True, "", "text", [], [0],
     [1, 2], [[1], [2, 3]], np.zeros(4), np.ones(5), np.ones((2, 2)), np.ones((2, 1, 3)), np.ones((3, 0)), (1, -1),

@@ -22,16 +22,22 @@ from antiphase.studies import evaluate
 SEED = int(os.environ.get("ANTIPHASE_SEED", "0"))
 
 
-def slopes(graph, name, signal="e", samples=400, reach=1e-6, engine="numba"):
-    """Along a random direction: by the adjoint, and by central differences."""
+def slopes(graph, name, signal="e", samples=400, reach=1e-6, engine="numba", is_float32=False):
+    """Along a random direction: by the adjoint, and by central differences.
+
+    In float32 those would be rounding, so there they are of the adjoint's own run in float64, which is checked first.
+    """
     loop, random = Differentiable(graph, [name]), np.random.default_rng(SEED)
-    found, value = loop(samples=samples)[signal], loop.learned[name].detach().numpy()
+    found, value = loop(samples=samples)[signal], loop.learned[name].detach().numpy().copy()
     weights, direction = random.standard_normal(found.shape), random.standard_normal(value.shape)
 
     def loss(values):
         return np.real((1 + 0.5j) * weights * values).sum()
 
     def moved(by):
+        if is_float32 and by:
+            loop.learned[name].data = torch.tensor(value + by * direction)
+            return loop(samples=samples)[signal].detach().numpy()
         changed = replace(graph, {name: (value + by * direction)[()]})
         return simulate(changed, samples=samples, record=signal, engine=engine)[signal]
 
@@ -60,7 +66,7 @@ def through_a_block(cls, folder):
 
 def block_outcome(cls, folder):
     try:
-        found, expected = slopes(through_a_block(cls, folder), "scale.gain", "y", 200, engine="python")
+        found, expected = slopes(through_a_block(cls, folder), "scale.gain", "y", 200, engine="python", is_float32=cls.__module__.endswith("layers"))
     except AntiphaseError as error:
         return f"refused: {error}"
     except RuntimeError as error:
@@ -71,7 +77,7 @@ def block_outcome(cls, folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("cls", [b.Biquads, b.DCBlocker, b.FxNLMS, b.RLSFilter, b.Spectrum, b.AtRate, b.Loudspeaker])
+@pytest.mark.parametrize("cls", [b.Biquads, b.DCBlocker, b.FxNLMS, b.RLSFilter, b.Spectrum, b.AtRate, b.Dense])
 def test_a_built_in_block_has_the_gradient_of_finite_differences(cls, tmp_path):
     assert block_outcome(cls, tmp_path) == "right"
 

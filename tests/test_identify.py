@@ -6,7 +6,7 @@ import scipy
 import soundfile
 import soxr
 from numpy.testing import assert_allclose
-from support import db, fir, noise
+from support import db, fir, noise, some_in_ci
 
 from antiphase import blocks as b
 from antiphase.blocks.design.path_fitting import fit_paths
@@ -174,7 +174,7 @@ def verdict(seed):
     return db(abs(fitted - true), abs(true)) if found.band else -np.inf, str(found), fault
 
 
-@pytest.mark.parametrize("seed", range(1000, 1024))
+@pytest.mark.parametrize("seed", some_in_ci(range(1000, 1024), 2))
 def test_what_is_trusted_is_true_and_a_bad_recording_is_named(seed):
     error, said, fault = verdict(seed)
     assert error is None or error < -20

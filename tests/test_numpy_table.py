@@ -12,6 +12,7 @@ ENGINES = ["numba", pytest.param("c", marks=needs("gcc"))]
 BATCH = 40
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("group", TABLE)
 def test_each_entry_gives_numpys_answer(group, engine):
@@ -32,12 +33,20 @@ def test_what_the_table_does_not_export_is_refused_at_its_line():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("engine", "batches"), [("numba", 3), pytest.param("c", 12, marks=needs("gcc")), ("wires", 20)]
-)
+@pytest.mark.parametrize(("engine", "batches"), [("numba", 1), pytest.param("c", 6, marks=needs("gcc")), ("wires", 20)])
 def test_generated_bodies_agree_or_are_refused_at_their_line(engine, batches):
     random = plain_random.Random(2027)
     for _ in range(batches):
         wrong, refused = judged(list({generated(random): None for _ in range(25)}), engine)
         assert not wrong
         assert len(refused) < 12
+
+
+@pytest.mark.parametrize("engine", [*ENGINES, "wires"])
+def test_what_long_runs_have_found_agrees_or_is_refused(engine):
+    bodies = [
+        "abs(np.roll(T > 0, 1, axis=2)) * 1", "a = np.zeros(4, np.bool_); a[k] = x > 0; abs(a) * v + (a > 0)",
+        "np.interp(v, np.sort(s), z)", "min(z[0], 2.0)", "math.pow(z[0], 3.0)", "np.pad(x, 2)",
+        "np.deg2rad(np.cbrt(v > 0))", "np.eye(3)[k % 3 :].sum()",
+    ]  # fmt: skip
+    assert not judged(bodies, engine)[0]

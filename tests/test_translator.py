@@ -1,6 +1,8 @@
 """A body in C gives what it gives in Python, or is refused at its line."""
 
+import functools
 import random as plain_random
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,7 +14,20 @@ from test_one_meaning import AGREED, FIRST_LINE, block_of, random_body
 from test_random_graphs import LINES, Packed
 
 from antiphase.graphs import export
-from antiphase.runtime import AntiphaseError, Array, Block, Complex, Part, PythonBlock, Sample, Vector, derived, state
+from antiphase.graphs.firmware import exporting
+from antiphase.runtime import (
+    AntiphaseError,
+    Array,
+    Block,
+    Complex,
+    Part,
+    PythonBlock,
+    Sample,
+    Simulation,
+    Vector,
+    derived,
+    state,
+)
 
 pytestmark = needs("gcc")
 X = np.array([0.7, -1.3, 2.1, 0.0, -0.2, 1.0])
@@ -21,7 +36,9 @@ X = np.array([0.7, -1.3, 2.1, 0.0, -0.2, 1.0])
 def check(block, folder, **inputs):
     """The self-test has no say in what is expected: Python has."""
     inputs = inputs or {"x": X}
-    found = export(block, folder, precision="float64", inputs=inputs).block.process(**inputs)
+    in_python = functools.partial(Simulation, engine="python")  # compiling would take most of the time
+    with mock.patch.object(exporting, "Simulation", in_python):
+        found = export(block, folder, precision="float64", inputs=inputs).block.process(**inputs)
     assert_allclose(found, block.process(**inputs, engine="python"), rtol=1e-9, atol=1e-11)
     self_test(folder, flags=["-O1", "-fsanitize=undefined", "-fno-sanitize-recover=all"])
 

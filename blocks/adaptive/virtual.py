@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from ...runtime import Element, Interface, Paths, Port, Scope, Signal, Wiring, require
-from ...runtime.language.ports import SINGLE_OUTPUT
+from ...runtime import Element, Interface, Paths, Scope, Signal, Wiring, require
 from ..signal.filters import path_filter
 
 
@@ -37,7 +36,7 @@ class VirtualSensing(Wiring):
         require("e" in self.controller.interface().inputs, f"{self.controller.caption()} does not listen to an error.")
 
     def interface(self) -> Interface:
-        return Interface(dict.fromkeys(self.controller.interface().inputs, Port()), {SINGLE_OUTPUT: Port()})
+        return self.controller.interface().untyped()
 
     def wire(self, g: Scope, *inputs: Signal) -> Signal:
         sensed = dict(zip(self.interface().inputs, inputs, strict=True))

@@ -64,7 +64,7 @@ class Identified:
         drift = f"The recorder's clock drifts by {self.drift_ppm or 0:+.1f} ppm. That has been taken out."
         return [
             f"The path has {self.path.shape[-1]} taps at {self.fs:g} Hz. Its latency, which is left in, is "
-            f"{self.latency} sample{'s' * (self.latency != 1)} ({1000 * self.latency / self.fs:.2f} ms).",
+            f"{self.latency} sample{'s' if self.latency != 1 else ''} ({1000 * self.latency / self.fs:.2f} ms).",
             "It can be trusted from {:.0f} to {:.0f} Hz.".format(*self.band)
             if self.band
             else "It cannot be trusted at any frequency. Play louder or longer, and check that no samples were lost.",
@@ -261,9 +261,9 @@ def _sound_part(played: Array, recorded: Array, fs: float) -> tuple[Settled, flo
             require(at is None or not missing.any(), f"the recording is clipping: {clipping}. {QUIETER}")
             if at is not None or (lost and found.left >= UNRELATED):
                 break
-            notes = [f"Of the recording, {clipping}. They were left out."] * bool(missing.any())
-            notes += [f"Samples were lost {lost}, or the path changed then. Only what came before is used."] * bool(
-                lost
+            notes = [f"Of the recording, {clipping}. They were left out."] if missing.any() else []
+            notes += (
+                [f"Samples were lost {lost}, or the path changed then. Only what came before is used."] if lost else []
             )
             return found, doubt, notes
         recorded, lost = recorded[: first + cut], f"at about {max(first + cut, 0) / fs:.3g} s"

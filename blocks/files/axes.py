@@ -27,7 +27,9 @@ def words_of(title: str) -> list[str]:
 def named_axis(title: str, values: Array | None) -> Axis | None:
     """By its title. A name that a signal might have too, such as f or sec, counts only if the values rise."""
     name, *others = words_of(title) or [""]
-    units = [word.removesuffix("s") if "seconds" in word else word for word in (*others, *[name] * (name != "s"))]
+    units = [
+        word.removesuffix("s") if "seconds" in word else word for word in (*others, *([name] if name != "s" else []))
+    ]
     unit = next((word for word in units if word in SECONDS | HERTZ), "")
     kinds = (kind for kind, names in NAMES.items() for word in (name, *others[:1]) if re.fullmatch(names, word))
     kind = next(kinds, None)

@@ -48,7 +48,11 @@ def responses_among(request: Request, signals: dict[int, Channel]) -> dict[int, 
             one = signals[number]
             seconds.remove(partner := min(seconds, key=lambda n: name_of(signals[n].title) != name_of(one.title)))
             other = signals[partner]
-            flaw = one.flaw or other.flaw or "its two parts differ in length." * (len(one.values) != len(other.values))
+            flaw = (
+                one.flaw
+                or other.flaw
+                or ("its two parts differ in length." if len(one.values) != len(other.values) else "")
+            )
             values = one.values if flaw else _joined(request, first, one, other)
             found[min(number, partner)] = one._replace(title=name_of(one.title), values=values, flaw=flaw)
     if not found:

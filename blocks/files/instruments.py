@@ -43,7 +43,7 @@ def read_uff(selection: Selection) -> Table:
 def _of_uff(found: dict[str, Any]) -> Channel:
     count, kind, step = found["num_pts"], found["func_type"], found["abscissa_inc"]
     name, unit = (
-        UFF_AXES.get(found["abscissa_spec_data_type"], "frequency" * (kind in UFF_PATHS)),
+        UFF_AXES.get(found["abscissa_spec_data_type"], "frequency" if kind in UFF_PATHS else ""),
         found["abscissa_axis_units_lab"],
     )
     even = {"start": found["abscissa_min"], "step": step, "doubt": SIX_DIGITS * 10 ** np.floor(np.log10(step or 1))}
@@ -78,7 +78,7 @@ def _of_tdms(found: Any) -> Channel:
     is_set = (
         "wf_increment" in about and (step != 1 or about.get("wf_xunit_string")) and not named_axis(found.name, found[:])
     )
-    name = found.name + f" ({about.get('unit_string')})" * bool(about.get("unit_string"))
+    name = found.name + (f" ({about.get('unit_string')})" if about.get("unit_string") else "")
     epoch = (about.get("wf_start_time", EPOCH) - EPOCH) / second
     return Channel(name, found[:], axis if is_set else None, found.group_name, flaw, epoch)
 
@@ -107,7 +107,7 @@ def read_lvm(selection: Selection) -> Table:
             axis, flaw = _stated(
                 kinds[k], **{"values": listed} if is_listed else {"start": starts[k], "step": steps[k], "doubt": doubt}
             )
-            channels[place + 1] = Channel(name + f" ({units[k]})" * bool(units[k]), values, axis, flaw=flaw)
+            channels[place + 1] = Channel(name + (f" ({units[k]})" if units[k] else ""), values, axis, flaw=flaw)
     return Table(channels)
 
 

@@ -76,7 +76,9 @@ def _along(number: int, table: Table, axes: dict[int, Axis]) -> Channel:
     nearest = min(near, key=lambda n: (axes[n].kind == COUNT, n > number, abs(n - number)))
     column = table.channels[nearest]
     flaw = (
-        channel.flaw or column.flaw or "its values go on past its times." * (len(column.values) < len(channel.values))
+        channel.flaw
+        or column.flaw
+        or ("its values go on past its times." if len(column.values) < len(channel.values) else "")
     )
     return channel._replace(axis=axes[nearest], flaw=flaw)
 
@@ -93,7 +95,7 @@ def _number(request: Request, signals: dict[int, Channel]) -> int:
     elif request.channel and not selection.numbers:
         found = numbers[request.channel - 1 : request.channel]
     if len(found) != 1:
-        choices = ", ".join(f":{n}" + f" ({signals[n].title})" * bool(signals[n].title) for n in numbers[:100])
+        choices = ", ".join(f":{n}" + (f" ({signals[n].title})" if signals[n].title else "") for n in numbers[:100])
         raise selection.error(f"choose a column of values, by adding one of these to its name: {choices}.", AbsentError)
     return found[0]
 

@@ -56,8 +56,8 @@ class Clips:
                 samples >= SHORTEST_CLIP, f"recording {number} has under {SHORTEST_CLIP} samples, too few to train on."
             )
             cut = min(max(round(samples * (1 - validation)), 1), samples - 1)
-            self.training += [clip.part(0, cut)] * bool(clip.x[:cut].any())
-            self.validation += [clip.part(cut)] * bool(clip.x[cut:].any())
+            self.training += [clip.part(0, cut)] if clip.x[:cut].any() else []
+            self.validation += [clip.part(cut)] if clip.x[cut:].any() else []
         require(
             self.training and self.validation, "the recordings are silent in the part for training or for validation."
         )

@@ -73,7 +73,9 @@ def _check_same_graph(blocks: dict[str, dict[str, Any]], machine: Machine) -> No
 
 def _of_unit(unit: Unit, old: dict[str, Values], checkpoint: Checkpoint) -> Values:
     running = unit.running
-    name = earlier_name(unit.instance.name + ".out" * isinstance(running, VariableFIR), unit.instance, IN_VERSION_1)
+    name = earlier_name(
+        unit.instance.name + (".out" if isinstance(running, VariableFIR) else ""), unit.instance, IN_VERSION_1
+    )
     around = unit.instance.parent and unit.instance.parent.block
     if isinstance(running, Burst):
         return {"now": np.array(min(checkpoint.position, running.last_edge))}

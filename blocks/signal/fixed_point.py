@@ -20,7 +20,6 @@ from ...runtime import (
     Fraction,
     Interface,
     Label,
-    Port,
     Positive,
     Reals,
     Rows,
@@ -264,8 +263,7 @@ class InFixedPoint(Wiring):
         return self.block.adaptation_inputs
 
     def interface(self) -> Interface:
-        inner = self.block.interface()
-        return Interface(dict.fromkeys(inner.inputs, Port()), dict.fromkeys(inner.outputs, Port()))
+        return self.block.interface().untyped()
 
     def wire(self, g: Scope, *inputs: Signal) -> Signal:
         bits = self.bits or self.block.parameters()["bits"]

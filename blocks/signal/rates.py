@@ -13,7 +13,6 @@ from ...runtime import (
     Element,
     Interface,
     Paths,
-    Port,
     Positive,
     Rows,
     Scope,
@@ -59,9 +58,7 @@ class AtRate(Wiring):
         return self.block.adaptation_inputs
 
     def interface(self) -> Interface:
-        inner = self.block.interface()
-        inputs, outputs = (dict.fromkeys(ports, Port()) for ports in (inner.inputs, inner.outputs))
-        return Interface(inputs, outputs, bundle=inner.bundle, variadic=inner.variadic)
+        return self.block.interface().untyped()
 
     def wire(self, g: Scope, *inputs: Signal) -> Any:
         factor = _factor(sample_rate(g), self.fs)

@@ -119,9 +119,9 @@ class Router:
                     self.crowding[axis][beside] = max(self.crowding[axis][beside], CROWDING)
         for net, forks in self.forks.items():
             self.forks[net] = [cell for cell in forks if cell not in crossed and cell != path[0]]
-        fresh = [*stub[FORK_FROM:] * (not is_branch), *path[1 : -1 if path[-2:-1] == [goal - inwards] else None]]
+        fresh = [*([] if is_branch else stub[FORK_FROM:]), *path[1 : -1 if path[-2:-1] == [goal - inwards] else None]]
         self.forks[link.net] += [cell for cell in fresh if cell not in crossed]
-        whole = [*stub[:-1] * (not is_branch), *path, self.index(target.cell(0))]
+        whole = [*([] if is_branch else stub[:-1]), *path, self.index(target.cell(0))]
         return Route(_corners(list(map(self.cell, whole))), len(crossed), len(path), is_branch)
 
     def search(self, starts: list[tuple[int, int]], goal: int, inwards: int, frame: Rect | None) -> list[int] | None:

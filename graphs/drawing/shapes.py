@@ -156,7 +156,7 @@ class Shape:
         if node.is_adaptive:
             middle, height = self.width * GRID / 2, boxes[0].height * GRID
             run = SLANT * (height / 2 + SLANT_REACH)
-            foot = [(middle - run, height + RULE_GAP * GRID)] * bool(node.rule)
+            foot = [(middle - run, height + RULE_GAP * GRID)] if node.rule else []
             self.marks.append(
                 Stroke((*foot, (middle - run, height + SLANT_REACH), (middle + run, -SLANT_REACH)), None, Head.FILLED)
             )

@@ -78,8 +78,10 @@ def wrapped(text: Text, size: float, widest: float, breaks: str) -> list[Text]:
     words: list[list[Run]] = [[]]
     for run in text:
         for place, piece in enumerate(re.split(breaks, run.letters)):
-            words += [[]] * bool(place)
-            words[-1] += [run._replace(letters=piece)] * bool(piece)
+            if place:
+                words.append([])
+            if piece:
+                words[-1].append(run._replace(letters=piece))
     lines: list[Text] = [()]
     for word in words:
         if lines[-1] and width_of(_joined((*lines[-1], *word)), size) > widest and word:

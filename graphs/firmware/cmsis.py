@@ -30,7 +30,7 @@ def _biquads(rows: Array, number: str) -> tuple[str, Array, dict[str, int]]:
     form = "df2T" if number == "f32" else "df1"
     return (
         f"arm_biquad_cascade_{form}_init_{number}",
-        np.insert(rows, [1] * (number == "q15"), 0, axis=1),
+        np.insert(rows, [1] if number == "q15" else [], 0, axis=1),
         {"STAGES": len(rows)},
     )
 
@@ -64,7 +64,9 @@ def cmsis_tables(controller: Controller) -> dict[str, str]:
                 subsequent_indent="    ",
                 break_on_hyphens=False,
             )
-            shifted = " Then shift the output left by OUTPUT_SHIFT, with saturation." * bool(sizes.get("OUTPUT_SHIFT"))
+            shifted = (
+                " Then shift the output left by OUTPUT_SHIFT, with saturation." if sizes.get("OUTPUT_SHIFT") else ""
+            )
             tables.append(
                 f"{comment(f'{piece.name}, for {function}.{shifted}')}\n"
                 + "".join(f"#define {name.upper()}_{key} {size}\n" for key, size in sizes.items())

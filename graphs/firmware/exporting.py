@@ -310,8 +310,10 @@ def _wired(controller: Element, fs: float, given: dict[str, Array]) -> tuple[Gra
             return graph, Design(graph, is_exported=True)
         except GraphError as error:
             errors.append(error)
-    advice = " If an input is not a plain sample, give export some samples of it, in inputs." * (
-        len(given) < len(interface.inputs)
+    advice = (
+        " If an input is not a plain sample, give export some samples of it, in inputs."
+        if len(given) < len(interface.inputs)
+        else ""
     )
     raise GraphError(f"{errors[0]}{advice}")
 
@@ -329,7 +331,7 @@ def _guesses(controller: Element, given: dict[str, Array]) -> list[tuple[tuple[i
 
 def _arrays_in(block: Element) -> Iterator[Array]:
     for value in block.parameters().values():
-        yield from _arrays_in(value) if isinstance(value, Element) else [value] * isinstance(value, np.ndarray)
+        yield from _arrays_in(value) if isinstance(value, Element) else [value] if isinstance(value, np.ndarray) else []
 
 
 def _test_inputs(types: dict[str, WireType], given: dict[str, Array], samples: int) -> dict[str, Array]:

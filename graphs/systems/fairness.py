@@ -16,9 +16,14 @@ GIVEN_MODEL = (
 )
 
 
+def _own(block: Element) -> dict[str, Any]:
+    """Its parameters, unless it has paths of its own, as one at another rate does."""
+    return {} if isinstance(block, b.AtRate | b.PerChannel | b.Plant) else block.parameters()
+
+
 def _within(block: Element) -> Iterator[tuple[str, Any]]:
-    """Its parameters, and then those of the blocks among them. One at another rate has paths of its own."""
-    given = {} if isinstance(block, b.AtRate | b.PerChannel | b.Plant) else block.parameters()
+    """Its parameters, and then those of the blocks among them."""
+    given = _own(block)
     yield from given.items()
     for inner in given.values():
         yield from _within(inner) if isinstance(inner, Element) else ()
@@ -34,7 +39,7 @@ def with_model_of(controller: Element, plant: b.Plant) -> Element:
     fitting = model.reshape(1, 1, -1) if own.ndim == 3 and model.ndim == 1 else model
 
     def refitted(block: Element) -> Element:
-        given = {} if isinstance(block, b.AtRate | b.PerChannel | b.Plant) else block.parameters()
+        given = _own(block)
         inner = {name: refitted(value) for name, value in given.items() if isinstance(value, Element)}
         is_copy = isinstance(given.get("model"), np.ndarray) and np.array_equal(given["model"], own)
         return block.but(**inner, **({"model": fitting} if is_copy else {})) if inner or is_copy else block

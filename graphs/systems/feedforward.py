@@ -9,8 +9,7 @@ import numpy as np
 from ... import blocks as b
 from ...blocks.plants.plant import through
 from ...blocks.signal.filters import path_filter
-from ...runtime import Array, Element, Interface, Port, Scope, Signal, Wiring, require
-from ...runtime.language.ports import SINGLE_OUTPUT
+from ...runtime import Array, Element, Interface, Scope, Signal, Wiring, require
 from ..graph import Graph
 from .fairness import GIVEN_MODEL, check_training, with_model_of
 from .inputs import as_source, staged
@@ -104,7 +103,7 @@ class Neutralised(Wiring):
     known: b.Plant
 
     def interface(self) -> Interface:
-        return Interface(dict.fromkeys(self.controller.interface().inputs, Port()), {SINGLE_OUTPUT: Port()})
+        return self.controller.interface().untyped()
 
     def wire(self, g: Scope, *inputs: Signal) -> Signal:
         sensed = dict(zip(self.interface().inputs, inputs, strict=True))

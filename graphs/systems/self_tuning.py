@@ -87,9 +87,8 @@ class SelfTuning(Wiring):
 
     def paths(self) -> tuple[Array, Array]:
         """The models, with room for the paths to grow."""
-        unknown = np.zeros(
-            (*self.model.shape[:-2], *[self.references] * (self.model.ndim == 3), self.taps + self.model.shape[-1])
-        )
+        channels = (len(self.model), self.references) if self.model.ndim == 3 else ()
+        unknown = np.zeros((*channels, self.taps + self.model.shape[-1]))
         primary, secondary = (
             np.pad(path, [(0, 0)] * (path.ndim - 1) + [(0, path.shape[-1] // SPARE_SHARE + SPARE_TAPS)])
             for path in (unknown if self.primary_model is None else self.primary_model, self.model)

@@ -111,7 +111,7 @@ class Machine:
         read = kept.union(*(unit.instance.inputs.values() for unit in blocks))
         self._probes = sorted(wire for wire in read if wire.port.startswith(PROBE))
         self.stages = (
-            stages(design, blocks, self._probes) if staged else [[one_pass(blocks, self._probes)]] * bool(blocks)
+            stages(design, blocks, self._probes) if staged else [[one_pass(blocks, self._probes)]] if blocks else []
         )
         kept.update(*(handed_on(design, stage) for stage in self.stages))
         wires = [*(Wire(unit.instance.name, port) for unit in self.units for port in unit.outputs), *self._probes]

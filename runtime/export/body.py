@@ -126,7 +126,7 @@ class Body:
         room = [max(size.type.high, 1) for size in shape]
         if math.prod(room) > LARGEST_TEMPORARY:
             raise Untranslatable("makes an array whose size has no small, fixed bound. Make it in setup, as scratch()")
-        found = INT if found.kind is Kind.INT else found
+        found = {Kind.BOOL: BOOL, Kind.INT: INT}.get(found.kind, found)  # whatever its first values were
         base = self.local(name or "values", found, "write")
         self.function.arrays[base.name] = math.prod(room)
         return View(found, tuple(map(self.copied, shape)), base, ZERO, strides_for(room), TEMPORARY + base.name)

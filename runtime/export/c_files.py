@@ -43,7 +43,7 @@ class Files:
         element = self.terms.type(found.type, packed=bool(found.shape))
         if not found.shape:
             return f"{element} {found.name};"
-        axes = f" /* {' x '.join(map(str, found.shape))} */" * (len(found.shape) > 1)
+        axes = f" /* {' x '.join(map(str, found.shape))} */" if len(found.shape) > 1 else ""
         return f"{element} {found.name}[{max(math.prod(found.shape), 1)}];{axes}"
 
     def fields_of(self, struct: Struct) -> Iterator[Field]:
@@ -68,7 +68,7 @@ class Files:
 
     def _members(self, struct: Struct) -> list[Any]:
         parts = (self._members(struct.parts[name]) for name in struct.fields if name in struct.parts)
-        return [*parts, *self.fields_of(struct)] or [Field("unused", BOOL)] * struct.is_used
+        return [*parts, *self.fields_of(struct)] or ([Field("unused", BOOL)] if struct.is_used else [])
 
     def dtype(self, members: list[Any]) -> np.dtype:
         """With the padding that C gives it."""
@@ -92,7 +92,7 @@ class Files:
         pieces = [piece for piece in controller.pieces if piece.struct.is_used]
         used = {struct for piece in pieces for struct in structs_in(piece.struct)}
         groups = {
-            name: ["volatile " * (name in SHARED_WITH_THE_MAIN_LOOP) + self.field(found) for found in fields]
+            name: [("volatile " if name in SHARED_WITH_THE_MAIN_LOOP else "") + self.field(found) for found in fields]
             for name, fields in controller.groups.items()
         }
         groups["wires"] = [self.field(wire) for piece in controller.pieces for wire in piece.wires]
@@ -112,14 +112,18 @@ class Files:
                 f"One sample. {prefix}_output reads {waited}.",
             ),
             _typedef(f"{prefix}_outputs", map(self.field, controller.outputs.values()), ""),
-            *[_typedef(f"{prefix}_saved", map(self.field, self.saved), "What to keep in flash.")] * bool(self.saved),
+            *(
+                [_typedef(f"{prefix}_saved", map(self.field, self.saved), "What to keep in flash.")]
+                if self.saved
+                else []
+            ),
             comment("The other types are here so that the state can be allocated. Only the functions change them.")
             + "\n",
             *(self._struct(struct) for struct in self.module.structs if struct in used),
-            *[_typedef(f"{prefix}_work", work, "Room for arrays that last less than one call.")] * bool(work),
+            *([_typedef(f"{prefix}_work", work, "Room for arrays that last less than one call.")] if work else []),
             _typedef(
                 f"{prefix}_state",
-                state + [f"{prefix}_work work;"] * bool(work),
+                state + ([f"{prefix}_work work;"] if work else []),
                 "All that changes. It holds no pointers.",
             ),
         ]
@@ -178,7 +182,7 @@ class Files:
             self.first_tables.setdefault(member, set()).add(table)
             yield f"memcpy({path}, {table}, sizeof {table});"
         elif np.any(value):
-            yield f"{path} = {f'({self.terms.complex})' * (found == COMPLEX)}{self.terms.literal(value, found)};"
+            yield f"{path} = {f'({self.terms.complex})' if found == COMPLEX else ''}{self.terms.literal(value, found)};"
 
     def _table_head(self, name: str) -> str:
         element = self.terms.type(self.terms.tables[name], packed=True)
@@ -188,8 +192,8 @@ class Files:
         code = [*self.terms.helpers.values(), *self._code]
         sections = [
             f'{comment(WRITTEN)}\n#include "{self.prefix}.h"\n',
-            _includes(["complex.h"] * (" complex whole" in "".join(code)) + ["math.h", "string.h"]),
-            f"{comment(CONSTANTS)}\n" * bool(self.terms.constants)
+            _includes((["complex.h"] if " complex whole" in "".join(code) else []) + ["math.h", "string.h"]),
+            (f"{comment(CONSTANTS)}\n" if self.terms.constants else "")
             + "".join(f"#define {name} {text}\n" for name, text in self.terms.constants.items()),
             "".join(f"extern {self._table_head(name)};\n" for name in self.terms.tables),
             "extern long long counts[], *counted;\n" * self.functions.counting,
@@ -232,4 +236,4 @@ def _includes(libraries: list[str]) -> str:
 
 def _typedef(name: str, lines: Iterable[str], about: str) -> str:
     inside = "".join(f"{INDENT}{line}\n" for line in list(lines) or ["char unused;"])
-    return f"{comment(about)}\n" * bool(about) + f"typedef struct {{\n{inside}}} {name};\n"
+    return (f"{comment(about)}\n" if about else "") + f"typedef struct {{\n{inside}}} {name};\n"

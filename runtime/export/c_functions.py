@@ -104,16 +104,18 @@ class Functions:
     def _declared(self, name: str, variable: Variable) -> str:
         if variable.access in ("", "read", "write"):
             element = self.terms.type(variable.type, packed=bool(variable.access) or variable.type == Type.of("uint32"))
-            return f"{'const ' * (variable.access == 'read')}{element} {'*' * bool(variable.access)}{name}"
+            return f"{'const ' if variable.access == 'read' else ''}{element} {'*' if variable.access else ''}{name}"
         qualifier, space, struct = variable.access.rpartition(" ")
         return f"{qualifier}{space}{self.module.prefix}_{struct} *{name}"
 
     def signature(self, function: Function) -> str:
         is_public = function in self.module.public
         listed = [self._declared(name, function.variables[name]) for name in function.parameters]
-        listed += [f"{self.module.prefix}_work *work"] * (bool(self.layout.needs[function.name]) and not is_public)
+        listed += (
+            [f"{self.module.prefix}_work *work"] if bool(self.layout.needs[function.name]) and not is_public else []
+        )
         head = self._declared(function.name, function.result) if function.result else f"void {function.name}"
-        return f"{'static ' * (not is_public)}{head}({', '.join(listed) or 'void'})"
+        return f"{'static ' if not is_public else ''}{head}({', '.join(listed) or 'void'})"
 
     def definition(self, function: Function) -> str:
         self._function, (self._declaring, others) = function, declarations(function)
@@ -138,9 +140,8 @@ class Functions:
         ]
         inside = "".join(_wrapped(INDENT + line) + "\n" for line in (*unused, *lines))
         return (
-            f"{comment(function.comment)}\n" * bool(function.comment)
-            + f"{_wrapped(self.signature(function))}\n{{\n{inside}}}\n"
-        )
+            f"{comment(function.comment)}\n" if function.comment else ""
+        ) + f"{_wrapped(self.signature(function))}\n{{\n{inside}}}\n"
 
     def _block(self, statements: list[Statement]) -> Iterator[str]:
         for statement in statements:
@@ -151,7 +152,7 @@ class Functions:
             yield from self._lines(statement)
 
     def _nested(self, head: str, statements: list[Statement], end: str = "}") -> list[str]:
-        return [f"{head} {{", *(INDENT + line for line in self._block(statements)), *[end] * bool(end)]
+        return [f"{head} {{", *(INDENT + line for line in self._block(statements)), *([end] if end else [])]
 
     def _lines(self, statement: Statement) -> list[str]:
         text = self.terms.text
@@ -166,7 +167,7 @@ class Functions:
                 self.layout.needs[statement.function]
                 and self.layout.functions[statement.function] not in self.module.public
             )
-            passed = [*map(text, statement.arguments), *["work"] * bool(is_given_work)]
+            passed = [*map(text, statement.arguments), *(["work"] if is_given_work else [])]
             return [f"{self._target(statement)}{statement.function}({', '.join(passed)});"]
         if isinstance(statement, Move):
             size = f"{text(statement.count, UNARY)} * sizeof({self.terms.type(statement.target.type, packed=True)})"

@@ -81,7 +81,7 @@ class Terms:
 
     def type(self, found: Type, *, packed: bool = False) -> str:
         if found.is_whole:
-            return f"{self.dtype(found, packed=packed)}{'_t' * (found.kind is Kind.INT)}"
+            return f"{self.dtype(found, packed=packed)}{'_t' if found.kind is Kind.INT else ''}"
         return self.complex if found.kind is Kind.COMPLEX else "float" if self.is_float(found) else "double"
 
     def literal(self, value: Any, found: Type, *, is_floor: bool = True) -> str:
@@ -98,11 +98,11 @@ class Terms:
         if math.isnan(value):
             return "NAN" if self.is_float(found) else "(double)NAN"
         if math.isinf(value):
-            return "-" * bool(value < 0) + ("INFINITY" if self.is_float(found) else "HUGE_VAL")
+            return ("-" if value < 0 else "") + ("INFINITY" if self.is_float(found) else "HUGE_VAL")
         limits = np.finfo(self.dtype(found))
         size = min(abs(float(value)), float(limits.max))
         size = float(limits.tiny) * is_floor if 0 < size < float(limits.tiny) else size
-        return str(limits.dtype.type(math.copysign(size, value))) + "f" * self.is_float(found)
+        return str(limits.dtype.type(math.copysign(size, value))) + ("f" if self.is_float(found) else "")
 
     def text(self, term: Term, loosest: int = CHOICE) -> str:
         """In brackets, if it binds more loosely than is allowed."""
@@ -134,7 +134,7 @@ class Terms:
         return f"{self.text(term.base, ATOM)}[{self.text(term.offset)}]" if isinstance(term, Load) else self.text(term)
 
     def _number(self, term: Number) -> tuple[str, int]:
-        text = f"({self.complex})" * (term.type.kind is Kind.COMPLEX) + self.literal(term.value, term.type)
+        text = (f"({self.complex})" if term.type.kind is Kind.COMPLEX else "") + self.literal(term.value, term.type)
         binding = UNARY if text[0] in "-(" else ATOM
         if not term.name or "INF" in text or "NAN" in text:
             return text, binding
@@ -227,7 +227,7 @@ class Terms:
         if term.name != "bits":
             common = common.joined(term.operands[-1].type).joined(term.type if term.name == "power" else INT32)
         dtype, (parameters, body) = self.dtype(common), HELPERS[term.name]
-        name, suffix = f"{term.name}_{dtype.kind}{8 * dtype.itemsize}", "f" * self.is_float(common)
+        name, suffix = f"{term.name}_{dtype.kind}{8 * dtype.itemsize}", "f" if self.is_float(common) else ""
         result = self.type(term.type if term.name == "bits" else common)
         remainder = "a % b" if common.is_whole else f"fmod{suffix}(a, b)"
         body = body.format(

@@ -314,7 +314,7 @@ class Controller:
 
     def _call(self, here: Expressions, piece: Piece, method: str) -> None:
         unit, learned = piece.unit, [one for one in self.learned if one.piece is piece]
-        title = f"{piece.name}: {unit.running.caption()}" + ", update" * (method == "update")
+        title = f"{piece.name}: {unit.running.caption()}" + (", update" if method == "update" else "")
         if unit.instance.period:  # a constant takes no code
             here.body.emit(Note(title, self.pieces.index(piece)))
         if self._is_awaited(unit):

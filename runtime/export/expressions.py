@@ -366,7 +366,7 @@ class Expressions:
         length = functools.reduce(n.minimum, (steps.length for steps in each))
         if function is reversed:
             return Steps(length, lambda k: each[0].item(n.within(n.subtract(n.subtract(length, n.ONE), k), 0)))
-        counters = [lambda k: n.add(start, k)] * (function is enumerate)
+        counters = [lambda k: n.add(start, k)] if function is enumerate else []
         return Steps(length, lambda k: tuple(item(k) for item in (*counters, *(steps.item for steps in each))))
 
     def steps_of(self, value: Any) -> Steps:

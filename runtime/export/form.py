@@ -73,6 +73,8 @@ class Type:
 
     def rounded(self) -> Type:
         """One of a few types that hold it, for what may later be given other values."""
+        if self.kind is Kind.BOOL:
+            return BOOL
         return next(wider for wider in (INDEX, INT32, INT) if wider.holds(self)) if self.kind is Kind.INT else self
 
 

@@ -165,8 +165,8 @@ def _passed(leaf: Any) -> list[Term]:
     if isinstance(leaf, View):
         return [leaf.pointer, *(size for size in leaf.shape if known(size) is None)]
     if isinstance(leaf, Object):
-        return [leaf.pointer] * leaf.struct.has_state
-    return [leaf] * is_variable(leaf)
+        return [leaf.pointer] if leaf.struct.has_state else []
+    return [leaf] if is_variable(leaf) else []
 
 
 def _parameter(body: Body, name: str, leaf: Any) -> Any:

@@ -96,6 +96,12 @@ def _reciprocal(a: Term) -> Term:
     return n.divide(ONE, a)
 
 
+def _of_reals(name: str, *operands: Term) -> Term:
+    if any(one.type.kind is Kind.COMPLEX for one in operands):
+        raise Untranslatable(f"gives a complex number to math.{name}, which drops its imaginary part. Use NumPy's")
+    return n.libm(name, *operands)
+
+
 def _where(here: Expressions, condition: Any, *choices: Any) -> Any:
     return here.body.mapped(n.select, condition, *choices) if choices else places_of(here.body, condition)
 
@@ -129,8 +135,8 @@ ELEMENTWISE: dict[Any, Callable[..., Term]] = {
 LIBRARY |= {ufunc: _elementwise(function, ufunc.nin) for ufunc, function in ELEMENTWISE.items()}
 LIBRARY |= {f: _keeping_truth(LIBRARY[f]) for f in (np.multiply, np.minimum, np.maximum, np.absolute)}
 LIBRARY |= {
-    getattr(math, name): _elementwise(functools.partial(n.libm, name), 2)
-    for name in IN_LIBM.split()
+    getattr(math, name): _elementwise(functools.partial(_of_reals, name), 2)
+    for name in (*IN_LIBM.split(), "pow")
     if hasattr(math, name)
 }
 LIBRARY |= {getattr(math, name): _elementwise(_rounded(name, True), 1) for name in ROUNDINGS}
@@ -145,12 +151,12 @@ LIBRARY |= {
     if np.dtype(cast(Any, kind)).kind in "biuf"
 }
 LIBRARY |= {
-    abs: LIBRARY[np.absolute], pow: LIBRARY[np.power], math.pow: _elementwise(functools.partial(n.libm, "pow"), 2),
+    abs: LIBRARY[np.absolute], pow: LIBRARY[np.power],
     round: lambda here, value: _rounded("rint", True)(value),
     np.real: _part(n.real), np.imag: _part(n.imag), np.where: _where,
     complex: _elementwise(n.rectangular, 2), np.complex128: _cast(COMPLEX),
     divmod: lambda here, a, b: (n.floor_divide(a, b), n.remainder(a, b)),
-    math.log: lambda here, x, *base: functools.reduce(n.divide, [n.libm("log", one) for one in (x, *base)]),
+    math.log: lambda here, x, *base: functools.reduce(n.divide, [_of_reals("log", one) for one in (x, *base)]),
 }  # fmt: skip
 ROUTINES: dict[Any, Any] = {
     **{getattr(np.linalg, name): getattr(routines, name) for name in LINEAR_ALGEBRA},

@@ -96,7 +96,7 @@ def _copies(ports: Mapping[str, Any], holder: str) -> str:
     lines, start = [], 0
     for port in in_order(ports).values():
         count = math.prod(port["shape"])
-        member = f"{holder}.{re.sub(r'[^0-9A-Za-z_]', '', port['member'])}" + "[k]" * bool(port["shape"])
+        member = f"{holder}.{re.sub(r'[^0-9A-Za-z_]', '', port['member'])}" + ("[k]" if port["shape"] else "")
         places = [f"{start + offset} + k" for offset in range(0, width_of(port), count)]
         parts = [f"((part *)&{member})[{side}]" for side in range(2)]  # version 1 had C's complex, which lies alike
         members = parts if port["number"] == "complex" else [member]

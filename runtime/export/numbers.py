@@ -302,8 +302,7 @@ def select(test: Term, a: Term, b: Term) -> Term:
 
 def _extreme(choose: Callable[..., Any], a: Term, b: Term) -> Term:
     if not _are_whole(a, b):
-        common, operands = _floating(a, b)
-        return _folded(choose, *operands) or _made(choose.__name__, common, *operands)
+        return _ordered(choose, a, b)
     gap = subtract(a, b).type
     if gap.high <= 0 or gap.low >= 0:
         return a if (gap.high <= 0) == (choose is min) else b
@@ -320,14 +319,14 @@ def maximum(a: Term, b: Term) -> Term:
 
 def smallest(a: Term, b: Term) -> Term:
     """NumPy's minimum, which passes on a NaN from either side."""
-    return minimum(a, b) if _are_whole(a, b) else _keeping_nan(np.minimum, a, b)
+    return minimum(a, b) if _are_whole(a, b) else _ordered(np.minimum, a, b)
 
 
 def largest(a: Term, b: Term) -> Term:
-    return maximum(a, b) if _are_whole(a, b) else _keeping_nan(np.maximum, a, b)
+    return maximum(a, b) if _are_whole(a, b) else _ordered(np.maximum, a, b)
 
 
-def _keeping_nan(choose: np.ufunc, a: Term, b: Term) -> Term:
+def _ordered(choose: Callable[..., Any], a: Term, b: Term) -> Term:
     common, operands = _floating(a, b)
     if common is COMPLEX:
         raise Untranslatable("orders complex numbers")

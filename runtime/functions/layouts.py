@@ -52,11 +52,15 @@ def append(arr: Operand, values: Operand, axis: int | None = None) -> str:
 
 
 def pad(array: Operand, pad_width: Operand, mode: str = "constant", *, constant_values: Any = 0) -> str:
+    if not array.ndim:
+        raise ValueError("it pads an array, not one number")
     if (mode != "constant" and mode not in BEYOND) or getattr(constant_values, "ndim", None):
         raise ValueError(f"it pads with one constant, or in the modes {', '.join(BEYOND)}")
 
     def item(widths: Operand, k: int) -> Operand:
-        return widths.items[min(k, len(widths.items) - 1)] if widths.items else widths.at([str(k)] * bool(widths.ndim))
+        return (
+            widths.items[min(k, len(widths.items) - 1)] if widths.items else widths.at([str(k)] if widths.ndim else [])
+        )
 
     pairs = [item(pad_width, k) if pad_width.ndim == 2 else pad_width for k in range(array.ndim)]
     befores, afters = ([item(pair, side) for pair in pairs] for side in (0, 1))
@@ -87,9 +91,11 @@ def tile(A: Operand, reps: Operand) -> str:
 
 def repeat(a: Operand, repeats: Operand, axis: int | None = None) -> str | None:
     a, axis = (a.flat(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
-    shape = [a.size(k) + f" * {repeats}" * (k == axis) for k in range(a.ndim)]
+    shape = [a.size(k) + (f" * {repeats}" if k == axis else "") for k in range(a.ndim)]
     return (
-        None if repeats.ndim else _gathered(a, shape, [f"i{k}" + f" // {repeats}" * (k == axis) for k in range(a.ndim)])
+        None
+        if repeats.ndim
+        else _gathered(a, shape, [f"i{k}" + (f" // {repeats}" if k == axis else "") for k in range(a.ndim)])
     )
 
 
@@ -104,7 +110,7 @@ def diff(a: Operand, n: int = 1, axis: int = -1, prepend: Operand | None = None)
 
 def take(a: Operand, indices: Operand, axis: int | None = None) -> str:
     taken = a.flat().at([f"{indices}"]) if axis is None else _on_axis(a, axis, f"{indices}")
-    return f"return {taken}" + ".copy()" * (not indices.ndim and taken.ndim > 0)
+    return f"return {taken}" + (".copy()" if not indices.ndim and taken.ndim > 0 else "")
 
 
 def centring(sign: str) -> Form:

@@ -89,8 +89,10 @@ def dot(a: Operand, b: Operand) -> str | None:
 def matmul(a: Operand, b: Operand) -> str | None:
     if max(a.ndim, b.ndim) <= 2 or not (a.ndim and b.ndim):
         return None
-    rows, columns = "i" * (a.ndim > 1), "k" * (b.ndim > 1)
-    return einsum(f"{'...' * (a.ndim > 1)}{rows}j,{'...' * (b.ndim > 1)}j{columns}->...{rows}{columns}", a, b)
+    rows, columns = "i" if a.ndim > 1 else "", "k" if b.ndim > 1 else ""
+    return einsum(
+        f"{'...' if a.ndim > 1 else ''}{rows}j,{'...' if b.ndim > 1 else ''}j{columns}->...{rows}{columns}", a, b
+    )
 
 
 def vdot(a: Operand, b: Operand) -> str | None:

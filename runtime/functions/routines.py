@@ -92,7 +92,11 @@ def interpolated(x: float, xp: Array, fp: Array, left: Any, right: Any) -> Any:
         k += 1
     if xp[k] == x:
         return 1.0 * fp[k]
-    return (fp[k] - fp[k - 1]) / (xp[k] - xp[k - 1]) * (x - xp[k - 1]) + fp[k - 1]
+    slope = (fp[k] - fp[k - 1]) / (xp[k] - xp[k - 1])
+    value = slope * (x - xp[k - 1]) + fp[k - 1]
+    if value != value:  # from an infinite end, so the other one may do
+        value = slope * (x - xp[k]) + fp[k]
+    return 1.0 * fp[k] if value != value and fp[k] == fp[k - 1] else value
 
 
 def to_places(value: float, decimals: int) -> float:

@@ -214,7 +214,7 @@ def is_in_half_precision(function: Any) -> bool:
 
 def manual() -> str:
     rows = (
-        f"| {group} | {', '.join(f'`{entry.name}`' + ' *' * (not entry.exports) for entry in entries)} |\n"
+        f"| {group} | {', '.join(f'`{entry.name}`' + (' *' if not entry.exports else '') for entry in entries)} |\n"
         for group, entries in TABLE.items()
     )
     return MANUAL + "".join(rows)

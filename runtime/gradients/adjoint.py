@@ -212,7 +212,7 @@ class Adjoint:
         self.saved, self.terms.gathered = outer, {}
         self._needed_in.setdefault(id(loop), _needs(body))
         body = sum((_kept(f"v_{name}", self.types[name]) for name in sorted(private & _needs(body))), body)
-        body += Passes() if is_parallel else Passes(["in_order()"], ["in_order()"] * bool(body.backward))
+        body += Passes() if is_parallel else Passes(["in_order()"], ["in_order()"] if body.backward else [])
         turns, first, step, turn = (next(self.terms.fresh) for _ in range(4))
         if is_plain:
             before, inside = [], body.forward
@@ -230,7 +230,7 @@ class Adjoint:
             before += [f"{name} = int({text})" for name, text, term in bounds if not isinstance(term, Number)]
             span, counter = f"range({first}, int({stop}), {step})", f"v_{loop.counter.name}"
             head, counting = f"for {counter} in {span}:", [f"{counter} = {first} + ({turns} - 1 - {turn}) * {step}"]
-            before += [f"{turns} = len({span})", _room_for(f"{turns} * {4 * len(loop.body)}")] * is_plain
+            before += [f"{turns} = len({span})", _room_for(f"{turns} * {4 * len(loop.body)}")] if is_plain else []
         passes = Passes([*before, head, *indented(inside)])
         if body.backward:
             passes.backward = [f"{name} = {converted('0', member.type)}" for member, name in sums.items()]

@@ -49,7 +49,11 @@ def indented(lines: list[str]) -> list[str]:
 
 
 def _literal(value: float) -> str:
-    return repr(value) if math.isfinite(value) else f"({'-' * (value < 0)}math.{'nan' if math.isnan(value) else 'inf'})"
+    return (
+        repr(value)
+        if math.isfinite(value)
+        else f"({'-' if value < 0 else ''}math.{'nan' if math.isnan(value) else 'inf'})"
+    )
 
 
 class Terms:

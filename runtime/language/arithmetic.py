@@ -203,7 +203,7 @@ class Select(Rearrangement):
     def caption(self) -> str:
         def written(index: Any) -> str:
             if isinstance(index, slice):
-                bounds = (index.start, index.stop, *[index.step] * (index.step is not None))
+                bounds = (index.start, index.stop, *([index.step] if index.step is not None else []))
                 return ":".join("" if bound is None else str(bound) for bound in bounds)
             return ", ".join(map(written, index)) if isinstance(index, tuple) else summary(index)
 

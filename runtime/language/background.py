@@ -8,7 +8,7 @@ import numpy as np
 
 from .block import Block, Element, Interface, Wiring
 from .context import Context
-from .ports import Frame, Port, Value
+from .ports import Frame, Value
 from .scope import Scope
 from .signals import Signal
 from .state import state
@@ -57,9 +57,7 @@ class Background(Wiring):
         return self.block.adaptation_inputs
 
     def interface(self) -> Interface:
-        inner = self.block.interface()
-        inputs, outputs = (dict.fromkeys(ports, Port()) for ports in (inner.inputs, inner.outputs))
-        return Interface(inputs, outputs, bundle=inner.bundle, variadic=inner.variadic)
+        return self.block.interface().untyped()
 
     def wire(self, g: Scope, *inputs: Signal) -> Any:
         results, bundle = self.block(*inputs), self.interface().bundle

@@ -39,6 +39,11 @@ class Interface:
     bundle: Any = None
     variadic: bool = False
 
+    def untyped(self) -> Interface:
+        """The same ports, each carrying anything: those of a wiring round a block that has these."""
+        inputs, outputs = (dict.fromkeys(ports, Port()) for ports in (self.inputs, self.outputs))
+        return Interface(inputs, outputs, bundle=self.bundle, variadic=self.variadic)
+
 
 @dataclass_transform(eq_default=False, field_specifiers=(state, learned, scratch, derived))
 class Element(Stateful, Operand):
@@ -250,7 +255,7 @@ class Wiring(Element):
     def inner_signals(self, fs: float = 4000.0) -> list[str]:
         """The names that ``wire`` defines. Once this block drives ``g.y``, the one called ``xf`` is ``g.y.xf``."""
         inner, outer, interface = Scope(fs), Scope(fs), self.interface()
-        self.wire(inner, *(getattr(outer, port) for port in interface.inputs or ["x"] * interface.variadic))  # type: ignore[attr-defined]
+        self.wire(inner, *(getattr(outer, port) for port in interface.inputs or (["x"] if interface.variadic else [])))  # type: ignore[attr-defined]
         return sorted(inner._names.signals)
 
     @classmethod

@@ -71,7 +71,7 @@ class Context:
             return np.broadcast_shapes(other, *(found.shape for found in types.values()))
         except ValueError:
             sizes = [f"'{port}' is {found}" for port, found in types.items()]
-            raise self.error(", and ".join(sizes + [f"its array has shape {other}"] * bool(other)) + ".") from None
+            raise self.error(", and ".join(sizes + ([f"its array has shape {other}"] if other else [])) + ".") from None
 
     def expect(self, port: str, length: Shape) -> None:
         """Insist on an input's length or shape. It is checked at the end, so it works in any feedback loop."""

@@ -55,6 +55,9 @@ class Formula(Block):
         except (ValueError, TypeError, IndexError) as error:
             given = ", and ".join(f"'{port}' is {found}" for port, found in types.items())
             raise context.error(f"{self.text} cannot be computed where {given}: {error}") from None
+        context.require(
+            result.dtype != np.float16, "NumPy computes this of truth values in 16 bits. Use .astype(float)."
+        )
         context.produce(result.shape, dtype=result.dtype)
 
     def caption(self) -> str:

@@ -112,7 +112,7 @@ def _number(value: Any, kind: type, name: str) -> Any:
     if kind is int:
         is_whole = is_number and abs(value) < 2**63 and value == int(value)
         require(is_whole, f"{name} must be a whole number, not {shown}.")
-    advice = " For a complex one, annotate it as complex." * isinstance(value, complex)
+    advice = " For a complex one, annotate it as complex." if isinstance(value, complex) else ""
     require(is_number and not cmath.isnan(value), f"{name} must be a number, not {shown}.{advice}")
     return kind(value)
 

@@ -144,7 +144,7 @@ class Session:
 
 def _lead(x: Array, d: Array, secondary: Array, fs: float) -> str:
     lead = int(np.min(coherence_limit(x, d, fs).onsets - onsets(secondary).min(axis=-1)))
-    advice = " With no lead, only predictable noise, such as a hum, can be removed." * (lead <= 0)
+    advice = " With no lead, only predictable noise, such as a hum, can be removed." if lead <= 0 else ""
     return f"The reference leads by {lead} samples ({1000 * lead / fs:.1f} ms), after the card's latency.{advice}"
 
 

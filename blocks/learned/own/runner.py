@@ -61,7 +61,7 @@ class Runner(torch.nn.Module):
         try:
             y, state = self.net(x, state) if self.is_recurrent else (self.net(x), None)
         except (RuntimeError, ValueError, TypeError, IndexError) as error:
-            given = f"an input shaped {tuple(x.shape)}" + " and a state" * self.is_recurrent
+            given = f"an input shaped {tuple(x.shape)}" + (" and a state" if self.is_recurrent else "")
             reason = (str(error) or type(error).__name__).splitlines()[0]
             raise GraphError(f"{type(self.net).__name__} fails on {given}: {reason}") from error
         require(isinstance(y, torch.Tensor), "a module gives one tensor, or with forward(x, state) that and its state.")
