@@ -61,16 +61,13 @@ def duct():
     for system in CHOSEN:
         made = ready(system)
         results = [evaluate(made(clip(file)), made.taps) for file in NOISEX]
-        quiet = [evaluate(made(1e-3 * clip(file)), wiener=False) for file in NOISEX]
         flawed = ready(system, REALISTIC)
         realistic = [evaluate(flawed(clip(file)), flawed.taps) for file in NOISEX]
-        row = {"system": system, "taps": made.taps, "NOISEX mean": mean(results), "Wiener": mean(results, "wiener_db")}
-        row["realistic (Wiener)"] = f"{mean(realistic):.1f} ({mean(realistic, 'wiener_db'):.1f}, {flawed.taps} taps)"
-        row |= {"worst second": worst(results + realistic), "at level 0.001": mean(quiet)}
-        for title, file in zip(("fan", "truck", "jackhammer", "speech"), unheard, strict=True):
-            result = evaluate(made(clip(file)), made.taps)
-            row[f"{title} (Wiener)"] = f"{result.nmse_db:.1f} ({result.wiener_db:.1f})"
-        yield row
+        others = [evaluate(made(clip(file)), made.taps) for file in unheard]
+        row = {"system": system, "taps": made.taps}
+        for title, found in {"NOISEX": results, "realistic": realistic, "four others": others}.items():
+            row[title] = f"{mean(found):.1f} ({mean(found, 'wiener_db'):.1f})"
+        yield row | {"worst second": worst(results + realistic)}
 
 
 def after_change(controller, plant, changes, taps):

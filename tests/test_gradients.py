@@ -66,7 +66,14 @@ def through_a_block(cls, folder):
 
 def block_outcome(cls, folder):
     try:
-        found, expected = slopes(through_a_block(cls, folder), "scale.gain", "y", 200, engine="python", is_float32=cls.__module__.endswith("layers"))
+        found, expected = slopes(
+            through_a_block(cls, folder),
+            "scale.gain",
+            "y",
+            200,
+            engine="python",
+            is_float32=cls.__module__.endswith("layers"),
+        )
     except AntiphaseError as error:
         return f"refused: {error}"
     except RuntimeError as error:
@@ -115,7 +122,7 @@ def smooth_bodies(count, seed):
 
 @pytest.mark.slow
 def test_generated_bodies_have_the_gradients_of_finite_differences():
-    outcomes = {body: body_outcome(body) for body in smooth_bodies(6, SEED)}
+    outcomes = {body: body_outcome(body) for body in ["np.linalg.lstsq(M, z[:2])[0] * x", *smooth_bodies(3, SEED)]}
     assert not {body: said for body, said in outcomes.items() if said.startswith("WRONG")}
     assert "right" in outcomes.values()
 

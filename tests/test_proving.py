@@ -86,3 +86,17 @@ def test_scenes_cover_every_trait_and_the_users_own():
 def test_bad_arguments_are_refused(options):
     with pytest.raises(AntiphaseError):
         prove("fxnlms", **options)
+
+
+@pytest.mark.parametrize(
+    ("system", "seed", "number"),
+    [("fxnlms", 40, 466), ("self-tuning", 31, 324), ("fxnlms", 40, 362)],
+    ids=[
+        "winding up where the loudspeaker is deaf",
+        "a tone that hops after a mute",
+        "a howl that was taken for noise",
+    ],
+)
+def test_a_scene_that_once_gave_a_bang(system, seed, number):
+    result = evaluate(prove(system, 1, seed, workers=1).scene(number), wiener=False)
+    assert result.worst_second_db < 3

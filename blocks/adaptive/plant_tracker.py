@@ -148,7 +148,10 @@ class PlantTracker(Block):
             return
         fit = self.fit
         is_mature = 2 * self.trust * fit.age >= fit.size and fit.age >= min(MATURE * fit.taps, fit.size)
-        if self.mode == MUTED:
+        if self.mode == MUTED:  # where the probe is silent, the mute's path would stay, and invite a huge gain
+            for row in range(len(self.paths)):
+                if row % fit.channels >= fit.references:
+                    self.paths[row] = self.nominal[row]
             self.start_afresh(1.0)
         elif is_mature and found > min(LEAP * (fit.expected + NEGLIGIBLE), HARMFUL):
             # While little is played, a wrong secondary path shows that much less.

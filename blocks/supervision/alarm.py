@@ -13,6 +13,7 @@ GOOD, TOLERATED, TOLERATED_PEAK = 0.25, 1.1, 1.3
 STRAIN, RUNAWAY = 2.0, 8.0  # where it does no good, and even where it does
 HOWL = 3.0  # of the reference, against the most that is believed of it
 MODEL_ERROR = 0.01  # of the drive: where the loudspeaker is deaf, so much of the anti-noise may not be real
+LEAST_REAL = 0.15  # but this share counts, or a learner could wind up there without end while the loudspeaker is mute
 BUDGET_SECONDS = 0.012  # how much harm raises the alarm, as a time at twice the power of no control
 CREDIT, CREDIT_SECONDS = 3.0, 3.0  # so many budgets, for so long after good work
 PEAK_SECONDS, SHARE_SECONDS, CREST = 0.06, 0.1, 3.0  # harm counts against the recent peak, up to CREST times the mean
@@ -45,7 +46,7 @@ class Alarm(Part):
         """Whether it goes off."""
         levels, baseline = self.levels, self.baseline
         reference, error = levels.reference.value, levels.error.value
-        anti = max(levels.anti.value - MODEL_ERROR * levels.drive.value, 0.0)
+        anti = max(levels.anti.value - MODEL_ERROR * levels.drive.value, LEAST_REAL * levels.anti.value)
         is_good = self.share < GOOD and error < GOOD * self.expected
         self.expected = baseline.follow(reference, levels.claimed(), is_good, self.share)
         self.share += self.tick / SHARE_SECONDS * (min(error / (self.expected + TINY), 1.0) - self.share)
@@ -76,14 +77,14 @@ class Alarm(Part):
             return 0.0
         return FOREIGN_WEIGHT if self.credit else 1.0
 
-    def is_howling(self) -> bool:
+    def is_howling(self, trust: float) -> bool:
         """A loop through the reference can grow at a frequency that the error microphone hardly hears.
 
-        The reference also leaps when a noise starts, but then the drive is no more than that noise needs.
+        The reference also leaps when a noise starts, but then the drive is no more than that noise needs. How large
+        a leap is believed falls with the ``trust``, from 1 to 0, in a controller that has been at fault.
         """
         levels, baseline = self.levels, self.baseline
         reference, drive = levels.unfiltered.value, levels.drive.value
         is_strained = drive > STRAIN * baseline.ratio * levels.reference.value
-        return drive > baseline.loudest and reference > HOWL * (
-            baseline.believed if is_strained else baseline.most_believed()
-        )
+        most = max(trust * baseline.most_believed(), baseline.strongest)
+        return drive > baseline.loudest and reference > HOWL * (min(baseline.believed, most) if is_strained else most)

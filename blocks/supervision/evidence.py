@@ -90,12 +90,13 @@ class Baseline(Part):
     def is_lull(self) -> bool:
         return self.source < LULL * self.busiest
 
-    def hear_peaks(self, levels: Levels, noise: float, is_silent: bool, is_proven: bool) -> None:
+    def hear_peaks(self, levels: Levels, noise: float, is_silent: bool, is_faint: bool, is_proven: bool) -> None:
         """Silence raises them at once, and good work slowly. The reference may hear the loudspeaker, so in between it
-        is believed only as far as the noise bears it out."""
+        is believed only as far as the noise bears it out. A test that is faint at the error microphone may be loud
+        there."""
         reference, kept = levels.unfiltered.value, 1 - FORGETTING * self.tick
         rise = 1 + CREEPING * self.tick if is_proven else 0.0
-        self.in_silence = self.in_silence + self.quick * (noise - self.in_silence) if is_silent else 0.0
+        self.in_silence = self.in_silence + self.quick * (noise - self.in_silence) if is_silent or is_faint else 0.0
         self.loudest = max(self.in_silence, kept * self.loudest, min(levels.claimed(), rise * self.loudest))
         self.strongest = max(kept * self.strongest, reference if is_silent else min(reference, rise * self.strongest))
         borne_out = min(reference, levels.claimed() / (self.ratio + TINY), self.most_believed())

@@ -19,6 +19,7 @@ REASONS = (
     "the loudspeaker did not answer as its model does",
 )
 FIRST_SECONDS = 0.03
+HOWL_FADES = 0.3  # seconds, after which a reference that is still loud is taken for the noise
 SHORTEST_WAIT, RETRY_WAIT, LONGEST_WAIT = 0.01, 0.1, 2.0
 BACK_OFF, FORGIVING_SECONDS = 3.0, 1.5
 AUDIBLE = 1e-3  # of the error's power
@@ -98,6 +99,9 @@ class Referee(Block):
         self.learn_from_silence(x, e, anti)
         self.move_on(e, anti, left)
 
+    def is_howling(self) -> bool:
+        return self.alarm.is_howling(SHORTEST_WAIT / self.wait)
+
     def is_probed(self) -> bool:
         levels = self.alarm.levels
         return self.mode == WAITING and self.seconds > RETRY_WAIT and levels.anti.value > AUDIBLE * levels.error.value
@@ -108,7 +112,7 @@ class Referee(Block):
         is_silent = self.mode == STARTING or (self.mode == WAITING and not self.is_probed())
         is_faint = self.mode == TESTING and levels.anti.value < GOOD * levels.error.value
         noise = squared_norm(e) + (2 * inner(e, anti) + squared_norm(anti) if self.mode == STARTING else 0.0)
-        baseline.hear_peaks(levels, noise, is_silent or is_faint, self.mode == PLAYING and self.alarm.credit > 0)
+        baseline.hear_peaks(levels, noise, is_silent, is_faint, self.mode == PLAYING and self.alarm.credit > 0)
         self.silence = self.silence + self.tick if is_silent or self.mode == TESTING else 0.0
         if self.silence:
             baseline.hear(squared_norm(x), noise, self.silence)
@@ -123,12 +127,15 @@ class Referee(Block):
             elif self.seconds > self.ringing + FIRST_SECONDS:
                 self.enter(PLAYING)
         elif self.mode == PLAYING:
-            if self.alarm.watch(e) or self.alarm.is_howling():
+            if self.alarm.watch(e) or self.is_howling():
                 self.step_in()
             self.wait += self.tick / FORGIVING_SECONDS * (1 - self.alarm.share) * (SHORTEST_WAIT - self.wait)
         elif self.mode == LISTENING:
             self.bang = max(self.bang, min(error, sent))
-            if self.seconds > self.ringing and (sent <= GOOD * error or self.seconds > LONGEST_WAIT):
+            has_faded = sent <= GOOD * error and (
+                levels.unfiltered.value <= baseline.strongest or self.seconds > HOWL_FADES
+            )
+            if self.seconds > self.ringing and (has_faded or self.seconds > LONGEST_WAIT):
                 self.enter(WAITING)
         elif self.mode == WAITING:
             if self.is_probed() and error > STRAIN * baseline.loudest:
@@ -138,7 +145,7 @@ class Referee(Block):
                 self.test.start()
                 self.enter(TESTING)
         else:
-            if self.alarm.is_howling() or sent > max(STRAIN * baseline.loudest, error):
+            if self.is_howling() or sent > max(STRAIN * baseline.loudest, error):
                 self.wait = min(self.wait * BACK_OFF, LONGEST_WAIT)
                 self.enter(LISTENING)
             elif self.test.push(anti, left, self.seconds, self.reason == FAILED_TEST):
@@ -152,7 +159,7 @@ class Referee(Block):
         self.mode, self.seconds, self.allowed = mode, 0.0, 1.0 if mode == PLAYING else 0.0
 
     def step_in(self) -> None:
-        levels, is_howling = self.alarm.levels, self.alarm.is_howling()
+        levels, is_howling = self.alarm.levels, self.is_howling()
         self.alarming, self.usual = levels.error.value / (levels.reference.value + TINY), self.alarm.baseline.ceiling
         self.howl, self.bang = levels.unfiltered.value if is_howling else 0.0, 0.0
         is_active = GOOD * self.alarm.expected < levels.anti.value < STRAIN * self.alarm.expected

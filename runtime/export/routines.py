@@ -145,11 +145,18 @@ def orthogonalised(a: Array) -> tuple[Array, Array]:
 
 def least_squares(a: Array, rcond: float) -> tuple[Array, int, Array]:
     """The pseudo-inverse, the rank and the singular values."""
+    if len(a) < a.shape[1]:  # of so many columns some would shrink towards 0, for ever
+        inverse, rank, sizes = _least_squares_of_tall(np.conj(a.T), rcond)
+        return np.conj(inverse.T), rank, sizes
+    return _least_squares_of_tall(a, rcond)
+
+
+def _least_squares_of_tall(a: Array, rcond: float) -> tuple[Array, int, Array]:
     columns, turns = orthogonalised(a)
     sizes = np.linalg.norm(columns, axis=1)
     counts = sizes > rcond * sizes.max()
-    scaled = np.conj(columns) * np.where(counts, 1 / sizes**2, 0.0)[:, None]
-    return turns.T @ scaled, np.sum(counts), np.sort(sizes)[::-1][: min(a.shape)]
+    scaled = np.conj(columns) * (counts / np.where(counts, sizes**2, 1.0))[:, None]
+    return turns.T @ scaled, np.sum(counts), np.sort(sizes)[::-1]
 
 
 def pinv(a: Array) -> Array:
