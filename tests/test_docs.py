@@ -18,6 +18,7 @@ from antiphase.runtime.functions.table import manual
 from antiphase.studies.reference import reference, runtime_reference
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NUMBER = re.compile(r"(?<![\w.-])-?\d+(?:[.,]\d+)?")
 SNIPPET = re.compile(r"^```(python|sh)(?: title=(\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -54,6 +55,17 @@ def test_the_references_are_current():
 def test_the_written_pages_stay_short():
     generated = ("blocks", "runtime", "functions", "duct-claims", "room-claims")
     assert sum(len(page.read_text("utf-8").split()) for page in PAGES[1:] if page.stem not in generated) <= 28_000
+
+
+def test_each_headline_figure_is_on_the_page_that_it_cites():
+    section = (ROOT / "README.md").read_text("utf-8").partition("## Headline figures")[2].partition("\n## ")[0]
+    page = ""
+    for paragraph in section.strip().split("\n\n"):
+        if cited := re.search(r"\((docs/[\w-]+\.md)", paragraph):  # a table cites what the paragraph before it does
+            page = (ROOT / cited[1]).read_text("utf-8")
+        rows = re.findall(r"^\| `(\S+)`[^|]*(\|.*)", paragraph, re.MULTILINE)
+        assert all(f"| {system} {cells}" in page for system, cells in rows)
+        assert set(NUMBER.findall(paragraph)) <= set(NUMBER.findall(page))
 
 
 def test_the_table_of_functions_is_current():

@@ -90,11 +90,12 @@ def test_bad_arguments_are_refused(options):
 
 @pytest.mark.parametrize(
     ("system", "seed", "number"),
-    [("fxnlms", 40, 466), ("self-tuning", 31, 324), ("fxnlms", 40, 362)],
+    [("fxnlms", 40, 466), ("self-tuning", 31, 324), ("fxnlms", 40, 362), ("self-tuning", 43, 295)],
     ids=[
         "winding up where the loudspeaker is deaf",
         "a tone that hops after a mute",
         "a howl that was taken for noise",
+        "a mute that is learned at one tone",
     ],
 )
 def test_a_scene_that_once_gave_a_bang(system, seed, number):

@@ -31,6 +31,7 @@ from ...runtime import (
     unchecked,
 )
 from ...runtime.language.background import Handover
+from ...runtime.language.kernels import adapt_and_filter
 from ..design.responses import check_model, effective_length, energy_of, mean_delay, power_of_two
 from ..signal.frames import FrameBuffer
 from ..signal.parts import TINY, Average, Energy, Peak
@@ -158,15 +159,9 @@ class PathIdentifier(Block):
 
     @unchecked
     def move(self, along_probe: float, along_x: float) -> None:
-        """The next sample's sum rides along, with 0 for what is to come, so the weights are read once a sample."""
-        model, residue, probes, x = self.model, self.residue, self.probes.line.recent(), self.references.line.recent()
-        total, next_probe, next_x = 0.0, 0.0, 0.0
-        for k in range(len(model)):
-            this_probe, this_x = probes[k], x[k]
-            model[k] = tap = model[k] + along_probe * this_probe
-            residue[k] = weight = residue[k] + along_x * this_x
-            total, next_probe, next_x = total + (tap * next_probe + weight * next_x), this_probe, this_x
-        self.from_past = total
+        probes, x = self.probes.line.recent(), self.references.line.recent()
+        from_probes = adapt_and_filter(self.model, 1.0, along_probe, probes, probes)
+        self.from_past = from_probes + adapt_and_filter(self.residue, 1.0, along_x, x, x)
 
     def restore_state(self, values: dict[str, Array]) -> None:
         super().restore_state(values)

@@ -179,9 +179,7 @@ class PlantTracker(Block):
         watch = self.watch
         if self.mode == LISTENING and self.fit.age < min(watch.valid + self.hop, self.fit.size):
             return
-        if self.probe_share and watch.probe_power(self.paths, self.smear) < WEAKEST * watch.probe_power(
-            self.nominal, self.smear
-        ):
+        if self.probe_share and (self.is_weak(self.smear) or self.is_weak(0.0)):
             self.mode, self.trust, self.probe_share = MUTED, 0.0, PROBE_SHARE
             return
         self.show()
@@ -189,6 +187,10 @@ class PlantTracker(Block):
             if self.fit.secondary_doubt < TRUST_STEP and (watch.evidence < DRIFT or self.is_foretold(share)):
                 self.trust = min(self.trust + TRUST_STEP, 1.0)
             self.mode = TRUSTING if self.trust == 1 else RECOVERING
+
+    def is_weak(self, smear: float) -> bool:
+        """Whether the loudspeaker hardly plays the noise's frequencies. On a tone, a mute may be learned only there."""
+        return self.watch.probe_power(self.paths, smear) < WEAKEST * self.watch.probe_power(self.nominal, smear)
 
     def show(self) -> None:
         fit = self.fit

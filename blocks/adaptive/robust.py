@@ -16,12 +16,15 @@ from ...runtime import (
     Scope,
     Signal,
     Wiring,
+    add_scaled,
     derived,
+    dot,
     learned,
     scratch,
     state,
     unchecked,
 )
+from ...runtime.language.kernels import adapt_and_filter
 from ..signal.filters import VariableFIR
 from ..signal.parts import TINY, Average, Energy
 from .bursts import BurstGate
@@ -103,14 +106,11 @@ class RobustLMS(Block):
 
     @unchecked
     def move(self, along_u: float, along_x: float) -> None:
-        """The next sample's two sums ride along, with 0 for what is to come, so the weights are read once a sample."""
-        w, u, x = self.w, self.filtered.line.recent(), self.reference.line.recent()
-        y, fit, next_u, next_x = 0.0, 0.0, 0.0, 0.0
-        for k in range(len(w)):
-            this_u, this_x = u[k], x[k]
-            w[k] = weight = w[k] + along_u * this_u + along_x * this_x
-            y, fit, next_u, next_x = y + weight * next_x, fit + weight * next_u, this_u, this_x
-        self.y_from_past, self.fit_from_past = y, fit
+        """It also finds the next sample's two sums, as far as the past gives them."""
+        u, x = self.filtered.line.recent(), self.reference.line.recent()
+        add_scaled(self.w, along_x, x)
+        self.fit_from_past = adapt_and_filter(self.w, 1.0, along_u, u, u)
+        self.y_from_past = dot(self.w[1:], x)
 
     def restore_state(self, values: dict[str, Array]) -> None:
         super().restore_state(values)

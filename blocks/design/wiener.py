@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 import numpy as np
 import scipy
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ...runtime import Array, require
 from .responses import as_matrix, causal_filter, check_taps, power_of_two
@@ -86,19 +85,17 @@ class WienerFit:
         return float(np.trace(self.auto[..., 0])) / len(self.auto)
 
     def _matrix(self) -> Array:
-        """That of the normal equations."""
+        """That of the normal equations. Along a diagonal, each step takes in one sample and leaves out another."""
         assert self.lead_in is not None
-        lags = np.concatenate([self.auto.transpose(1, 0, 2)[..., :0:-1], self.auto], axis=-1)
-        toeplitz = sliding_window_view(lags, self.taps, axis=-1)[:, :, ::-1]
-        matrix = toeplitz.transpose(0, 2, 1, 3).reshape(self.cross.size, -1) + LOADING * self._power * np.eye(
-            self.cross.size
-        )
-        nothing = np.zeros_like(self.recent)
-        for edge in ((nothing[..., 1:], self.lead_in), (self.recent[..., 1:], nothing)):
-            taken = sliding_window_view(np.concatenate(edge, axis=-1), self.taps, axis=-1)[..., ::-1]
-            rows = taken.transpose(0, 2, 1, 3).reshape(-1, self.cross.size)
-            matrix -= rows.T @ rows
-        return matrix
+        (channels, taps), size = self.cross.shape, self.cross.size
+        taken, left = (edge[..., ::-1].reshape(-1, size) for edge in (self.lead_in, self.recent))
+        steps = (np.vstack([taken, left]).T @ np.vstack([taken, -left])).reshape(channels, taps, channels, taps)
+        first = self._normal()(np.kron(np.eye(channels), np.eye(1, taps))).reshape(channels, channels, taps)
+        matrix = np.empty_like(steps)
+        matrix[:, 0], matrix[..., 0] = first, first.transpose(1, 2, 0)
+        for k in range(taps - 1):
+            np.add(matrix[:, k, :, :-1], steps[:, k, :, :-1], out=matrix[:, k + 1, :, 1:])
+        return matrix.reshape(size, size)
 
     def _normal(self) -> Callable[[Array], Array]:
         """Multiplies weights by the matrix of the normal equations."""
