@@ -2,8 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto
-# These run alone. A stall of the machine is a dropout to them, so one that fails gets a second try.
-IN_REAL_TIME := OMP_NUM_THREADS=1 $(BIN)/pytest -m slow tests/test_live.py
+IN_REAL_TIME := OMP_NUM_THREADS=1 $(BIN)/pytest tests/test_live.py # so they run alone
 
 .PHONY: demo test test-slow test-long lint docs
 
@@ -15,10 +14,11 @@ test: .venv/.dev
 
 test-slow: .venv/.dev
 	$(PYTEST) -m "slow and not long" --ignore tests/test_live.py
-	$(IN_REAL_TIME) || $(IN_REAL_TIME) --last-failed
+	$(IN_REAL_TIME) -m "slow and not long" || $(IN_REAL_TIME) -m "slow and not long" --last-failed
 
 test-long: .venv/.dev
-	$(PYTEST) -m long
+	$(PYTEST) -m long --ignore tests/test_live.py
+	$(IN_REAL_TIME) -m long
 
 # The source folders install as one package, so mypy sees them through a link of that name.
 lint: .venv/.dev

@@ -23,6 +23,7 @@ SNIPPET = re.compile(r"^```(python|sh)(?: title=(\S+))?\n(.*?)^```", re.MULTILIN
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if SNIPPET.search(p.read_text("utf-8"))], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)

@@ -83,6 +83,7 @@ class _Odd:
 
 @each_block
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.slow
 def test_odd_parameters_give_a_result_or_our_own_error(cls, tmp_path):
     names = [field.name for field in dataclasses.fields(cls) if field.init]
     cases = [(name, value) for name in names for value in ODD]

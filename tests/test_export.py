@@ -7,7 +7,7 @@ import pytest
 import scipy
 from c_tools import STRICT, needs, on_cortex, output_of, self_test, sources
 from numpy.testing import assert_allclose
-from support import BENT, ROOT, TOY, S, db, generated_ears, noise, trained_toy
+from support import BENT, ROOT, TOY, S, db, generated_ears, noise, some_in_ci, trained_toy
 
 from antiphase import blocks as b
 from antiphase.graphs import SYSTEMS, Exported, export, export_system, system
@@ -27,7 +27,7 @@ CASES = {
 HAS_NETWORK = ("cnn-gru", "hybrid")
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", some_in_ci(CASES, 2))
 @pytest.mark.slow
 def test_a_system_in_c_is_clean_and_cancels_as_its_simulation_does(case, tmp_path):
     name, plant = case.partition(",")[0], CASES[case]

@@ -9,7 +9,7 @@ import pytest
 import scipy
 from c_tools import STRICT, in_the_rig, needs, output_of, self_test, sources
 from numpy.testing import assert_allclose, assert_array_equal
-from support import TOY, P, S, db, fir, loop_graph, noise
+from support import TOY, P, S, db, fir, loop_graph, noise, some_in_ci
 
 from antiphase import blocks as b
 from antiphase.graphs import export, export_system
@@ -109,6 +109,7 @@ def test_what_reads_into_the_background_without_waiting_is_refused(tmp_path):
 
 
 @on_the_emulator
+@pytest.mark.slow
 def test_from_a_timer_interrupt_it_matches_the_simulation_and_survives_a_background_that_is_too_slow(tmp_path):
     controller = prepare("self-tuning", TOY).controller
     export(controller, tmp_path, background=True)
@@ -176,7 +177,9 @@ def test_on_a_duct_whose_path_changes_no_interrupt_takes_12000_instructions(name
     assert db(run.e[-8000:], d[-8000:]) < -20
 
 
-@pytest.mark.parametrize(("name", "kind"), [("hybrid", "cnn-gru"), ("vmd-gbdt", "vmd-gbdt")])
+@pytest.mark.parametrize(
+    ("name", "kind"), [("hybrid", "cnn-gru"), pytest.param("vmd-gbdt", "vmd-gbdt", marks=pytest.mark.long)]
+)
 @pytest.mark.slow
 def test_the_papers_interrupts_leave_the_network_and_the_classifier_to_the_background(name, kind, tmp_path):
     from antiphase.graphs import train
@@ -321,7 +324,7 @@ def test_a_nan_at_an_input_does_not_stay(name, bad, tmp_path):
 
 
 @on_the_emulator
-@pytest.mark.parametrize("name", ["fxnlms", "self-tuning"])
+@pytest.mark.parametrize("name", some_in_ci(["fxnlms", "self-tuning"], 2))
 @pytest.mark.slow
 def test_firmware_with_a_wrong_model_calibrates_itself_in_the_noise(name, tmp_path):
     x = scipy.signal.lfilter(*scipy.signal.butter(4, [100, 700], "band", fs=4000), noise(80_000))

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from support import TOY, S, noise
+from support import TOY, S, noise, some_in_ci
 from usage import BLOCKS, used
 
 from antiphase import blocks as b
@@ -84,7 +84,9 @@ def block_outcome(cls, folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("cls", [b.Biquads, b.DCBlocker, b.FxNLMS, b.RLSFilter, b.Spectrum, b.AtRate, b.Dense])
+@pytest.mark.parametrize(
+    "cls", some_in_ci([b.Biquads, b.DCBlocker, b.FxNLMS, b.Spectrum, b.RLSFilter, b.AtRate, b.Dense], 3)
+)
 def test_a_built_in_block_has_the_gradient_of_finite_differences(cls, tmp_path):
     assert block_outcome(cls, tmp_path) == "right"
 

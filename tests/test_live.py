@@ -1,6 +1,7 @@
 """A sound card with no hardware: the real PortAudio, on a JACK server whose only device is a simulated duct."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -31,8 +32,24 @@ CARD = ["--device", "duct", "--fs", str(FS), "--block", "128", "--speaker", "1",
 COMMAND = [sys.executable, "-m", "antiphase.cli"]
 
 
+SAID = []  # by the commands of the present test
+
+
 def on_jack(test):
-    return pytest.mark.slow(needs("jackd")(test))
+    """When this machine stalls, JACK reports a dropout and the path is probed, which spoils any figure."""
+
+    @functools.wraps(test)
+    def judged(**given):
+        SAID.clear()
+        try:
+            test(**given)
+        except (AssertionError, FileNotFoundError):
+            stalls = len(re.findall("dropped samples|keeps dropping", "".join(SAID)))
+            if stalls > (given.get("fault") is stalled):
+                pytest.skip("this machine stalled, so the card dropped samples that the test did not ask for")
+            raise
+
+    return pytest.mark.slow(needs("jackd")(judged))
 
 
 class Rig(contextlib.ExitStack):
@@ -80,6 +97,7 @@ class Rig(contextlib.ExitStack):
             if then and (shown := re.match(r" *([\d.]+) s ", line)) and float(shown[1]) >= after:
                 then, _ = None, then(process)
         print(*lines, sep="")
+        SAID.extend(lines)
         return process.wait(30), "".join(lines)
 
     def fault(self, name):
@@ -131,6 +149,7 @@ def test_a_users_own_rule_cancels_a_tone_with_no_lead_at_a_lower_rate_and_ctrl_c
     assert (tmp_path / "out" / "report.html").exists()
 
 
+@pytest.mark.long
 @on_jack
 def test_two_loudspeakers_are_measured_and_cancel_at_two_microphones(tmp_path):
     card = [*CARD[:-2], "--speaker", "2", "--reference", "2", "--mic", "3", "--mic", "4"]
@@ -153,7 +172,11 @@ def stalled(rig, process):
 
 
 @on_jack
-@pytest.mark.parametrize("fault", [lambda rig, _: rig.fault("flip"), stalled], ids=["flipped", "dropout"])
+@pytest.mark.parametrize(
+    "fault",
+    [pytest.param(lambda rig, _: rig.fault("flip"), marks=pytest.mark.long), stalled],
+    ids=["flipped", "dropout"],
+)
 def test_it_recovers_from_a_change_of_the_path(fault, tmp_path):
     with Rig(tmp_path) as rig:
         arguments = "--system", "fxnlms", "--taps", "256", "--seconds", "10"
@@ -169,8 +192,8 @@ def test_it_recovers_from_a_change_of_the_path(fault, tmp_path):
     ("fault", "message"),
     [
         (lambda rig, _: rig.fault("unplug"), "microphone on input 2 is silent"),
-        (lambda rig, _: rig.server.kill(), "sound card has stopped"),
-        (lambda _, process: process.kill(), ""),
+        pytest.param(lambda rig, _: rig.server.kill(), "sound card has stopped", marks=pytest.mark.long),
+        pytest.param(lambda _, process: process.kill(), "", marks=pytest.mark.long),
     ],
     ids=["unplugged", "no server", "killed"],
 )

@@ -207,7 +207,7 @@ def random_body(random):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_random_bodies_agree_between_the_engines_or_are_refused():
     random, agreed = plain_random.Random(0), 0
     for _ in range(20):

@@ -28,7 +28,14 @@ def proof():
 
 
 @pytest.mark.parametrize(
-    ("system", "count"), [("fxnlms", 24), (supervised, 24), ("self-tuning", 8), ("fd-fxlms", 8), ("asl-fxlms", 16)]
+    ("system", "count"),
+    [
+        ("fxnlms", 24),
+        (supervised, 24),
+        ("self-tuning", 8),
+        pytest.param("fd-fxlms", 8, marks=pytest.mark.long),
+        ("asl-fxlms", 16),
+    ],
 )
 def test_a_supervised_system_passes_but_for_a_howl(system, count):
     found = prove(system, count, SEED, seconds=6, workers=1)
@@ -98,6 +105,7 @@ def test_bad_arguments_are_refused(options):
         "a mute that is learned at one tone",
     ],
 )
+@pytest.mark.slow
 def test_a_scene_that_once_gave_a_bang(system, seed, number):
     result = evaluate(prove(system, 1, seed, workers=1).scene(number), wiener=False)
     assert result.worst_second_db < 3

@@ -116,7 +116,7 @@ def test_fxnlms_is_never_louder_on_thirty_ears(data):
     assert np.mean([result.nmse_db - result.wiener_db for result in results]) < 3
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_one_feedforward_filter_serves_thirty_ears(data):
     ears = [ear.with_latency(2) for ear in earbuds(data, "ears")]
     design = design_feedforward(ears, biquads=6, band=(50, 2000), max_boost_db=3.5)

@@ -45,7 +45,7 @@ def test_every_system_is_causal_acts_through_the_path_and_resumes_exactly(name, 
     assert late.nmse_db < 0.5
 
 
-@pytest.mark.parametrize("name", ["hybrid", "vmd-gbdt"])
+@pytest.mark.parametrize("name", ["hybrid", pytest.param("vmd-gbdt", marks=pytest.mark.long)])
 @pytest.mark.slow
 def test_the_papers_systems_run_the_same_unstaged_and_in_python(name):
     graph = ready(name)(X[:1100])

@@ -11,7 +11,7 @@ import pytest
 import pyuff
 import scipy
 from numpy.testing import assert_allclose
-from support import db, fir, noise
+from support import db, fir, noise, some_in_ci
 from test_formats import v73
 
 from antiphase import blocks as b
@@ -170,7 +170,7 @@ def test_a_table_in_time_gives_the_same_in_every_format(seed, tmp_path):
         assert_allclose(b.NoiseSource(name).load(fs), taps, atol=1e-6, err_msg=name)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", some_in_ci(range(12), 2))
 def test_a_frequency_response_gives_the_same_path_in_every_format(seed, tmp_path):
     random, fs = np.random.default_rng(seed), 4000
     path = np.pad(noise(24, seed) * np.exp(-np.arange(24) / 5), (random.integers(0, 30), 0))

@@ -37,7 +37,7 @@ def test_threads_of_a_new_process_compile_load_and_run(tmp_path):
 
 
 def test_a_run_lets_other_threads_work():
-    simulation, ticks, is_done = Simulation(system(b.FxRLS(TOY.model, 512), noise(256), TOY)), [], threading.Event()
+    simulation, ticks, is_done = Simulation(system(b.FxRLS(TOY.model, 1536), noise(256), TOY)), [], threading.Event()
 
     def tick():
         while not is_done.wait(0.001):

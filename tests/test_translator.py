@@ -73,7 +73,7 @@ def test_c_gives_numpys_answer(body, tmp_path):
     check(block_of(body), tmp_path, x=X if body in BODIES else np.array([1.0, 2, 3]))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_random_bodies_agree_or_are_refused(tmp_path):
     random, agreed = plain_random.Random(1), 0
     for _ in range(15):

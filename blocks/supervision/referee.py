@@ -133,7 +133,7 @@ class Referee(Block):
         elif self.mode == LISTENING:
             self.bang = max(self.bang, min(error, sent))
             has_faded = sent <= GOOD * error and (
-                levels.unfiltered.value <= baseline.strongest or self.seconds > HOWL_FADES
+                levels.unfiltered.value <= STRAIN * baseline.strongest or self.seconds > HOWL_FADES
             )
             if self.seconds > self.ringing and (has_faded or self.seconds > LONGEST_WAIT):
                 self.enter(WAITING)
