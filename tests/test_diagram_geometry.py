@@ -33,6 +33,7 @@ def opened(graph, **options):
 
 
 @pytest.mark.parametrize("name", SYSTEMS)
+@pytest.mark.slow
 def test_each_named_system_is_clean_closed_opened_and_in_each_of_its_wirings(name):
     graph = named(name)
     for title, diagram in {"opened": opened(graph, style="two-column"), **draw(graph).with_insides()}.items():

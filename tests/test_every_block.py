@@ -58,6 +58,7 @@ def run(graph, samples, engine):
     [pytest.param(cls, marks=[pytest.mark.long] * (cls is b.NoiseClassifier)) for cls in BLOCKS],
     ids=lambda cls: cls.__name__,
 )
+@pytest.mark.slow
 def test_its_entry_is_whole_and_its_usage_line_runs_alike_in_both_engines(cls, tmp_path):
     described = entry(cls)
     assert described.equation

@@ -78,6 +78,7 @@ PLANTS = {
 
 @pytest.mark.parametrize("name", ["self-tuning", "fxnlms", "wiener"])
 @pytest.mark.parametrize("kind", PLANTS)
+@pytest.mark.slow
 def test_a_named_system_cancels_on_any_plant(name, kind):
     plant = PLANTS[kind]
     heard, x = (noise((24_000, plant.sources), seed).squeeze() for seed in (1, 2))
