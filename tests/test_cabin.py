@@ -166,7 +166,7 @@ def test_a_room_with_several_of_each_has_the_paths_of_rooms_with_one(kind):
         replace(room, monitors=[(9, 9, 9)])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_quiet_zone_in_a_reverberant_room_is_about_a_tenth_of_a_wavelength_across():
     corners, sizes = ((0, 0), (3.1, 0.2), (2.9, 2.4), (0.1, 2.2)), []
     fields = []

@@ -177,10 +177,8 @@ def test_on_a_duct_whose_path_changes_no_interrupt_takes_12000_instructions(name
     assert db(run.e[-8000:], d[-8000:]) < -20
 
 
-@pytest.mark.parametrize(
-    ("name", "kind"), [("hybrid", "cnn-gru"), pytest.param("vmd-gbdt", "vmd-gbdt", marks=pytest.mark.long)]
-)
-@pytest.mark.slow
+@pytest.mark.parametrize(("name", "kind"), [("hybrid", "cnn-gru"), ("vmd-gbdt", "vmd-gbdt")])
+@pytest.mark.long
 def test_the_papers_interrupts_leave_the_network_and_the_classifier_to_the_background(name, kind, tmp_path):
     from antiphase.graphs import train
 

@@ -188,7 +188,7 @@ class Learning(Wiring):
         return b.VariableFIR()(x, g.w)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("is_in_loop", [True, False])
 def test_a_networks_weights_are_learned_and_pieces_carry_its_state(is_in_loop, monkeypatch):
     monkeypatch.setattr(sweeps, "SHORTEST_STRETCH", 2000)

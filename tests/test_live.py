@@ -171,6 +171,7 @@ def stalled(rig, process):
     process.send_signal(signal.SIGCONT)
 
 
+@pytest.mark.long
 @on_jack
 @pytest.mark.parametrize(
     "fault",

@@ -143,7 +143,7 @@ def test_a_recorded_pair_takes_the_place_of_the_primary_path(tmp_path):
         system("fxnlms", x, bare)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_pair_may_have_several_references_that_are_correlated():
     sources = noise((20_000, 2))
     x, d = sources @ [[1, 0.9], [0.1, 0.4]], fir(P, sources[:, 0]) + fir(np.roll(P, 1), sources[:, 1])

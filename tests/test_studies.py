@@ -133,7 +133,7 @@ def test_seeds_vary_a_tones_phase_and_where_a_pair_starts_and_score_no_new_seam(
         assert (seconds or 1) > 1 or (np.diff(run["x"][run.samples // 2 :]) == 1).all()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_tune_comes_within_a_fifth_of_a_db_of_a_dense_grid_in_under_a_tenth_of_its_runs():
     random = np.random.default_rng(SEED)
     primary = np.append(np.zeros(6), random.standard_normal(24) * np.exp(-np.arange(24) / 6))
