@@ -4,6 +4,7 @@
 """
 
 import cmath
+import contextlib
 import functools
 import linecache
 import math
@@ -61,6 +62,7 @@ INSTEAD = {
 }
 OPERATORS = ["+", "-", "*", "/", "//", "%", "**", "<", "<=", "==", "!=", "&", "|", "^"]
 NOT_FOR_WIRES = r";|\bs\b|math\.|float32|int16|np.array\(|(?<![.\w])(len|int|float|complex|bool|round|sum)\("
+CHOOSING = r"np\.(a?m(in|ax)(imum)?|fm(in|ax)|clip|median|sort|percentile|quantile)\("
 STATEMENTS = [
     "a = (v) * 1; a[1:] += a[:-1]; a",
     "a = (v) * 1; c = a[::2]; c *= x; a",
@@ -85,8 +87,8 @@ STATEMENTS = [
 
 
 def generated(random):
-    """A body that NumPy runs, and whose result has one shape and does not hang on rounding or on a sort's order of
-    ties."""
+    """A body that NumPy runs, and whose result has one shape and does not hang on rounding, or on which of 0.0 and
+    -0.0 wins a tie. NumPy leaves that to the processor."""
 
     def varied(text, depth):
         def instead(match):
@@ -107,12 +109,17 @@ def generated(random):
         body = varied(random.choice(STATEMENTS), 1) if random.random() < 0.15 else expression(1)
         for text in (body, f"np.sum({body})"):
             try:
-                stable = text.replace("np.argsort(", "(lambda *a, **k: np.argsort(*a, **k | {'kind': 'stable'}))(")
-                found, shaken = in_numpy(text), in_numpy(stable, GIVEN * (1 + 1e-12 * (np.arange(57) != 1)))
+                found, shaken = in_numpy(text), in_numpy(text, GIVEN * (1 + 1e-12 * (np.arange(57) != 1)))
             except Exception:
                 continue
-            if 0 < found[0].size <= 100 and agree(found, shaken, 1e-8):
+            if 0 < found[0].size <= 100 and agree(found, shaken, 1e-8) and not _hangs_on_a_tie(text):
                 return text
+
+
+def _hangs_on_a_tie(body):
+    signed = "(lambda *a, **k: (lambda r: np.where(r == 0, {}, r) if np.ndim(r) or r == 0 else r)(\\g<0>*a, **k)))("
+    with contextlib.suppress(Exception):
+        return not agree(*(in_numpy(re.sub(CHOOSING, signed.format(zero), body)) for zero in ("0.0", "-0.0")), 1e-8)
 
 
 def on_a_wire(values):
@@ -130,7 +137,7 @@ def agree(one, other, tolerance, mixes_all=False):
     return (is_lost | np.isclose(one, other, tolerance, tolerance)).all()
 
 
-def _loaded(source, file):
+def loaded(source, file):
     linecache.cache[file] = (len(source), None, source.splitlines(True), file)  # as a notebook keeps a cell
     scope = {**vars(runtime), "np": np, "math": math, "cmath": cmath, "SPECIAL": SPECIAL, "__name__": "bodies"}
     exec(compile(source, file, "exec"), scope)
@@ -144,7 +151,7 @@ def _function(number, body):
 
 
 def in_numpy(body, given=GIVEN):
-    function, found = _loaded(_function(0, body), "body.py")["f0"], []
+    function, found = loaded(_function(0, body), "body.py")["f0"], []
     for row in given.copy():
         x, k, v, u, z = row[0], int(row[1]), row[2:6], row[6:10], row[34:38] + 1j * row[38:42]
         matrices = row[48:].reshape(3, 3), row[42:48].reshape(2, 3), row[10:34].reshape(2, 3, 4)
@@ -153,12 +160,17 @@ def in_numpy(body, given=GIVEN):
     return np.array(found).astype(complex, casting="same_kind")
 
 
+def exported(block, folder, **inputs):
+    in_python = functools.partial(runtime.Simulation, engine="python")  # so that only C is on trial
+    with mock.patch.object(exporting, "Simulation", in_python):
+        return export(block, folder, precision="float64", inputs=inputs).block
+
+
 def _run(block, engine):
     if engine != "c":
         return block.process(GIVEN, engine=engine)
-    in_python = functools.partial(runtime.Simulation, engine="python")  # so that only C is on trial
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(exporting, "Simulation", in_python):
-        return export(block, folder, precision="float64", inputs={"row": GIVEN}).block.process(GIVEN)
+    with tempfile.TemporaryDirectory() as folder:
+        return exported(block, folder, row=GIVEN).process(GIVEN)
 
 
 def outcomes(bodies, engine):
@@ -175,7 +187,7 @@ def outcomes(bodies, engine):
         try:
             with warnings.catch_warnings(action="ignore"):
                 real, imaginary = np.split(
-                    _run(_loaded(source.replace("SIZE", str(ends[-1])), file)["Body"](), engine), 2, 1
+                    _run(loaded(source.replace("SIZE", str(ends[-1])), file)["Body"](), engine), 2, 1
                 )
         except Exception as error:
             line = isinstance(error, AntiphaseError) and re.match(rf"{file}:(\d+): ", str(error))
@@ -195,7 +207,7 @@ def on_wires(body, engine="python"):
     """The same text as an expression of signals."""
     g = Graph(4000)
     g.row = b.Input(57)
-    row, names = g.row, _loaded("", "wires.py")
+    row, names = g.row, loaded("", "wires.py")
     names |= {"x": row[0], "k": row[1].astype(int), "v": row[2:6], "u": row[6:10], "z": row[34:38] + 1j * row[38:42]}
     names |= {"P": row[48:].reshape(3, 3), "M": row[42:48].reshape(2, 3), "T": row[10:34].reshape(2, 3, 4)}
     try:
@@ -228,6 +240,9 @@ def judged(bodies, engine):
         ):
             place = np.abs(on_a_wire(found) - on_a_wire(expected[body])).argmax()
             wrong[body] = f"{found.flat[place]} for {expected[body].flat[place]}"
+    if engine == "c" and wrong:  # C cannot raise, so a real export leaves that to the compiled run of its self-test
+        stopped = {body: found for body in wrong if isinstance(found := outcomes([body], "numba")[0], str)}
+        wrong, refused = {body: wrong[body] for body in wrong.keys() - stopped.keys()}, refused | stopped
     return wrong, refused
 
 

@@ -163,7 +163,7 @@ def test_no_interrupt_takes_more_than_the_bound(name, precision, tmp_path):
 
 
 @on_the_emulator
-@pytest.mark.parametrize(("name", "mean", "ram"), [("fxnlms", 12_000, 64_000), ("self-tuning", 60_000, 900_000)])
+@pytest.mark.parametrize(("name", "mean", "ram"), [("fxnlms", 12_000, 64_000), ("self-tuning", 60_000, 512_000)])
 @pytest.mark.slow
 def test_on_a_duct_whose_path_changes_no_interrupt_takes_12000_instructions(name, mean, ram, tmp_path):
     x = scipy.signal.lfilter(*scipy.signal.butter(4, [100, 700], "band", fs=4000), noise(64_000))

@@ -98,7 +98,7 @@ def body_outcome(body):
     source = bodies._function(0, body) + bodies.BLOCK.replace(
         "CALLS", f"        self.result{place} = f0({bodies.ARGUMENTS})"
     )
-    scope = bodies._loaded(source.replace("SIZE", str(int(np.prod(shape)))), f"body{abs(hash(body))}.py")
+    scope = bodies.loaded(source.replace("SIZE", str(int(np.prod(shape)))), f"body{abs(hash(body))}.py")
     rows = bodies.GIVEN + np.random.default_rng(SEED).uniform(0.01, 0.05, bodies.GIVEN.shape)
     g = Graph(4000)
     g.row = b.Gain(1.0)(b.NoiseSource(rows))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...runtime import Array, dot, element, irfft_into, rfft_into, scratch, state
+from ...runtime.language.state import temporary
 from ..signal.parts import TINY
 from .solver import SpectralSolver, add_power, add_product, smooth
 
@@ -27,12 +28,13 @@ class Misfit(SpectralSolver):
     the stretch that it hears are never scored.
     """
 
-    inputs: Array = scratch()
-    input_spectra: Array = scratch()
-    residual: Array = scratch()
-    noise: Array = scratch()
-    anti: Array = scratch()
-    spectrum: Array = scratch()
+    inputs: Array = temporary()
+    input_spectra: Array = temporary()
+    residual: Array = temporary()
+    noise: Array = temporary()
+    anti: Array = temporary()
+    spectrum: Array = temporary()
+    noise_power: float = scratch(0.0)
 
     def __init__(self, mics: int, references: int, lengths: list[int], size: int) -> None:
         super().__init__(mics, lengths, size)
@@ -55,6 +57,7 @@ class Misfit(SpectralSolver):
             self.predict(m, self.references, self.channels)
             self.anti[m] = self.signal
             self.residual[m] -= self.signal
+        self.noise_power = energy(self.noise, self.valid) / self.valid
 
     def predict(self, mic: int, first: int, stop: int) -> None:
         """What some inputs give through ``spectra``, into ``spectrum`` and ``signal``."""
@@ -71,14 +74,20 @@ class Watch(Misfit):
     suspected: int = state(0)
     witnessed: float = state(0.0)
     log_share: float = state(0.0)
-    window: Array = scratch()
-    windowed: Array = scratch()
-    power: Array = scratch()
+    window: Array = temporary()
+    windowed: Array = temporary()
+    power: Array = temporary()
+    source: Array = temporary()
 
     def __init__(self, mics: int, references: int, lengths: list[int], size: int, hop: int) -> None:
         super().__init__(mics, references, lengths, size)
-        self.hop, self.window, self.power = hop, np.zeros(size), np.zeros(self.bins)
+        self.hop, self.window, (self.power, self.source) = hop, np.zeros(size), np.zeros((2, self.bins))
         self.windowed = np.zeros((mics, self.bins), complex)
+
+    def hear(self, paths: Array, x: Any, u: Any, e: Any) -> None:
+        """And the power spectrum of the references, as ``source``."""
+        Misfit.hear(self, paths, x, u, e)
+        _sum_of_powers(self.source, self.input_spectra[: self.references])
 
     def dismiss(self) -> None:
         self.evidence, self.suspected = 0.0, 0
@@ -139,13 +148,12 @@ class Watch(Misfit):
 
     def probe_power(self, paths: Array, reach: float) -> float:
         """At the microphones, of a probe from each loudspeaker that has the references' spectrum, smeared."""
-        self.to_spectra(paths)
-        self.find_power(self.input_spectra[: self.references], reach)
-        gains = np.zeros(self.bins)
+        power, gains = self.source.copy(), np.zeros(self.bins)
+        _smooth_and_raise(power, reach)
         for row in range(len(paths)):
             if row % self.channels >= self.references:
-                add_power(gains, self.spectra[row])
-        return self.references * dot(self.power, gains) / self.bins / self.size
+                add_power(gains, np.fft.rfft(paths[row], self.size))
+        return dot(power, gains) / self.bins / self.size
 
     def taper(self, start: int, stop: int, share: float) -> None:
         self.window[:] = 0.0
@@ -162,11 +170,8 @@ class Watch(Misfit):
         self.find_power(self.windowed, reach)
 
     def find_power(self, spectra: Array, reach: float) -> None:
-        self.power[:] = 0.0
-        for row in range(len(spectra)):
-            add_power(self.power, spectra[row])
-        smooth(self.power, reach)
-        self.power += WHITENING_FLOOR * self.power.mean() + TINY
+        _sum_of_powers(self.power, spectra)
+        _smooth_and_raise(self.power, reach)
         self.power *= 1 / len(spectra)
 
 
@@ -176,6 +181,17 @@ def energy(signals: Array, samples: int) -> float:
     for row in range(len(signals)):
         total += dot(signals[row, -samples:], signals[row, -samples:])
     return total
+
+
+def _sum_of_powers(total: Array, spectra: Array) -> None:
+    total[:] = 0.0
+    for row in range(len(spectra)):
+        add_power(total, spectra[row])
+
+
+def _smooth_and_raise(power: Array, reach: float) -> None:
+    smooth(power, reach)
+    power += WHITENING_FLOOR * power.mean() + TINY
 
 
 def _significance(terms: Array) -> float:

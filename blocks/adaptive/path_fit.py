@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ...runtime import Array, dot, flat, irfft_into, learned, rfft_into, scratch, state
+from ...runtime.language.state import temporary
 from ..design.responses import power_of_two
 from ..signal.parts import TINY
-from .misfit import Misfit, energy
+from .misfit import Misfit
 from .solver import add_conjugate_product, add_power, add_product, smooth
 
 MOST_ITERATIONS, ENOUGH = 60, 0.002  # in one frame; the next goes on from there
@@ -36,12 +37,11 @@ class PathFit(Misfit):
     expected: float = state(1.0)
     secondary_doubt: float = state(0.0)
     cells: int = scratch(0)
-    inverse: Array = scratch()
-    weights: Array = scratch()
-    piece: Array = scratch()
-    piece_spectrum: Array = scratch()
-    weighed: Array = scratch()
-    weighed_inputs: Array = scratch()
+    inverse: Array = temporary()
+    weights: Array = temporary()
+    piece: Array = temporary()
+    piece_spectrum: Array = temporary()
+    weighed: Array = temporary()
 
     def __init__(
         self, paths: Array, variances: Array, references: int, lengths: list[int], size: int, hop: int, fs: float
@@ -52,9 +52,8 @@ class PathFit(Misfit):
         self.anchor, self.information = paths.copy(), np.diag(1 / variances)[..., None] * np.ones(self.bins, complex)
         self.inverse = np.zeros_like(self.information)
         self.step, self.window = step, np.sin(np.pi * (np.arange(2 * step) + 0.5) / (2 * step))
-        self.weights, self.piece, self.weighed = np.zeros((size // step, step + 1)), np.zeros(2 * step), np.zeros(size)
-        self.piece_spectrum = np.zeros(step + 1, complex)
-        self.weighed_inputs = np.zeros((self.channels, self.bins), complex)
+        self.weights, self.weighed = np.zeros((self.valid // step, step + 1)), np.zeros(size)
+        self.piece, self.piece_spectrum = np.zeros(2 * step), np.zeros(step + 1, complex)
         self.hop, self.forgetting = hop, min(self.valid / (MEMORY_SECONDS * fs), MOST_FORGOTTEN)
 
     def know(self, doubt: float) -> None:
@@ -120,9 +119,6 @@ class PathFit(Misfit):
         for m in range(self.mics):
             self.correlate(m, self.residual[m])
         self.from_products(self.gradient)
-        for channel in range(self.channels):
-            self.weigh(self.inputs[channel], True)
-            rfft_into(self.weighed_inputs[channel], self.weighed)
         flat(self.inverse)[:] = flat(self.information)
         self.add_rows(self.inverse)
         self.invert_smoothly(self.inverse)
@@ -145,7 +141,7 @@ class PathFit(Misfit):
         for i in range(self.channels):
             for j in range(self.channels):
                 total += np.vdot(self.input_spectra[j], self.input_spectra[i] * self.inverse[i, j]).real
-        return self.mics * self.taps * max(total, 0.0) / self.bins / (energy(self.noise, self.valid) + TINY)
+        return self.mics * self.taps * max(total, 0.0) / self.bins / (self.noise_power * self.valid + TINY)
 
     def doubt_of_secondary(self, paths: Array) -> float:
         """The last fit's error in the secondary paths, from 0 to 1, over the frequencies of the noise."""
@@ -177,9 +173,13 @@ class PathFit(Misfit):
             self.correlate(m, self.signal)
 
     def add_rows(self, information: Array) -> None:
+        for channel in range(self.channels):
+            irfft_into(self.signal, self.input_spectra[channel])
+            self.weigh(self.signal, True)
+            rfft_into(self.products[channel], self.weighed)
         for i in range(self.channels):
             for j in range(self.channels):
-                add_conjugate_product(information[i, j], self.weighed_inputs[i], self.weighed_inputs[j])
+                add_conjugate_product(information[i, j], self.products[i], self.products[j])
 
     def find_cell(self, signal: Array, cell: int) -> int:
         """Its spectrum, into ``piece_spectrum``. Cells count back from the end. Returns where it starts."""

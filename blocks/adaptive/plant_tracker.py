@@ -217,7 +217,7 @@ class PlantTracker(Block):
         heard = max(watch.probe_power(self.paths, self.smear), watch.probe_power(self.nominal, self.smear))
         # It is made from x, which may hear it. So it never has more gain than it would need for white noise.
         largest = squared_norm(self.shown_primary) / squared_norm(self.secondary)
-        return math.sqrt(wanted * min(energy(watch.noise, watch.valid) / watch.valid / (heard + TINY), largest))
+        return math.sqrt(wanted * min(watch.noise_power / (heard + TINY), largest))
 
 
 class WarnedTracker(PlantTracker):

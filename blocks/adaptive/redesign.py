@@ -21,9 +21,9 @@ from ...runtime import (
     flat,
     learned,
     require,
-    scratch,
     state,
 )
+from ...runtime.language.state import temporary
 from ..design.responses import power_of_two
 from ..design.spectral import FEWEST_BINS, LONGEST_DESIGN
 from ..signal.parts import TINY
@@ -45,15 +45,15 @@ class WienerProblem(SpectralSolver):
     It also pays for drive where the loudspeakers are deaf, as ``Designer`` does.
     """
 
-    primary: Array = scratch()
-    secondary: Array = scratch()
-    effort: Array = scratch()
-    left: Array = scratch()
-    noise: Array = scratch()
-    weighed: Array = scratch()
-    inverse_effort: Array = scratch()
-    inverse_noise: Array = scratch()
-    term: Array = scratch()
+    primary: Array = temporary()
+    secondary: Array = temporary()
+    effort: Array = temporary()
+    left: Array = temporary()
+    noise: Array = temporary()
+    weighed: Array = temporary()
+    inverse_effort: Array = temporary()
+    inverse_noise: Array = temporary()
+    term: Array = temporary()
 
     def __init__(self, mics: int, speakers: int, references: int, taps: int, size: int) -> None:
         super().__init__(1, [taps] * (speakers * references), size)

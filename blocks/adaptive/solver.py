@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...runtime import Array, Part, add_scaled, dot, flat, irfft_into, rfft_into, scratch, unchecked
+from ...runtime import Array, Part, add_scaled, dot, flat, irfft_into, rfft_into, unchecked
+from ...runtime.language.state import temporary
 from ..signal.parts import TINY
 
 SMOOTHING = 0.25  # of the frequencies that a filter can tell apart
@@ -18,19 +19,18 @@ class SpectralSolver(Part):
     ``descend``. Its ``curve`` multiplies by A, and its ``whiten`` by the inverse of an easier matrix near to A.
     """
 
-    gradient: Array = scratch()
-    direction: Array = scratch()
-    whitened: Array = scratch()
-    curved: Array = scratch()
-    spectra: Array = scratch()
-    products: Array = scratch()
-    signal: Array = scratch()
+    gradient: Array = temporary()
+    direction: Array = temporary()
+    answer: Array = temporary()
+    spectra: Array = temporary()
+    products: Array = temporary()
+    signal: Array = temporary()
 
     def __init__(self, groups: int, lengths: list[int], size: int) -> None:
         """``lengths`` has the taps of each channel. All rows are as long as the longest, and end in zeros."""
         self.lengths, channels, taps = np.array(lengths), len(lengths), max(lengths)
         self.channels, self.taps, self.size, self.bins = channels, taps, size, size // 2 + 1
-        self.gradient, self.direction, self.whitened, self.curved = np.zeros((4, groups * channels, taps))
+        self.gradient, self.direction, self.answer = np.zeros((3, groups * channels, taps))
         self.spectra, self.products = np.zeros((2, groups * channels, self.bins), complex)
         self.signal = np.zeros(size)
 
@@ -48,6 +48,7 @@ class SpectralSolver(Part):
             irfft_into(self.signal, self.products[row])
             length = self.lengths[row % self.channels]
             filters[row, :length] = self.signal[:length]
+            filters[row, length:] = 0.0
 
     def curve(self) -> None:
         """A times ``spectra``, into ``products``."""
@@ -57,27 +58,27 @@ class SpectralSolver(Part):
 
     def descend(self, filters: Array, iterations: int, cost: float, enough: float) -> float:
         """Stops once less than the share ``enough`` of the cost seems left to gain. Returns the cost that is left."""
-        gradient, direction, whitened, previous = flat(self.gradient), flat(self.direction), flat(self.whitened), 0.0
+        gradient, direction, answer, previous = flat(self.gradient), flat(self.direction), flat(self.answer), 0.0
         for _ in range(iterations):
             self.to_spectra(self.gradient)
             self.whiten()
-            self.from_products(self.whitened)
-            size = dot(gradient, whitened)
+            self.from_products(self.answer)
+            size = dot(gradient, answer)
             if size < enough * cost:
                 break
             if previous:
                 direction *= size / previous
-                direction += whitened
+                direction += answer
             else:
-                direction[:] = whitened
+                direction[:] = answer
             self.to_spectra(self.direction)
             self.curve()
-            self.from_products(self.curved)
-            bend = dot(direction, flat(self.curved))
+            self.from_products(self.answer)
+            bend = dot(direction, answer)
             if min(size, bend) <= TINY:
                 break
             add_scaled(flat(filters), size / bend, direction)
-            add_scaled(gradient, -size / bend, flat(self.curved))
+            add_scaled(gradient, -size / bend, answer)
             cost, previous = cost - size * (size / bend), size
         return cost
 

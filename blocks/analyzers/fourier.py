@@ -37,6 +37,7 @@ from ...runtime import (
     state,
 )
 from ...runtime.language.background import Handover
+from ...runtime.language.state import temporary
 from ..signal.frames import FrameBuffer, Hold
 from ..signal.parts import TINY
 
@@ -109,8 +110,8 @@ class CrossSpectrum(Block):
     window: Array = derived()
     power: Array = state()
     memory: float = state(1.0)
-    spectra: Array = scratch()
-    signal: Array = scratch()
+    spectra: Array = temporary()
+    signal: Array = temporary()
 
     def setup(self, context: Context) -> None:
         context.require(context.shape("frame"), "it takes a frame of samples, not one.")

@@ -31,7 +31,6 @@ from ...runtime import (
 from ...runtime.errors import suggestion
 from ...runtime.export import native
 from ...runtime.export.c_files import Files
-from ...runtime.export.c_functions import Layout
 from ...runtime.export.controller import Controller
 from ...runtime.export.controls import Controls
 from ...runtime.export.costs import BACKGROUND, WHOLE, costs, stack_bytes
@@ -39,6 +38,7 @@ from ...runtime.export.form import Kind
 from ...runtime.export.names import identifier
 from ...runtime.export.self_test import LARGEST_TOLERANCE, ROUNDING, Samples, Vectors, self_test, vectors
 from ...runtime.export.tuning import derived_from
+from ...runtime.export.work_space import Layout
 from ...runtime.language.block import summary
 from ...runtime.language.design import Design
 from ...runtime.language.netlist import Wire

@@ -167,6 +167,8 @@ def after_typing(step: Step) -> None:
         step.become(step.call(_ravelled, step.operands[0]))
     elif _is(function, *ROUNDINGS) and len(given) == 1 and isinstance(given[0], types.Float) and step.is_checked:
         step.set_operand(0, step.call(integers.roundable, step.operands[0]))
+    elif _is(function, operator.pow, operator.ipow, pow) and _may_turn_complex(step):
+        step.become(step.call(_real_power, *step.operands))
     elif _is(function, operator.pow, operator.ipow) and isinstance(_number_of(given[0]), types.Float):
         _float_power(step)
     elif function is operator.iadd and given == [types.float64] * 2:
@@ -175,6 +177,20 @@ def after_typing(step: Step) -> None:
         step.become(step.call(integers.sign_changed(function, given[0]), *step.operands))
     elif len(given) == 2 and all(map(_is_integer, given)) and _is(function, *INTEGER_OPERATORS):
         _integer_operator(step)
+
+
+def _may_turn_complex(step: Step) -> bool:
+    """Python's own numbers do so where NumPy's give NaN."""
+    (base, exponent), (below, above) = step.types, step.operands
+    is_pythons = isinstance(base, types.Integer) or (base == types.float64 and _is_pythons(step, below))
+    return not step.is_built_in and is_pythons and exponent == types.float64 and _is_pythons(step, above)
+
+
+@forms.inlined
+def _real_power(base: Any, exponent: float) -> float:
+    if base < 0 and exponent % 1 > 0:
+        raise ValueError("a negative number to a fractional power is complex. Make it complex(...), or take its abs()")
+    return math.pow(float(base), exponent)
 
 
 def _float_power(step: Step) -> None:

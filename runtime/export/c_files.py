@@ -12,13 +12,14 @@ import numpy as np
 
 from ..language.manual import entry
 from ..language.state import Stateful, parts_of
-from .c_functions import AREAS, INDENT, Functions, Layout
+from .c_functions import AREAS, INDENT, Functions
 from .c_terms import Terms
 from .controller import SHARED_WITH_THE_MAIN_LOOP, Field, Piece
 from .controls import Controls
 from .form import BOOL, COMPLEX, REAL, Type
 from .names import WIDTH, comment
 from .objects import Struct
+from .work_space import Layout
 
 WRITTEN = f"Written by Antiphase {version('antiphase')}. A new export replaces this file."
 CONSTANTS = "Other numbers below were computed from these. To change one, change the design and export it again."
@@ -48,7 +49,7 @@ class Files:
 
     def fields_of(self, struct: Struct) -> Iterator[Field]:
         for attribute, name in struct.fields.items():
-            if attribute not in struct.parts:
+            if attribute not in (*struct.parts, *struct.temporaries):
                 yield Field(name, struct.type_of(attribute), np.shape(getattr(struct.owner, attribute)))
 
     def work_fields(self) -> list[Field]:
@@ -170,7 +171,7 @@ class Files:
         for attribute, name in struct.fields.items():
             if attribute in parts:
                 yield from self._first_values(struct.parts[attribute], parts[attribute], f"{path}.{name}")
-            else:
+            elif attribute not in struct.temporaries:
                 value, label = getattr(owner, attribute), f"first_{path.removeprefix('c->blocks.')}_{name}"
                 yield from self._first_value(
                     f"{path}.{name}", value, struct.type_of(attribute), label, path.split(".")[1]

@@ -1,9 +1,8 @@
-"""Functions as C, and the work space that their temporary arrays share."""
+"""Functions as C."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 
 from . import numbers as n
@@ -11,7 +10,6 @@ from .c_terms import ORDER, UNARY, Terms
 from .form import (
     COMPLEX,
     INT32,
-    LARGEST_ON_THE_STACK,
     Assign,
     Fence,
     For,
@@ -31,15 +29,15 @@ from .form import (
     Variable,
     While,
     is_unrolled,
-    statements_in,
 )
 from .instructions import Instructions
 from .names import WIDTH, comment
 from .objects import Module
-from .tidy import declarations, protect, tidy
+from .tidy import declarations
+from .work_space import Layout
 
 INDENT = "    "
-AREAS = {Kind.BOOL: "flags", Kind.INT: "integers", Kind.SINGLE: "singles", Kind.REAL: "reals", Kind.COMPLEX: "pairs"}
+AREAS = {Kind.BOOL: "flags", Kind.INT: "integers", Kind.SINGLE: "singles", Kind.REAL: "reals"}
 COMPLEX_COSTS = {"*": 6, "square": 6, "/": 11, "+": 2, "-": 2, "norm": 3}
 BREAKS = re.compile(r"(?<=,) | (?=[-+*/?:] |&& |\|\| )")
 LONGEST_NOTE, SHORTEST_LINE, DEEPEST_MARGIN = 100, 24, 40  # characters
@@ -64,36 +62,6 @@ static void fence(void *c)
 FREE = ("cast", "creal", "cimag", "address")
 
 
-class Layout:
-    """The functions that are called, callees first, and where each one's arrays lie in the work space."""
-
-    def __init__(self, module: Module) -> None:
-        self.functions: dict[str, Function] = {}
-        self.starts: dict[str, dict[str, int]] = {}
-        self.needs: dict[str, Counter[Kind]] = {}
-        self.work: Counter[Kind] = Counter()
-        self._of_interrupt: Counter[Kind] = Counter()
-        for function in module.public:
-            self.work |= self._place(module, function)
-            self._of_interrupt |= self.work if function.in_interrupt else Counter()
-
-    def _place(self, module: Module, function: Function) -> Counter[Kind]:
-        if function.name not in self.needs:
-            tidy(function)
-            needs, starts = Counter[Kind](), {}
-            for call in (s for s in statements_in(function.body) if isinstance(s, Invoke)):
-                needs |= self._place(module, module.functions[call.function])
-            protect(function, module.functions)
-            for name, size in function.arrays.items():
-                if size > LARGEST_ON_THE_STACK:
-                    kind = function.variables[name].type.kind
-                    starts[name] = max(needs[kind], 0 if function.in_interrupt else self._of_interrupt[kind])
-                    needs[kind] = starts[name] + size
-            self.functions[function.name], self.starts[function.name] = function, starts
-            self.needs[function.name] = needs
-        return self.needs[function.name]
-
-
 class Functions:
     """With ``counting``, the code also adds up its operations, for the cost table."""
 
@@ -112,23 +80,21 @@ class Functions:
         is_public = function in self.module.public
         listed = [self._declared(name, function.variables[name]) for name in function.parameters]
         listed += (
-            [f"{self.module.prefix}_work *work"] if bool(self.layout.needs[function.name]) and not is_public else []
+            [f"{self.module.prefix}_work *work"] if self.layout.needs_work[function.name] and not is_public else []
         )
         head = self._declared(function.name, function.result) if function.result else f"void {function.name}"
         return f"{'static ' if not is_public else ''}{head}({', '.join(listed) or 'void'})"
 
     def definition(self, function: Function) -> str:
         self._function, (self._declaring, others) = function, declarations(function)
-        starts, lines = self.layout.starts[function.name], []
-        for name, size in function.arrays.items():
+        tenants, lines = self.layout.tenants[function.name], []
+        for name, tenant in tenants.items():
+            element = self.terms.type(tenant.type, packed=True)
+            place = f"work->{AREAS[tenant.area]}" + f" + {tenant.start}" * (tenant.start > 0)
+            lines.append(f"{element} *const {name} = {f'({element} *)({place})' if tenant.type == COMPLEX else place};")
+        for name, size in ((name, size) for name, size in function.arrays.items() if name not in tenants):
             found = function.variables[name].type
-            element, area = self.terms.type(found, packed=True), f"work->{AREAS[found.kind]}"
-            place = f"{area} + {starts[name]}" if starts.get(name) else area
-            lines.append(
-                f"{element} *const {name} = {place};"
-                if name in starts
-                else f"{element} {name}[{size}] = {{{_zero(found)}}};"
-            )
+            lines.append(f"{self.terms.type(found, packed=True)} {name}[{size}] = {{{_zero(found)}}};")
         for name, variable in ((name, function.variables[name]) for name in others):
             lines.append(f"{self._declared(name, variable)} = {'0' if variable.access else _zero(variable.type)};")
         lines += self._block(function.body)
@@ -164,7 +130,7 @@ class Functions:
             return [self._assignment(statement)]
         if isinstance(statement, Invoke):
             is_given_work = (
-                self.layout.needs[statement.function]
+                self.layout.needs_work[statement.function]
                 and self.layout.functions[statement.function] not in self.module.public
             )
             passed = [*map(text, statement.arguments), *(["work"] if is_given_work else [])]

@@ -23,6 +23,7 @@ from .form import (
     Number,
     Operation,
     Table,
+    Temporary,
     Term,
     Type,
 )
@@ -114,7 +115,7 @@ class Terms:
             return self._number(term)
         if isinstance(term, Table):
             self.tables[term.name] = term.type
-        if isinstance(term, Local | Table):
+        if isinstance(term, Local | Table | Temporary):
             return term.name, ATOM
         if isinstance(term, Member):
             return term.path, UNARY if term.path[0] in "&*" else ATOM

@@ -22,7 +22,7 @@ from . import numbers as n
 from . import transforms  # noqa: F401 (it adds to the library)
 from .arrays import Lazy, Tensor, View, indexed
 from .body import Body, rebuilt
-from .form import BOOL, REAL, SINGLE, If, Kind, Number, Statement, Term, Untranslatable, has_effect
+from .form import BOOL, COMPLEX, REAL, SINGLE, If, Kind, Number, Statement, Term, Untranslatable, has_effect
 from .library import ATTRIBUTES, LIBRARY, METHODS, OWN, fixed
 from .numbers import known, number
 from .objects import Module, NotConstant, Object, lowered
@@ -143,7 +143,9 @@ class Expressions:
         left, right = self.values([node.left, node.right])
         if isinstance(left, tuple) and not isinstance(right, Tensor):
             return left + right if isinstance(node.op, ast.Add) else left * fixed(right, "a count")
-        if isinstance(node.op, ast.Pow) and isinstance(getattr(node.right, "op", None), ast.USub):
+        if isinstance(node.op, ast.Pow) and _turns_complex(node, left, right):
+            left = n.converted(left, COMPLEX)
+        elif isinstance(node.op, ast.Pow) and isinstance(getattr(node.right, "op", None), ast.USub):
             left = self.body.mapped(lambda base: n.converted(base, REAL) if base.type.is_whole else base, left)
         return LIBRARY[OPERATORS[type(node.op)]](self, *self.matched([node.left, node.right], [left, right]))
 
@@ -398,6 +400,13 @@ def _is_pythons(node: ast.expr, value: Any) -> bool:
     text = ast.unparse(node)
     is_call = isinstance(node, ast.Call) and text.startswith(("math.", "len(", "float(", "int(", "round("))
     return is_call or (isinstance(value, Number) and "self." not in text and "np." not in text.replace("np.pi", ""))
+
+
+def _turns_complex(node: ast.BinOp, base: Any, exponent: Any) -> bool:
+    """Python's own constants do so where NumPy's give NaN."""
+    sides = (node.left, base), (node.right, exponent)
+    are_written = all(isinstance(value, Number) and _is_pythons(side, value) for side, value in sides)
+    return are_written and base.value < 0 and exponent.value % 1 > 0
 
 
 def truth(value: Any) -> Term:

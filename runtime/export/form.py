@@ -115,6 +115,14 @@ class Member(Term):
 
 
 @dataclass(frozen=True)
+class Temporary(Member):
+    """An array that is declared ``temporary``. In C it lies in the work space, under this ``name``."""
+
+    name: str
+    size: int
+
+
+@dataclass(frozen=True)
 class Table(Term):
     name: str
 
@@ -228,7 +236,7 @@ class Variable:
 
 @dataclass(eq=False)
 class Function:
-    """``arrays`` are its temporary ones, with their sizes. They lie in the work space, above those of its callees.
+    """``arrays`` are its temporary ones, with their sizes. The larger ones lie in the work space.
 
     ``owner`` names the struct that it is a method of. What runs outside the interrupt has work space of its own.
     """

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, get_args
@@ -14,7 +15,7 @@ from ..language.state import Stateful, parts_of
 from ..storage.fingerprint import fingerprint
 from .arrays import FIXED, Tensor, View
 from .body import rebuilt
-from .form import INT, Function, Member, Number, Table, Term, Type, Untranslatable, between
+from .form import INT, Function, Member, Number, Table, Temporary, Term, Type, Untranslatable, between
 from .names import Names
 from .numbers import number
 
@@ -33,6 +34,7 @@ class Struct:
     fields: dict[str, str] = field(default_factory=dict)
     names: Names = field(default_factory=Names)
     is_used: bool = False
+    temporaries: dict[str, str] = field(default_factory=dict)  # their names in the work space
 
     @property
     def has_state(self) -> bool:
@@ -70,6 +72,8 @@ class Object:
     def variable(self, attribute: str) -> Any:
         member = Member(self.struct.type_of(attribute), self._path_to(attribute))
         shape = np.shape(getattr(self.struct.owner, attribute))
+        if name := self.struct.temporaries.get(attribute):
+            member = Temporary(member.type, member.path, name, max(math.prod(shape), 1))
         return View.whole(member, shape, f"{self.struct.name}.{attribute}") if shape else member
 
     def part(self, name: str) -> Object:
@@ -93,7 +97,7 @@ class Module:
         self._parts: set[int] = set()
 
     def struct_for(self, owner: Stateful, name: str = "") -> Struct:
-        """A block has a ``name``, and a struct of its own."""
+        """A block has a ``name``, and a struct of its own. So has a part whose arrays lie outside its struct."""
         parts = {attribute: self.struct_for(part) for attribute, part in parts_of(owner)}
         if id(owner) in self._parts and owner._initial_state:
             raise Untranslatable(f"holds one {type(owner).__name__} under two names")
@@ -105,11 +109,13 @@ class Module:
             for k, v in vars(owner).items()
             if k not in held
         }
-        key = type(owner), (not name and fingerprint(layout)) or id(owner), tuple(parts.items())
+        is_unique = name or owner._temporary
+        key = type(owner), (not is_unique and fingerprint(layout)) or id(owner), tuple(parts.items())
         if key not in self._alike:
             typedef = self.names.fresh(f"{self.prefix}_{name or type(owner).__name__}")
-            self._alike[key] = Struct(typedef.removeprefix(f"{self.prefix}_"), owner, parts, variables)
-            self.structs.append(self._alike[key])
+            struct = self._alike[key] = Struct(typedef.removeprefix(f"{self.prefix}_"), owner, parts, variables)
+            struct.temporaries = {one: self.names.fresh(f"{struct.name}_{one}") for one in sorted(owner._temporary)}
+            self.structs.append(struct)
         return self._alike[key]
 
     def table(self, array: np.ndarray, name: str, found: Type | None = None) -> View:

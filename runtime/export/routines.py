@@ -16,7 +16,7 @@ MOST_SWEEPS, ORTHOGONAL = 30, 1e-15
 def convolve(a: Array, v: Array, mode: str = "full") -> Array:
     shortest, longest = min(len(a), len(v)), max(len(a), len(v))
     skipped = 0 if mode == "full" else shortest - 1 if mode == "valid" else (shortest - 1) // 2
-    result = np.zeros(longest if mode == "same" else longest + shortest - 1 - 2 * skipped) * (a[0] * v[0] * 0)
+    result = np.zeros(longest if mode == "same" else longest + shortest - 1 - 2 * skipped, (a[0] * v).dtype)
     for k in range(len(result)):
         for j in range(max(k + skipped - len(a) + 1, 0), min(k + skipped + 1, len(v))):
             result[k] += v[j] * a[k + skipped - j]
@@ -80,7 +80,7 @@ def vdot(a: Array, b: Array) -> Array:
 
 def solve(a: Array, b: Array) -> Array:
     """Gauss-Jordan elimination, with the largest pivot."""
-    matrix, result = a * 1.0, b * (1.0 + 0 * a[0, 0])
+    matrix, result = a * 1.0, b * np.ones_like(a[0, 0] * 1.0)
     for column in range(len(matrix)):
         best = column + np.argmax(np.abs(matrix[column:, column]))
         pivot, row, side = matrix[best, column], matrix[best].copy(), result[best] * 1
@@ -98,7 +98,7 @@ def inv(a: Array) -> Array:
 
 
 def det(a: Array) -> complex:
-    matrix, result = a * 1.0, 1 + 0 * a[0, 0] * 1.0
+    matrix, result = a * 1.0, np.ones_like(a[0, 0] * 1.0)
     for column in range(len(matrix)):
         best = column + np.argmax(np.abs(matrix[column:, column]))
         row = matrix[best].copy()

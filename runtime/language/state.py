@@ -33,6 +33,14 @@ def scratch(initial: Any = UNSET, *, init: Literal[False] = False) -> Any:
     return dataclasses.field(init=init, repr=False, metadata={"role": "scratch", "initial": initial})
 
 
+def temporary(*, init: Literal[False] = False) -> Any:
+    """Declare a scratch array that holds nothing between two calls of its block, not even its first value.
+
+    Exported code lays other arrays in its place while it is not needed.
+    """
+    return dataclasses.field(init=init, repr=False, metadata={"role": "temporary", "initial": UNSET})
+
+
 def derived(*, init: Literal[False] = False) -> Any:
     """Declare a value that ``setup`` computes from the parameters, and that then stays fixed."""
     return dataclasses.field(init=init, repr=False, metadata={"role": "derived"})
@@ -52,6 +60,7 @@ class Stateful:
 
     _initial_state: dict[str, Any] = {}  # noqa: RUF012 (each subclass gets its own)
     _scratch: frozenset[str] = frozenset()
+    _temporary: frozenset[str] = frozenset()
     _learned: frozenset[str] = frozenset()
     _hints: dict[str, Any] = {}  # noqa: RUF012
     _running = False
@@ -62,9 +71,10 @@ class Stateful:
         cls._hints = {name: hint for base in bases for name, hint in base._hints.items()} | own_hints(cls)
         declared = {name: field.metadata for name, field in vars(cls).items() if isinstance(field, dataclasses.Field)}
         cls._initial_state |= {name: about["initial"] for name, about in declared.items() if "initial" in about}
-        for role in ("scratch", "learned"):
+        for role in ("scratch", "temporary", "learned"):
             inherited = frozenset[str]().union(*(getattr(base, f"_{role}") for base in bases)).difference(declared)
             setattr(cls, f"_{role}", inherited | {name for name in declared if declared[name].get("role") == role})
+        cls._scratch |= cls._temporary
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not self._running:
