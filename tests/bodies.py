@@ -68,6 +68,8 @@ STATEMENTS = [
     "a = (v) * 1; c = a[::2]; c *= x; a",
     "a = (v) * 1; a[a > 0] *= 0.5; a",
     "a = (v) * 1; a[u > 0] = u[u > 0]; a",
+    "a = (T) * 1; c = ~(a[..., 0] < x); a[c] = -a[c]; a",
+    "(M)[np.isfinite(M) & (M > x)].sum()",
     "a = (v) * 1; a[::-1] = a; a",
     "a = (v) * 1; c = a; a = a + 1; c[0] = x; a + c",
     "a = (v) * 1; a[k], a[0] = a[0], a[k]; a",

@@ -48,6 +48,6 @@ def test_what_long_runs_have_found_agrees_or_is_refused(engine):
         "abs(np.roll(T > 0, 1, axis=2)) * 1", "a = np.zeros(4, np.bool_); a[k] = x > 0; abs(a) * v + (a > 0)",
         "np.interp(v, np.sort(s), z)", "min(z[0], 2.0)", "math.pow(z[0], 3.0)", "np.pad(x, 2)",
         "np.deg2rad(np.cbrt(v > 0))", "np.eye(3)[k % 3 :].sum()", "np.convolve(s[::-1], z)",
-        "(-0.5) ** 0.3 * x", "math.cos(x + 3) ** 0.5",
+        "(-0.5) ** 0.3 * x", "math.cos(x + 3) ** 0.5", "a = T * 1; a[a > 0] *= 0.5; a",
     ]  # fmt: skip
     assert not judged(bodies, engine)[0]

@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from ..functions.table import HALF_PRECISION, is_in_half_precision
-from . import forms, indexing, integers, transforms
+from . import forms, indexing, integers, masks, transforms
 from .forms import is_array, is_shared
 from .internals import Refusal, Step, borrowed
 from .structs import Struct
@@ -28,6 +28,10 @@ ORDERS = (operator.lt, operator.le, operator.gt, operator.ge, np.less, np.less_e
 MIXING = (
     *ARITHMETIC, *IN_PLACE, *DIVISIONS, operator.truediv, np.maximum, np.minimum,
     *ORDERS, operator.eq, operator.ne,
+)  # fmt: skip
+TESTS = (
+    *ORDERS, operator.eq, operator.ne, operator.and_, operator.or_, operator.xor, operator.invert, np.equal,
+    np.not_equal, np.logical_and, np.logical_or, np.logical_xor, np.logical_not, np.isnan, np.isinf, np.isfinite,
 )  # fmt: skip
 ROUNDINGS = (int, round, math.floor, math.ceil, math.trunc)
 LARGEST_PRODUCT = 16  # a power up to this is written out as products
@@ -61,12 +65,20 @@ def before_typing(step: Step) -> None:
         step.set_operand(0, step.call(integers.widened, operands[0]))
     elif function is operator.setitem:
         step.set_operand(2, step.call(_fitting(False), operands[0], operands[2]))
+    elif function is operator.getitem and not step.is_built_in and _may_be_a_mask(step, operands[1]):
+        step.become(step.call(masks.pick, *operands))
     elif function is operator.pow and _looks_negative(step, operands[1]):
         step.set_operand(0, step.call(_as_float, operands[0]))
     elif function is np.concatenate and operands and (packed := step.origin(operands[0]))[0] in (list, tuple):
         step.forget(operands[0])
         items = [step.call(np.array, item) if step.origin(item)[0] is list else item for item in packed[1]]
         step.set_operand(0, step.call(tuple, *items))
+
+
+def _may_be_a_mask(step: Step, index: Any) -> bool:
+    made = step.origin(index)[0]
+    is_attribute = isinstance(made, tuple) and made[:1] == ("attribute",) and step.is_checked
+    return is_attribute or _is(made, *TESTS) or _is_call(made, *TESTS)
 
 
 def _looks_negative(step: Step, exponent: Any) -> bool:
@@ -133,6 +145,8 @@ def after_typing(step: Step) -> None:
     elif function is operator.getitem:
         if given[1] == types.ellipsis:
             step.become(step.operands[0])
+        elif masks.is_wide(given[1]):
+            raise Refusal("takes a mask of several axes that is not made where it is used. Write values[mask != 0]")
         elif _counts_forward(step) and indexing.picked_type(*given) == step.result_type:
             step.become(step.call(indexing.pick, *step.operands))
     elif isinstance(function, tuple):
@@ -235,8 +249,8 @@ def _store(step: Step) -> None:
         and indexing.picked_type(target, index) == target.dtype
     ):
         step.become(step.call(indexing.store, *operands))
-    if is_array(index) and index.dtype == types.boolean and index.ndim == target.ndim > 1:
-        step.become(step.call(_store_where if is_array(value) else _fill_where, *operands))
+    if masks.is_wide(index):
+        step.become(step.call(masks.store, *operands))
         return
     if not is_array(value) or not value.ndim:
         return
@@ -251,24 +265,12 @@ def _store(step: Step) -> None:
 
 
 @forms.compiled
-def _store_where(target: Any, mask: Any, values: Any) -> None:
-    """numba takes a mask of one axis only."""
-    assert mask.shape == target.shape, "a mask must have the shape of its array"
-    assert values.size == 1 or values.size == mask.sum(), "there must be a value for each place in the mask"
-    source, taken = values.flatten(), 0
-    for place in np.ndindex(*target.shape):
-        if mask[place]:
-            target[place], taken = source[taken % len(source)], taken + 1
-
-
-@forms.compiled
 def _complex_power(base: Any, exponent: Any) -> Any:
     """numba's is NaN at 0."""
     is_zero = (base == 0) & (np.real(exponent) > 0)
     return np.power(base + is_zero, exponent) - is_zero
 
 
-_fill_where = forms.compiled(lambda target, mask, value: _store_where(target, mask, np.full(1, value)))
 _direction = forms.compiled(lambda z: z * (1 / (np.abs(z) + (z == 0))))
 _smaller = forms.inlined(lambda a, b: b if b < a else a)  # Python's keep their first argument beside a NaN
 _larger = forms.inlined(lambda a, b: b if b > a else a)

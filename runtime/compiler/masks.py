@@ -1,0 +1,47 @@
+"""Masks with several axes. numba takes only those with one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from .forms import checking, compiled, is_array
+from .internals import Chooser
+
+MISFIT = "a mask must have the shape of its array, or of its first axes"
+
+
+def is_wide(index: Any) -> bool:
+    return is_array(index) and index.dtype == types.boolean and index.ndim > 1
+
+
+@Chooser
+def pick(values: Any, index: Any) -> Any:
+    """values[index], whatever they are."""
+    if not (is_array(values) and is_wide(index)):
+        return checking(lambda values, index: values[index])
+    axes = index.ndim
+
+    def where(values: Any, index: Any) -> Any:
+        assert index.shape == values.shape[:axes], MISFIT
+        return values.copy().reshape((index.size,) + values.shape[axes:])[index.flatten()]  # noqa: RUF005
+
+    return compiled(where)
+
+
+@Chooser
+def store(target: Any, mask: Any, values: Any) -> Any:
+    """target[mask] = values."""
+    axes = mask.ndim
+
+    def where(target: Any, mask: Any, values: Any) -> None:
+        assert mask.shape == target.shape[:axes], MISFIT
+        rows, taken = np.broadcast_to(values, (mask.sum(),) + target.shape[axes:]).copy(), 0  # noqa: RUF005
+        places = mask.copy()
+        for place in np.ndindex(*places.shape):
+            if places[place]:
+                target[place], taken = rows[taken], taken + 1
+
+    return compiled(where)
