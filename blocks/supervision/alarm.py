@@ -6,12 +6,13 @@ from typing import Any
 
 from ...runtime import Part, squared_norm, state
 from ..signal.parts import TINY, Peak
-from .evidence import Baseline, Levels
+from .evidence import Baseline, Course, Levels
 
 # Powers, against that of no control: of the error, and then of the anti-noise.
 GOOD, TOLERATED, TOLERATED_PEAK = 0.25, 1.1, 1.3
 STRAIN, RUNAWAY = 2.0, 8.0  # where it does no good, and even where it does
-HOWL = 3.0  # of the reference, against the most that is believed of it
+HOWL, SWELL = 3.0, 1.5  # of the reference, against the most that is believed of it: at once, and as it keeps growing
+OVERDRIVEN = 5.0  # of the drive, against the most that the noise has needed
 MODEL_ERROR = 0.01  # of the drive: where the loudspeaker is deaf, so much of the anti-noise may not be real
 LEAST_REAL = 0.15  # but this share counts, or a learner could wind up there without end while the loudspeaker is mute
 BUDGET_SECONDS = 0.012  # how much harm raises the alarm, as a time at twice the power of no control
@@ -20,6 +21,7 @@ PEAK_SECONDS, SHARE_SECONDS, CREST = 0.06, 0.1, 3.0  # harm counts against the r
 # An error is foreign if the controller explains less than this share of it, or is so many times weaker.
 OURS, OURS_IN_COMPANY, OUT_OF_REACH = 0.2, 0.5, 20.0
 UNEXPLAINED_REACH, FOREIGN_WEIGHT = 4.0, 0.15
+SYLLABLE_SECONDS = 0.2  # no voice keeps its level for so long, or swells for so long
 
 
 class Alarm(Part):
@@ -32,15 +34,12 @@ class Alarm(Part):
     has_company: bool = state(False)  # whether sound that the reference does not explain has been heard
 
     def __init__(self, fs: float, mics: int) -> None:
-        self.levels, self.baseline, self.peak, self.tick = (
-            Levels(fs, mics),
-            Baseline(fs),
-            Peak(PEAK_SECONDS * fs),
-            1 / fs,
-        )
+        self.levels, self.baseline, self.course = Levels(fs, mics), Baseline(fs), Course(fs)
+        self.peak, self.tick = Peak(PEAK_SECONDS * fs), 1 / fs
 
     def reset(self) -> None:
         self.risk, self.share, self.credit, self.peak.value = 0.0, 1.0, 0.0, 0.0
+        self.course.start(self.levels.drive.value)
 
     def watch(self, e: Any) -> bool:
         """Whether it goes off."""
@@ -52,10 +51,10 @@ class Alarm(Part):
         self.share += self.tick / SHARE_SECONDS * (min(error / (self.expected + TINY), 1.0) - self.share)
         is_cancelling = error < GOOD * GOOD * min(self.expected, anti)  # if only between two syllables
         self.credit = CREDIT_SECONDS if is_good or is_cancelling else max(self.credit - self.tick, 0.0)
+        self.course.follow(error, levels.drive.value, error > GOOD * self.expected)
 
         unseen, strain = min(levels.claimed(), error), min(anti / STRAIN, error / GOOD)
-        scale = min(self.peak.push(self.expected), CREST * baseline.noise) + TINY
-        above_mean = (max(unseen, strain) - TOLERATED * self.expected) / scale
+        above_mean = (max(unseen, strain) - TOLERATED * self.expected) / (self.scale() + TINY)
         harm = max(above_mean, squared_norm(e) / (baseline.loudest + TINY) - TOLERATED_PEAK)
         if error > min(GOOD * self.expected, baseline.loudest):
             blame = self.blame()
@@ -64,12 +63,21 @@ class Alarm(Part):
         self.risk = max(self.risk + self.tick * (max(harm, excess) if excess > 0 else harm), 0.0)
         return self.risk > BUDGET_SECONDS * (CREDIT if self.credit else 1.0)
 
+    def scale(self) -> float:
+        """What harm counts against. Harm that lasts through a lull would also meet the next impact."""
+        recent = min(self.peak.push(self.expected), CREST * self.baseline.noise)
+        is_lasting = self.course.in_step > SYLLABLE_SECONDS
+        return self.expected if is_lasting and self.levels.error.value < STRAIN * self.levels.drive.value else recent
+
     def blame(self) -> float:
         """How much an error above the baseline counts. It may be a voice, or a door."""
         levels, error = self.levels, self.levels.error.value
         if error > OUT_OF_REACH * max(levels.anti.value, levels.drive.value):
             return 0.0
-        if levels.anti.value > STRAIN * self.baseline.loudest:  # no voice raises the anti-noise
+        is_raised = (
+            levels.anti.value > STRAIN * self.baseline.loudest or levels.drive.value > STRAIN * self.course.trail
+        )
+        if is_raised or self.course.in_step > SYLLABLE_SECONDS:  # no voice raises the drive, or keeps in step with it
             return 1.0
         if levels.explained() > (OURS_IN_COMPANY if self.has_company else OURS) * error:
             return 1.0
@@ -85,6 +93,11 @@ class Alarm(Part):
         """
         levels, baseline = self.levels, self.baseline
         reference, drive = levels.unfiltered.value, levels.drive.value
-        is_strained = drive > STRAIN * baseline.ratio * levels.reference.value
+        if drive <= baseline.loudest:
+            return False
         most = max(trust * baseline.most_believed(), baseline.strongest)
-        return drive > baseline.loudest and reference > HOWL * (min(baseline.believed, most) if is_strained else most)
+        if drive > STRAIN * baseline.ratio * levels.reference.value:
+            most = min(baseline.believed, most)
+        is_swelling = self.course.rising > SYLLABLE_SECONDS and reference > SWELL * baseline.strongest
+        needed = max(baseline.hardest, baseline.loudest) * max(reference / (baseline.strongest + TINY), 1.0)
+        return reference > HOWL * most or is_swelling or drive > OVERDRIVEN * needed

@@ -15,8 +15,13 @@ QUICK_SECONDS, MEMORY_SECONDS = 0.02, 0.25
 FALLING, RISING, GOING_STALE, CREEPING, FORGETTING = 6.0, 2.0, 0.7, 0.5, 0.05
 MOST_RISE, MOST_BELIEVED = 1.5, 30.0  # of the ratio and of the reference, above what was heard in silence
 LULL = 0.05  # of the reference's recent peak power
+TRAIL_SECONDS, RISE, IN_STEP = 0.1, 1.4, 4.0  # the last two are factors of power
 TEST_HZ, TEST_DEPTH, TEST_CYCLES = 25.0, 0.4, 4
 LARGEST_SHORTFALL = 0.6
+PRECEDENT, KEPT = (
+    0.3,
+    0.7,
+)  # how much a failed test counts in the next, and what is kept of it after one that is fainter
 CHANCE, BENEFIT_OF_DOUBT = 0.4, 0.25  # the shortfall's scatter where the noise is as loud as the test; a share of that
 
 
@@ -57,12 +62,37 @@ class Levels(Part):
         return in_phase + self.slope_match.value * (self.slope_match.value / (self.slope.value + TINY))
 
 
+class Course(Part):
+    """For how long the error has kept ``in_step`` with the drive, and for how long the drive has been ``rising``."""
+
+    anchor: float = state(0.0)
+    in_step: float = state(0.0)
+    trail: float = state(0.0)  # the drive of a moment ago
+    rising: float = state(0.0)
+
+    def __init__(self, fs: float) -> None:
+        self.tick = 1 / fs
+
+    def start(self, drive: float) -> None:
+        self.in_step, self.trail, self.rising = 0.0, drive, 0.0
+
+    def follow(self, error: float, drive: float, is_notable: bool) -> None:
+        ratio = error / (drive + TINY)
+        if is_notable and self.anchor < IN_STEP * ratio and ratio < IN_STEP * self.anchor:
+            self.in_step += self.tick
+        else:
+            self.anchor, self.in_step = ratio, 0.0
+        self.trail += self.tick / TRAIL_SECONDS * (drive - self.trail)
+        self.rising = self.rising + self.tick if drive > RISE * self.trail else 0.0
+
+
 class Baseline(Part):
     """What no control would give, as a ``ratio`` to the reference's power. Only silence sets it.
 
     In between, the model's word may lower the ratio at any time, and may restore it only while the error is far below
     it. Otherwise it goes stale, so that a controller that hardly helps is checked now and then. ``loudest`` is the peak
-    power of the error in silence, and ``strongest`` that of the reference. ``believed`` is the same at any time.
+    power of the error in silence, ``strongest`` that of the reference, and ``hardest`` that of the drive that is
+    wanted. ``believed`` is the reference's peak at any time.
     """
 
     ratio: float = state(0.0)
@@ -74,6 +104,7 @@ class Baseline(Part):
     in_silence: float = state(0.0)
     loudest: float = state(0.0)
     strongest: float = state(0.0)
+    hardest: float = state(0.0)
     believed: float = state(0.0)
 
     def __init__(self, fs: float) -> None:
@@ -99,6 +130,8 @@ class Baseline(Part):
         self.in_silence = self.in_silence + self.quick * (noise - self.in_silence) if is_silent or is_faint else 0.0
         self.loudest = max(self.in_silence, kept * self.loudest, min(levels.claimed(), rise * self.loudest))
         self.strongest = max(kept * self.strongest, reference if is_silent else min(reference, rise * self.strongest))
+        drive, learning = levels.drive.value, rise + RISING * self.tick * is_proven
+        self.hardest = max(kept * self.hardest, drive if is_silent else min(drive, learning * self.hardest))
         borne_out = min(reference, levels.claimed() / (self.ratio + TINY), self.most_believed())
         self.believed = max(borne_out, self.strongest, kept * self.believed)
 
@@ -128,6 +161,8 @@ class PathTest(Part):
     power: float = state(0.0)
     error: float = state(0.0)
     cycles: int = state(0)
+    verdict: float = state(0.0)  # the shortfall of the last whole test
+    weight: float = state(0.0)  # how clearly that was heard
 
     def start(self) -> None:
         self.match, self.power, self.error, self.cycles = 0.0, 0.0, 0.0, 0
@@ -136,7 +171,7 @@ class PathTest(Part):
         return TEST_DEPTH * math.sin(2 * math.pi * TEST_HZ * seconds)
 
     def push(self, anti: Any, left: Any, seconds: float, failed_before: bool) -> bool:
-        """Whether it has passed. It passes early only by more than chance."""
+        """Whether it has passed. It passes early only by more than chance, and a faint test overturns no clear one."""
         self.match += inner(left, anti)
         self.power += squared_norm(anti)
         self.error += squared_norm(left)
@@ -146,7 +181,11 @@ class PathTest(Part):
         doubt = (TEST_CYCLES / self.cycles - 1) / (TEST_CYCLES - 1)
         if self.is_over():
             doubt = BENEFIT_OF_DOUBT if failed_before else -BENEFIT_OF_DOUBT
-        return self.shortfall() + doubt * CHANCE * math.sqrt(self.unexplained()) < LARGEST_SHORTFALL
+        clarity, earlier = self.cycles / (self.unexplained() + TINY) + TINY, self.weight * failed_before
+        found = (clarity * self.shortfall() + PRECEDENT * earlier * self.verdict) / (clarity + PRECEDENT * earlier)
+        if self.is_over():
+            self.verdict, self.weight = found, max(clarity, KEPT * earlier)
+        return found + doubt * CHANCE * math.sqrt(self.unexplained()) < LARGEST_SHORTFALL
 
     def shortfall(self) -> float:
         return self.match / (self.power + TINY)

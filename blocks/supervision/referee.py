@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 from ...runtime import Block, Context, Label, NonNegative, Positive, Real, Sample, Value, derived, squared_norm, state
 from ..signal.parts import TINY, inner
 from .alarm import GOOD, HOWL, OURS_IN_COMPANY, OUT_OF_REACH, STRAIN, Alarm
-from .evidence import PathTest
+from .evidence import TEST_DEPTH, PathTest
 
 STARTING, PLAYING, LISTENING, WAITING, TESTING = range(5)
 NO_REASON, LOUDER, STRAINING, HOWLING, FAILED_TEST = range(5)
@@ -22,6 +22,7 @@ FIRST_SECONDS = 0.03
 HOWL_FADES = 0.3  # seconds, after which a reference that is still loud is taken for the noise
 SHORTEST_WAIT, RETRY_WAIT, LONGEST_WAIT = 0.01, 0.1, 2.0
 BACK_OFF, FORGIVING_SECONDS = 3.0, 1.5
+RAMP = 0.5  # after a fault, the gain returns over this share of the wait
 AUDIBLE = 1e-3  # of the error's power
 COUNTED_FAILURES = 1024
 
@@ -39,8 +40,9 @@ class Referee(Block):
 
     Its ``mode`` is 0 while it first hears the noise, and 1 while the controller plays. After an alarm it is 2 until the
     sound has died away, 3 while it waits, and 4 while it tests the secondary path at a gain that can do no harm. If the
-    silence was quieter than the controller, or the test fails, the next wait is longer. ``reason`` is above 0 while
-    it has stepped in, and ``failures`` counts the failed tests. ``probing`` is 1 while a probe may be played.
+    silence was quieter than the controller, or the test fails, the next wait is longer, and the gain returns more
+    slowly. ``reason`` is above 0 while it has stepped in, and ``failures`` counts the failed tests. ``probing`` is 1
+    while a probe may be played.
 
     x and e have no offsets, and ``unfiltered`` is the reference as it came. ``anti`` is what was sent, through the
     model. ``left`` is the error that all of y would leave, by the model.
@@ -127,6 +129,8 @@ class Referee(Block):
             elif self.seconds > self.ringing + FIRST_SECONDS:
                 self.enter(PLAYING)
         elif self.mode == PLAYING:
+            returned = self.seconds / (RAMP * (self.wait - SHORTEST_WAIT) + TINY)
+            self.allowed = min(TEST_DEPTH + (1 - TEST_DEPTH) * returned, 1.0)
             if self.alarm.watch(e) or self.is_howling():
                 self.step_in()
             self.wait += self.tick / FORGIVING_SECONDS * (1 - self.alarm.share) * (SHORTEST_WAIT - self.wait)
@@ -165,6 +169,7 @@ class Referee(Block):
         is_active = GOOD * self.alarm.expected < levels.anti.value < STRAIN * self.alarm.expected
         self.was_unexplained = is_active and levels.explained() < OURS_IN_COMPANY * levels.error.value
         self.reason = HOWLING if is_howling else STRAINING if levels.anti.value > levels.error.value else LOUDER
+        self.alarm.course.start(levels.drive.value)
         self.enter(LISTENING)
 
     def resume(self) -> None:
