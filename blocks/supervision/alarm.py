@@ -12,7 +12,6 @@ from .evidence import Baseline, Course, Levels
 GOOD, TOLERATED, TOLERATED_PEAK = 0.25, 1.1, 1.3
 STRAIN, RUNAWAY = 2.0, 8.0  # where it does no good, and even where it does
 HOWL, SWELL = 3.0, 1.5  # of the reference, against the most that is believed of it: at once, and as it keeps growing
-OVERDRIVEN = 5.0  # of the drive, against the most that the noise has needed
 MODEL_ERROR = 0.01  # of the drive: where the loudspeaker is deaf, so much of the anti-noise may not be real
 LEAST_REAL = 0.15  # but this share counts, or a learner could wind up there without end while the loudspeaker is mute
 BUDGET_SECONDS = 0.012  # how much harm raises the alarm, as a time at twice the power of no control
@@ -74,9 +73,7 @@ class Alarm(Part):
         levels, error = self.levels, self.levels.error.value
         if error > OUT_OF_REACH * max(levels.anti.value, levels.drive.value):
             return 0.0
-        is_raised = (
-            levels.anti.value > STRAIN * self.baseline.loudest or levels.drive.value > STRAIN * self.course.trail
-        )
+        is_raised = levels.anti.value > STRAIN * self.baseline.loudest or levels.drive.value > HOWL * self.course.trail
         if is_raised or self.course.in_step > SYLLABLE_SECONDS:  # no voice raises the drive, or keeps in step with it
             return 1.0
         if levels.explained() > (OURS_IN_COMPANY if self.has_company else OURS) * error:
@@ -99,5 +96,4 @@ class Alarm(Part):
         if drive > STRAIN * baseline.ratio * levels.reference.value:
             most = min(baseline.believed, most)
         is_swelling = self.course.rising > SYLLABLE_SECONDS and reference > SWELL * baseline.strongest
-        needed = max(baseline.hardest, baseline.loudest) * max(reference / (baseline.strongest + TINY), 1.0)
-        return reference > HOWL * most or is_swelling or drive > OVERDRIVEN * needed
+        return reference > HOWL * most or is_swelling

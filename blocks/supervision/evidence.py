@@ -91,8 +91,7 @@ class Baseline(Part):
 
     In between, the model's word may lower the ratio at any time, and may restore it only while the error is far below
     it. Otherwise it goes stale, so that a controller that hardly helps is checked now and then. ``loudest`` is the peak
-    power of the error in silence, ``strongest`` that of the reference, and ``hardest`` that of the drive that is
-    wanted. ``believed`` is the reference's peak at any time.
+    power of the error in silence, and ``strongest`` that of the reference. ``believed`` is the same at any time.
     """
 
     ratio: float = state(0.0)
@@ -104,7 +103,6 @@ class Baseline(Part):
     in_silence: float = state(0.0)
     loudest: float = state(0.0)
     strongest: float = state(0.0)
-    hardest: float = state(0.0)
     believed: float = state(0.0)
 
     def __init__(self, fs: float) -> None:
@@ -130,8 +128,6 @@ class Baseline(Part):
         self.in_silence = self.in_silence + self.quick * (noise - self.in_silence) if is_silent or is_faint else 0.0
         self.loudest = max(self.in_silence, kept * self.loudest, min(levels.claimed(), rise * self.loudest))
         self.strongest = max(kept * self.strongest, reference if is_silent else min(reference, rise * self.strongest))
-        drive, learning = levels.drive.value, rise + RISING * self.tick * is_proven
-        self.hardest = max(kept * self.hardest, drive if is_silent else min(drive, learning * self.hardest))
         borne_out = min(reference, levels.claimed() / (self.ratio + TINY), self.most_believed())
         self.believed = max(borne_out, self.strongest, kept * self.believed)
 

@@ -12,7 +12,7 @@ USELESS, ENOUGH = 0.1, 0.7  # best gains that are played as 0, and as 1. Harm be
 CHANCE = 0.02  # by which other sound, as loud as the anti-noise, scatters the best gain
 STEADY_SECONDS, QUICK_SECONDS = 0.2, 0.01
 SLACK = 0.5  # of the noise's power, which a controller may add for a moment
-GLIDE_SECONDS = 0.001, 0.05  # the shortest, and the longest on the way down
+GLIDE_SECONDS = 0.001, 0.02  # the shortest, and the longest on the way down
 SURGE = 6.0  # where the anti-noise or the error leaps to many times this much of its usual power, it cuts at once
 
 

@@ -22,7 +22,7 @@ FIRST_SECONDS = 0.03
 HOWL_FADES = 0.3  # seconds, after which a reference that is still loud is taken for the noise
 SHORTEST_WAIT, RETRY_WAIT, LONGEST_WAIT = 0.01, 0.1, 2.0
 BACK_OFF, FORGIVING_SECONDS = 3.0, 1.5
-RAMP = 0.5  # after a fault, the gain returns over this share of the wait
+RAMP = 0.5  # after a howl or a bang, the gain returns over this share of the wait
 AUDIBLE = 1e-3  # of the error's power
 COUNTED_FAILURES = 1024
 
@@ -40,9 +40,8 @@ class Referee(Block):
 
     Its ``mode`` is 0 while it first hears the noise, and 1 while the controller plays. After an alarm it is 2 until the
     sound has died away, 3 while it waits, and 4 while it tests the secondary path at a gain that can do no harm. If the
-    silence was quieter than the controller, or the test fails, the next wait is longer, and the gain returns more
-    slowly. ``reason`` is above 0 while it has stepped in, and ``failures`` counts the failed tests. ``probing`` is 1
-    while a probe may be played.
+    silence was quieter than the controller, or the test fails, the next wait is longer. ``reason`` is above 0 while it
+    has stepped in, and ``failures`` counts the failed tests. ``probing`` is 1 while a probe may be played.
 
     x and e have no offsets, and ``unfiltered`` is the reference as it came. ``anti`` is what was sent, through the
     model. ``left`` is the error that all of y would leave, by the model.
@@ -75,6 +74,7 @@ class Referee(Block):
     howl: float = state(0.0)
     bang: float = state(0.0)
     was_unexplained: bool = state(False)
+    ramp: float = state(0.0)  # the seconds in which the gain returns
 
     def setup(self, context: Context) -> None:
         fs = self.patience * context.fs
@@ -129,7 +129,7 @@ class Referee(Block):
             elif self.seconds > self.ringing + FIRST_SECONDS:
                 self.enter(PLAYING)
         elif self.mode == PLAYING:
-            returned = self.seconds / (RAMP * (self.wait - SHORTEST_WAIT) + TINY)
+            returned = self.seconds / (self.ramp + TINY)
             self.allowed = min(TEST_DEPTH + (1 - TEST_DEPTH) * returned, 1.0)
             if self.alarm.watch(e) or self.is_howling():
                 self.step_in()
@@ -185,6 +185,7 @@ class Referee(Block):
             self.wait = min(self.wait * BACK_OFF, LONGEST_WAIT)
         else:
             self.wait = max(self.wait / BACK_OFF, SHORTEST_WAIT)
+        self.ramp = RAMP * self.wait * was_too_loud
         self.alarm.has_company, self.reason = self.alarm.has_company or is_foreign, NO_REASON
         self.alarm.reset()
         self.enter(PLAYING)
