@@ -73,17 +73,17 @@ class Emitter:
 
     def everywhere(self, number: Any) -> Any:
         (first,) = self.holding([number])
-        return self._shuffled(first, first, [0] * self.width)
+        return self.shuffled(first, first, [0] * self.width)
 
     def moved_down(self, register: Any, above: Any) -> Any:
         """By one lane, with the first lane of ``above`` in its last."""
-        return self._shuffled(register, above, list(range(1, self.width + 1)))
+        return self.shuffled(register, above, list(range(1, self.width + 1)))
 
     def holding(self, numbers: list[Any]) -> list[Any]:
         """Registers with these in their first lanes."""
         return [self.builder.insert_element(self.zero, number, WORD(0)) for number in numbers]
 
-    def _shuffled(self, one: Any, other: Any, lanes: list[int]) -> Any:
+    def shuffled(self, one: Any, other: Any, lanes: list[int]) -> Any:
         return self.builder.shuffle_vector(one, other, ir.VectorType(ir.IntType(32), len(lanes))(lanes))
 
     def add(self, a: Any, b: Any) -> Any:
@@ -103,7 +103,7 @@ class Emitter:
             low = [lane for lane in range(2 * self.width) if not lane & group]
             pairs = zip(registers[::2], registers[1::2] or registers, strict=True)
             registers = [
-                self.add(self._shuffled(*pair, low), self._shuffled(*pair, [lane + group for lane in low]))
+                self.add(self.shuffled(*pair, low), self.shuffled(*pair, [lane + group for lane in low]))
                 for pair in pairs
             ]
         return [self.builder.extract_element(registers[k // self.width], WORD(k % self.width)) for k in range(count)]

@@ -8,40 +8,52 @@ import numpy as np
 from numba import types
 from rocket_fft import c2r, r2c
 
+from . import fourier_lanes
 from .forms import compiled, fill, inlined, is_array
 from .internals import Chooser
 
 LAST_AXIS = np.array([0], np.uint64)
 
 
-@inlined
+@compiled
 def _rfft_into(spectrum: Any, signal: Any) -> None:
     if len(spectrum) != len(signal) // 2 + 1 or len(signal) == 0:
         raise ValueError("rfft_into: the spectrum has the wrong length")
-    r2c(signal, spectrum, LAST_AXIS, True, 1.0, 1)
+    if fourier_lanes.takes(len(signal)):
+        fourier_lanes.forward(spectrum, signal, np.empty(len(signal) + fourier_lanes.SPARE))
+    else:
+        r2c(signal, spectrum, LAST_AXIS, True, 1.0, 1)
 
 
-@inlined
+@compiled
 def _irfft_into(signal: Any, spectrum: Any) -> None:
     if len(spectrum) != len(signal) // 2 + 1 or len(signal) == 0:
         raise ValueError("irfft_into: the spectrum has the wrong length")
-    c2r(spectrum, signal, LAST_AXIS, False, 1.0 / len(signal), 1)
+    if fourier_lanes.takes(len(signal)):
+        fourier_lanes.backward(spectrum, signal, np.empty(len(signal) + fourier_lanes.SPARE))
+    else:
+        c2r(spectrum, signal, LAST_AXIS, False, 1.0 / len(signal), 1)
 
 
 def _is_vector_of(value: Any, dtype: Any) -> bool:
     return is_array(value, 1) and value.dtype == dtype
 
 
+def _lie_in_a_row(spectrum: Any, signal: Any) -> bool:
+    are_vectors = _is_vector_of(spectrum, types.complex128) and _is_vector_of(signal, types.float64)
+    return are_vectors and spectrum.layout == signal.layout == "C"
+
+
 @Chooser
 def rfft_into(spectrum: Any, signal: Any) -> Any:
-    if _is_vector_of(spectrum, types.complex128) and spectrum.mutable and _is_vector_of(signal, types.float64):
+    if _lie_in_a_row(spectrum, signal) and spectrum.mutable:
         return _rfft_into
     return inlined(lambda spectrum, signal: fill(spectrum, np.fft.rfft(signal)))
 
 
 @Chooser
 def irfft_into(signal: Any, spectrum: Any) -> Any:
-    if _is_vector_of(signal, types.float64) and signal.mutable and _is_vector_of(spectrum, types.complex128):
+    if _lie_in_a_row(spectrum, signal) and signal.mutable:
         return _irfft_into
     return inlined(lambda signal, spectrum: fill(signal, np.fft.irfft(spectrum, len(signal))))
 
