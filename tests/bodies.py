@@ -62,7 +62,7 @@ INSTEAD = {
 }
 OPERATORS = ["+", "-", "*", "/", "//", "%", "**", "<", "<=", "==", "!=", "&", "|", "^"]
 NOT_FOR_WIRES = r";|\bs\b|math\.|float32|int16|np.array\(|(?<![.\w])(len|int|float|complex|bool|round|sum)\("
-CHOOSING = r"np\.(a?m(in|ax)(imum)?|fm(in|ax)|clip|median|sort|percentile|quantile)\("
+CHOOSING = r"(np\.(a?m(in|ax)(imum)?|fm(in|ax)|clip|median|sort|percentile|quantile|fft\.\w+fft|fft\.fft))\("
 STATEMENTS = [
     "a = (v) * 1; a[1:] += a[:-1]; a",
     "a = (v) * 1; c = a[::2]; c *= x; a",
@@ -89,8 +89,8 @@ STATEMENTS = [
 
 
 def generated(random):
-    """A body that NumPy runs, and whose result has one shape and does not hang on rounding, or on which of 0.0 and
-    -0.0 wins a tie. NumPy leaves that to the processor."""
+    """A body that NumPy runs, and whose result has one shape and does not hang on rounding, or on the sign of a zero
+    from a tie or an FFT. NumPy leaves that to the processor."""
 
     def varied(text, depth):
         def instead(match):
@@ -114,14 +114,24 @@ def generated(random):
                 found, shaken = in_numpy(text), in_numpy(text, GIVEN * (1 + 1e-12 * (np.arange(57) != 1)))
             except Exception:
                 continue
-            if 0 < found[0].size <= 100 and agree(found, shaken, 1e-8) and not _hangs_on_a_tie(text):
+            if 0 < found[0].size <= 100 and agree(found, shaken, 1e-8) and not _hangs_on_a_zeros_sign(text):
                 return text
 
 
-def _hangs_on_a_tie(body):
-    signed = "(lambda *a, **k: (lambda r: np.where(r == 0, {}, r) if np.ndim(r) or r == 0 else r)(\\g<0>*a, **k)))("
+def _hangs_on_a_zeros_sign(body):
     with contextlib.suppress(Exception):
-        return not agree(*(in_numpy(re.sub(CHOOSING, signed.format(zero), body)) for zero in ("0.0", "-0.0")), 1e-8)
+        signed = (re.sub(CHOOSING, rf"with_zeros({zero}, \g<1>)(", body) for zero in ("0.0", "-0.0"))
+        return not agree(*map(in_numpy, signed), 1e-8)
+
+
+def with_zeros(zero, function):
+    def signed(*arguments, **options):
+        result = np.array(function(*arguments, **options))
+        for part in (result.real, result.imag)[: 1 + np.iscomplexobj(result)]:
+            part[part == 0] = zero
+        return result[()]
+
+    return signed
 
 
 def on_a_wire(values):
@@ -142,6 +152,7 @@ def agree(one, other, tolerance, mixes_all=False):
 def loaded(source, file):
     linecache.cache[file] = (len(source), None, source.splitlines(True), file)  # as a notebook keeps a cell
     scope = {**vars(runtime), "np": np, "math": math, "cmath": cmath, "SPECIAL": SPECIAL, "__name__": "bodies"}
+    scope["with_zeros"] = with_zeros
     exec(compile(source, file, "exec"), scope)
     return scope
 

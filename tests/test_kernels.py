@@ -26,9 +26,10 @@ from antiphase.runtime import (
     derived,
     dot,
     dots_into,
+    flat,
     scratch,
 )
-from antiphase.runtime.language.kernels import adapt_and_filter
+from antiphase.runtime.language.kernels import adapt_and_filter, add_rows
 from antiphase.runtime.language.memory import CACHE_LINE, aligned, pooled
 
 SIZES = st.integers(1, 70) | st.sampled_from([128, 255, 257])
@@ -70,6 +71,21 @@ class Adaptation(Block):
         return out
 
 
+class Rows(Block):
+    def output(self, v: Matrix) -> Value:
+        out = v[0, 3:].copy()
+        add_rows(out, v[0, :3], flat(v)[v.shape[1] :], v.shape[1])
+        return out
+
+
+class Transforms(Block):
+    def output(self, v: Matrix) -> Matrix:
+        spectrum, half = np.fft.rfft(v[0]), v.shape[1] // 2 + 1
+        return np.stack(
+            (np.fft.irfft(v[1, :half] + 1j * v[2, :half]), np.fft.irfft(spectrum * 1j), np.fft.irfft(spectrum))
+        )
+
+
 class Curves(Block):
     def output(self, x: Sample) -> Vector:
         return np.array([math.tanh(x), x**2, x**3, x**16, x**17])
@@ -89,6 +105,19 @@ def test_adaptation_and_the_next_sum(length, engine):
     w, u, x = v = noise((3, length + 1))
     moved = 0.9 * w[:-1] + 0.3 * u[:-1]
     assert_allclose(Adaptation().process(v[None], engine=engine)[0], [*moved, moved[1:] @ x[: length - 1]], atol=1e-15)
+
+
+@settings(max_examples=40)
+@given(SIZES, st.sampled_from(["numba", "python"]))
+def test_a_sum_of_rows(length, engine):
+    v = noise((4, length + 3))
+    assert_allclose(Rows().process(v[None], engine=engine)[0], v[0, 3:] + v[0, :3] @ v[1:, :-3], atol=1e-15)
+
+
+@pytest.mark.parametrize("length", [*2 ** np.arange(1, 17), 384, 1000])
+def test_the_real_fft_is_numpys(length):
+    v = noise((1, 3, length), level=1)
+    assert_allclose(Transforms().process(v), Transforms().process(v, engine="python"), atol=1e-13)
 
 
 def test_a_signal_that_is_too_short_to_correlate_is_refused():
@@ -184,4 +213,5 @@ def test_arrays_in_a_pool_lie_apart(wanted):
 def test_narrower_registers_give_the_same(monkeypatch):
     monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
     monkeypatch.setenv("NUMBA_CPU_FEATURES", "")
-    assert "passed" in python("-m", "pytest", "-q", __file__, "-k", "correlation_and or adaptation or products or tanh")
+    kernels = "correlation_and or adaptation or products or tanh or rows or fft"
+    assert "passed" in python("-m", "pytest", "-q", __file__, "-k", kernels)

@@ -49,5 +49,6 @@ def test_what_long_runs_have_found_agrees_or_is_refused(engine):
         "np.interp(v, np.sort(s), z)", "min(z[0], 2.0)", "math.pow(z[0], 3.0)", "np.pad(x, 2)",
         "np.deg2rad(np.cbrt(v > 0))", "np.eye(3)[k % 3 :].sum()", "np.convolve(s[::-1], z)",
         "(-0.5) ** 0.3 * x", "math.cos(x + 3) ** 0.5", "a = T * 1; a[a > 0] *= 0.5; a",
+        "np.cos(np.round(x > 0))", "np.squeeze((T * s)[:1], axis=0) <= np.int16(k)",
     ]  # fmt: skip
     assert not judged(bodies, engine)[0]

@@ -32,7 +32,7 @@ from ...runtime import (
     state,
     unchecked,
 )
-from ...runtime.language.kernels import adapt_and_filter
+from ...runtime.language.kernels import adapt_and_filter, add_rows
 from ..design.responses import energy_of
 from ..signal.parts import ChannelLines
 from .learner import Learner
@@ -66,6 +66,7 @@ class LMSFilter(Block):
     w: Array = learned()
     from_past: Array = state()
     y: Array = scratch()
+    scales: Array = scratch()
     reference: ChannelLines = derived()
     filtered: ChannelLines = derived()
     example: Any = derived()
@@ -86,6 +87,7 @@ class LMSFilter(Block):
         self.reference, self.filtered = ChannelLines(self.taps, x.size), ChannelLines(self.taps, xf.size)
         self.w = np.zeros(shape) if self.initial is None else self.initial
         self.from_past, self.y, self.example = np.zeros((speakers, 1)), np.zeros(speakers), np.zeros(channels[1:])[()]
+        self.scales = np.zeros((context.length("e"), 1))
         return channels[:1], channels[1:]
 
     @unchecked
@@ -105,13 +107,17 @@ class LMSFilter(Block):
         self.filtered.push(xf)
         references, speakers, leak = len(self.reference.samples), len(self.from_past), self.leak
         pairs = speakers * references
+        for mic in range(1, len(self.scales)):
+            self.scales[mic, 0] = self.step * element(e, mic) / leak
         for speaker in range(speakers):
             total = 0.0
             for reference in range(references):
                 pair = speaker * references + reference
                 w = flat(self.w)[pair * self.taps : (pair + 1) * self.taps]
-                for mic in range(1, len(self.filtered.samples) // pairs):
-                    add_scaled(w, self.step * element(e, mic) / leak, self.filtered.recent(mic * pairs + pair))
+                if len(self.scales) > 1:
+                    add_rows(
+                        w, flat(self.scales)[1:], self.filtered.onwards(pairs + pair), pairs * self.filtered.stride
+                    )
                 scale = self.step * element(e, 0)
                 total += adapt_and_filter(w, leak, scale, self.filtered.recent(pair), self.reference.recent(reference))
             self.from_past[speaker, 0] = total

@@ -34,6 +34,7 @@ from .parts import ChannelLines
 
 LONGEST_DIRECT = 512
 SHORTEST_BLOCK = 128
+MOST_CACHED = 2**16  # taps. The spectra of more come from slower memory, so they are read half as often
 STRETCH = 32  # samples
 LANES = 8  # what one step of a compiled dot product takes; a remainder costs as much as several steps
 
@@ -216,7 +217,8 @@ class Direct(Part):
 
 
 class Partitioned(Direct):
-    """Spectra have their real and imaginary parts apart, so that the products vectorise."""
+    """Spectra have their real and imaginary parts apart, and are padded to whole registers, so that the products
+    vectorise."""
 
     history: Array = state()
     newest: Index = state(0)
@@ -226,13 +228,13 @@ class Partitioned(Direct):
     signal: Array = scratch()
 
     def __init__(self, taps: Array, columns: int) -> None:
-        block = max(power_of_two(2 * taps.shape[-1] ** 0.5), SHORTEST_BLOCK)
+        block = max(power_of_two(2 * taps.shape[-1] ** 0.5), SHORTEST_BLOCK) * (2 if taps.size > MOST_CACHED else 1)
         super().__init__(taps, columns, block)
-        (outputs, inputs, length), bins = taps.shape, block + 1
+        (outputs, inputs, length), bins = taps.shape, block + LANES
         self.tail = np.zeros((outputs, inputs, (length - 1) // block, 2, bins))
         self.history = np.zeros((inputs, columns, *self.tail.shape[2:]))
         self.ahead, self.total = np.zeros((outputs, columns, block)), np.zeros((2, bins))
-        self.spectrum, self.signal = np.zeros(bins, complex), np.zeros(2 * block)
+        self.spectrum, self.signal = np.zeros(block + 1, complex), np.zeros(2 * block)
         self._load_tail(taps.reshape(-1))
 
     def _load_tail(self, taps: Array) -> None:
@@ -248,7 +250,7 @@ class Partitioned(Direct):
 
     def _transform(self, parts: Array, signal: Array) -> None:
         rfft_into(self.spectrum, signal)
-        parts[0], parts[1] = self.spectrum.real, self.spectrum.imag
+        parts[0, : self.block + 1], parts[1, : self.block + 1] = self.spectrum.real, self.spectrum.imag
 
     @unchecked
     def _from_tail(self, output: int, column: int, position: int) -> Any:
@@ -278,7 +280,7 @@ class Partitioned(Direct):
 
     def _heard(self) -> Array:
         spectra = np.roll(self.history[..., 0, :] + 1j * self.history[..., 1, :], -1 - self.newest, axis=2)
-        pairs = np.fft.irfft(spectra)  # each holds a block, after the one before it
+        pairs = np.fft.irfft(spectra, 2 * self.block)  # each holds a block, after the one before it
         blocks = pairs[..., : self.block].reshape(*pairs.shape[:2], -1)
         return np.concatenate([blocks, super()._heard()], axis=-1)
 
@@ -287,7 +289,7 @@ class Partitioned(Direct):
         for age in range(self.history.shape[2]):
             end = past.shape[-1] - age * self.block
             spectra = np.fft.rfft(past[..., end - 2 * self.block : end])
-            self.history[:, :, -age] = np.stack([spectra.real, spectra.imag], axis=2)
+            self.history[:, :, -age, :, : self.block + 1] = np.stack([spectra.real, spectra.imag], axis=2)
         self.newest = 0
         self._look_ahead()
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime import MAX_VALUES, Array, Index, Part, element, require, scratch, state, unchecked
+from ...runtime import MAX_VALUES, Array, Index, Part, element, flat, require, scratch, state, unchecked
 
 TINY = 1e-30  # keeps 0/0 out of a ratio of powers. It is below any sound's, and float32 can hold it
 DIGITAL_SILENCE = 1e-12  # against the power of the sound that follows
@@ -80,7 +80,8 @@ class ChannelLines(Part):
 
     def __init__(self, length: int, channels: int, dtype: Any = float) -> None:
         _check_length(length, channels)
-        self.length, self.samples = int(length), np.zeros((channels, 2 * length + STAGGER * (channels > 1)), dtype)
+        self.length, self.stride = int(length), 2 * int(length) + STAGGER * (channels > 1)
+        self.samples = np.zeros((channels, self.stride), dtype)
 
     @unchecked
     def advance(self) -> None:
@@ -103,6 +104,11 @@ class ChannelLines(Part):
     @unchecked
     def recent(self, channel: int) -> Array:
         return self.samples[channel, self.position : self.position + self.length]
+
+    @unchecked
+    def onwards(self, channel: int) -> Array:
+        """A channel's past, and each later one's a ``stride`` further on."""
+        return flat(self.samples)[channel * self.stride + self.position :]
 
     def saved_state(self) -> dict[str, Array]:
         return {"past": np.array(self.samples[:, self.position : self.position + self.length].T)}

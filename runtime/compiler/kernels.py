@@ -11,6 +11,7 @@ from . import forms, lanes, products, transforms
 KERNELS: dict[Callable[..., Any], Any] = {
     kernels.dot: products.dot,
     kernels.add_scaled: products.add_scaled,
+    kernels.add_rows: lanes.add_rows,
     kernels.add_correlation: products.add_correlation,
     kernels.dots_into: products.dots_into,
     kernels.adapt_and_filter: lanes.adapt_and_filter,

@@ -185,6 +185,41 @@ def dot(typing_context: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def add_rows(typing_context: Any, target: Any, scales: Any, rows: Any, stride: Any) -> Any:
+    """A tile of the target stays in registers while it meets all the rows."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        target, scales, rows = (members(context, builder, signature.args[k], values[k]) for k in range(3))
+
+        def swept(emit: Emitter, start: Any, registers: int) -> Any:
+            places = range(0, registers * emit.width, emit.width)
+
+            def tile(k: Any) -> None:
+                def row(m: Any, *totals: Any) -> list[Any]:
+                    scale, first = emit.spread(scales.data, m), emit.at(rows.data, builder.mul(m, values[3]), k)
+                    return [
+                        emit.add_product(one, scale, emit.load(first, r)) for one, r in zip(totals, places, strict=True)
+                    ]
+
+                totals = emit.loop(0, scales.nitems, 1, row, [emit.load(target.data, k, r) for r in places])
+                for total, r in zip(totals, places, strict=True):
+                    emit.store(total, target.data, k, r)
+
+            emit.loop(start, stop := emit.rounded_down(target.nitems, places.stop), places.stop, tile)
+            return stop
+
+        emit, lane = Emitter(builder, ir.DoubleType()), Emitter(builder, ir.DoubleType(), 1)
+        swept(lane, swept(emit, swept(emit, 0, 2 * TILE), 1), 1)
+        return context.get_dummy_value()
+
+    return (types.none(target, scales, rows, types.int64), generate) if _are_plain(target, scales, rows) else None
+
+
+def _are_plain(*vectors: Any) -> bool:
+    return all(array.layout == "C" and array.ndim == 1 and array.dtype == types.float64 for array in vectors)
+
+
+@intrinsic
 def adapt_and_filter(typing_context: Any, w: Any, leak: Any, scale: Any, u: Any, x: Any) -> Any:
     """From the last weight to the first: the newest samples were only just stored, and a load of them must wait."""
 
@@ -217,8 +252,7 @@ def adapt_and_filter(typing_context: Any, w: Any, leak: Any, scale: Any, u: Any,
         _, totals = swept(emit, tiles, WORD(0), above, [*totals, *[emit.zero] * (TILE - 1)])
         return emit.totals([emit.add(emit.add(*totals[:2]), emit.add(*totals[2:]))])[0]
 
-    fits = all(array.layout == "C" and array.ndim == 1 and array.dtype == types.float64 for array in (w, u, x))
-    return (types.float64(w, types.float64, types.float64, u, x), generate) if fits else None
+    return (types.float64(w, types.float64, types.float64, u, x), generate) if _are_plain(w, u, x) else None
 
 
 def _dots(emit: Emitter, vectors: list[Any], rows: list[Any], length: Any) -> list[Any]:

@@ -134,7 +134,8 @@ class Body:
     def stored(self, tensor: Tensor, name: str = "") -> View:
         """A copy."""
         copy = self.temporary(tensor.type, tensor.shape, name)
-        self.store(copy, tensor)
+        with self.loops(copy.shape) as index:
+            self.assign(copy.at(index), tensor.at(index))
         return copy
 
     def in_memory(self, tensor: Tensor, name: str = "") -> View:

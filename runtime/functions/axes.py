@@ -119,6 +119,8 @@ def searchsorted(a: Operand, v: Operand) -> str:
 
 
 def rounded(a: Operand, decimals: Any = 0) -> str:
+    if a.dtype.kind == "b":
+        raise ValueError("NumPy rounds truth values in 16 bits. Use .astype(float)")
     if a.dtype.kind not in "fc":
         return f"assert {decimals} >= 0, 'an integer is not rounded to tens'\nreturn {a} + 0"
     function = (

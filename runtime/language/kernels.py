@@ -30,6 +30,12 @@ def add_scaled(target: Array, scale: Any, source: Array) -> None:
     target += scale * source[: len(target)]
 
 
+def add_rows(target: Array, scales: Array, rows: Array, stride: int) -> None:
+    """target += Σ scales[m] rows[m stride :], for float64 vectors that lie apart from the target."""
+    for m in range(len(scales)):
+        add_scaled(target, scales[m], rows[m * stride :])
+
+
 def add_correlation(out: Array, taps: Array, x: Array) -> None:
     """out[i] += Σ taps[k] x[i + k]: a filter over many samples at once, with its oldest tap first."""
     if len(out) and len(taps):
