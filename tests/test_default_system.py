@@ -52,6 +52,15 @@ def test_it_is_louder_for_one_second_at_most_and_then_cancels_again(upset, is_ta
     assert result.nmse_db < (-25 if is_talking or plant.is_multichannel else -45)
 
 
+@pytest.mark.slow
+def test_whenever_the_talker_speaks_it_nearly_always_cancels_again():
+    voice = talker(DUCT.disturbance(X).std())
+    shifts = np.random.default_rng(0).integers(len(voice), size=4)
+    plants = [plant for plant in UPSETS.values() if not plant.is_multichannel]
+    graphs = (system("self-tuning", X, plant, at_error=np.roll(voice, shift)) for plant in plants for shift in shifts)
+    assert sum(evaluate(graph, wiener=False).nmse_db > -25 for graph in graphs) <= 2
+
+
 def test_speech_alone_disturbs_little_and_loud_speech_does_not_keep_a_wrong_model_in_use():
     assert evaluate(system("self-tuning", X, DUCT, at_error=talker(0.3))).seconds_db[1:].max() < -25
     assert evaluate(system("self-tuning", X, UPSETS["late model"], at_error=talker(0.3))).nmse_db < -15

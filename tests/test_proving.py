@@ -97,12 +97,21 @@ def test_bad_arguments_are_refused(options):
 
 @pytest.mark.parametrize(
     ("system", "seed", "number"),
-    [("fxnlms", 40, 466), ("self-tuning", 31, 324), ("fxnlms", 40, 362), ("self-tuning", 43, 295)],
+    [
+        ("fxnlms", 40, 466),
+        ("self-tuning", 31, 324),
+        ("fxnlms", 40, 362),
+        ("self-tuning", 43, 295),
+        ("fxnlms", 50, 679),
+        ("fxnlms", 50, 460),
+    ],
     ids=[
         "winding up where the loudspeaker is deaf",
         "a tone that hops after a mute",
         "a howl that was taken for noise",
         "a mute that is learned at one tone",
+        "harm that was taken for a voice",
+        "a faint test that overturned a clear one",
     ],
 )
 @pytest.mark.slow

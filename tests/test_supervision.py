@@ -71,6 +71,21 @@ def test_a_mute_ends_with_no_bang_and_the_quiet_comes_back(plant):
     assert result.nmse_db < max(result.wiener_db, -38) + 3
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_drive_stays_low_for_as_long_as_a_mute_lasts(seed):
+    muted = DUCT.changing(3, DUCT.with_secondary_shift(0.01))
+    tenths = np.square(recorded(system("self-tuning", band(9, seed), muted, taps=256), "y")[2]).reshape(-1, 400).sum(1)
+    assert tenths[35:].max() < 0.5 * tenths[20:30].mean()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_new_path_that_the_model_cannot_explain_is_not_taken_for_a_voice(seed):
+    """The loudspeaker gains an echo, which nothing in the anti-noise foretells."""
+    echoing = np.concatenate([S, np.zeros(20), noise(12, seed, 0.2)])
+    plant = b.Plant(P, S, 4000).changing(3, b.Plant(P, echoing, 4000))
+    assert evaluate(system("fxnlms", noise(32_000, seed), plant, taps=32), wiener=False).worst_second_db < 3
+
+
 @pytest.mark.parametrize("name", LMS_FAMILY)
 def test_a_late_model_does_no_harm(name):
     result = evaluate(system(name, band(15), DUCT.with_model_error(delay=2)), wiener=False)

@@ -148,12 +148,15 @@ class PlantTracker(Block):
             return
         fit = self.fit
         is_mature = 2 * self.trust * fit.age >= fit.size and fit.age >= min(MATURE * fit.taps, fit.size)
-        if self.mode == MUTED:  # where the probe is silent, the mute's path would stay, and invite a huge gain
+        has_leapt = found > LEAP * (fit.expected + NEGLIGIBLE)
+        if self.mode == MUTED and found < WEAKEST * PROBE_SHARE and not has_leapt:  # the probe is still not heard
+            fit.allow_for(found)
+        elif self.mode == MUTED:  # where the probe is silent, the mute's path would stay, and invite a huge gain
             for row in range(len(self.paths)):
                 if row % fit.channels >= fit.references:
                     self.paths[row] = self.nominal[row]
             self.start_afresh(1.0)
-        elif is_mature and found > min(LEAP * (fit.expected + NEGLIGIBLE), HARMFUL):
+        elif is_mature and (has_leapt or found > HARMFUL):
             # While little is played, a wrong secondary path shows that much less.
             held_back = energy(self.watch.noise, 2 * self.hop) / (energy(self.watch.anti, 2 * self.hop) + TINY)
             self.start_afresh(min(found * max(held_back, 1.0), 1.0))

@@ -65,8 +65,11 @@ class Alarm(Part):
     def scale(self) -> float:
         """What harm counts against. Harm that lasts through a lull would also meet the next impact."""
         recent = min(self.peak.push(self.expected), CREST * self.baseline.noise)
-        is_lasting = self.course.in_step > SYLLABLE_SECONDS
-        return self.expected if is_lasting and self.levels.error.value < STRAIN * self.levels.drive.value else recent
+        is_lasting = self.is_in_step() and self.levels.error.value < STRAIN * self.levels.drive.value
+        return self.expected if is_lasting else recent
+
+    def is_in_step(self) -> bool:
+        return self.course.in_step > SYLLABLE_SECONDS
 
     def blame(self) -> float:
         """How much an error above the baseline counts. It may be a voice, or a door."""
@@ -74,7 +77,7 @@ class Alarm(Part):
         if error > OUT_OF_REACH * max(levels.anti.value, levels.drive.value):
             return 0.0
         is_raised = levels.anti.value > STRAIN * self.baseline.loudest or levels.drive.value > HOWL * self.course.trail
-        if is_raised or self.course.in_step > SYLLABLE_SECONDS:  # no voice raises the drive, or keeps in step with it
+        if is_raised or self.is_in_step():  # no voice raises the drive, or keeps in step with it
             return 1.0
         if levels.explained() > (OURS_IN_COMPANY if self.has_company else OURS) * error:
             return 1.0

@@ -18,10 +18,7 @@ LULL = 0.05  # of the reference's recent peak power
 TRAIL_SECONDS, RISE, IN_STEP = 0.1, 1.4, 4.0  # the last two are factors of power
 TEST_HZ, TEST_DEPTH, TEST_CYCLES = 25.0, 0.4, 4
 LARGEST_SHORTFALL = 0.6
-PRECEDENT, KEPT = (
-    0.3,
-    0.7,
-)  # how much a failed test counts in the next, and what is kept of it after one that is fainter
+KEPT = 0.7  # of a failed test's weight, after one that is fainter
 CHANCE, BENEFIT_OF_DOUBT = 0.4, 0.25  # the shortfall's scatter where the noise is as loud as the test; a share of that
 
 
@@ -160,6 +157,9 @@ class PathTest(Part):
     verdict: float = state(0.0)  # the shortfall of the last whole test
     weight: float = state(0.0)  # how clearly that was heard
 
+    def __init__(self, precedent: float) -> None:
+        self.precedent = precedent
+
     def start(self) -> None:
         self.match, self.power, self.error, self.cycles = 0.0, 0.0, 0.0, 0
 
@@ -178,7 +178,7 @@ class PathTest(Part):
         if self.is_over():
             doubt = BENEFIT_OF_DOUBT if failed_before else -BENEFIT_OF_DOUBT
         clarity, earlier = self.cycles / (self.unexplained() + TINY) + TINY, self.weight * failed_before
-        found = (clarity * self.shortfall() + PRECEDENT * earlier * self.verdict) / (clarity + PRECEDENT * earlier)
+        found = self.verdict + (self.shortfall() - self.verdict) * clarity / (clarity + self.precedent * earlier)
         if self.is_over():
             self.verdict, self.weight = found, max(clarity, KEPT * earlier)
         return found + doubt * CHANCE * math.sqrt(self.unexplained()) < LARGEST_SHORTFALL

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from ...runtime import Block, Context, Label, NonNegative, Positive, Real, Sample, Value, derived, squared_norm, state
 from ..signal.parts import TINY, inner
-from .alarm import GOOD, HOWL, OURS_IN_COMPANY, OUT_OF_REACH, STRAIN, Alarm
+from .alarm import GOOD, HOWL, OURS_IN_COMPANY, OUT_OF_REACH, STRAIN, TOLERATED, Alarm
 from .evidence import TEST_DEPTH, PathTest
 
 STARTING, PLAYING, LISTENING, WAITING, TESTING = range(5)
@@ -49,6 +49,7 @@ class Referee(Block):
     ringing: How long the secondary path rings, in seconds.
     model_energy: The sum of squares of the secondary path's model.
     patience: Stretches all its times, for an ``anti`` that is only right while it changes slowly.
+    precedent: How much a failed test counts in the next. It is 0 for a model that follows the path.
 
         g.y, g.probing, g.mode, g.reason, g.failures = b.Referee()(g.x, g.x, g.e, g.x, anti=g.x, left=g.e)
     """
@@ -57,6 +58,7 @@ class Referee(Block):
     ringing: NonNegative = 0.0
     model_energy: NonNegative = 1.0
     patience: Positive = 1.0
+    precedent: NonNegative = 0.3
     alarm: Alarm = derived()
     test: PathTest = derived()
     tick: float = derived()
@@ -78,7 +80,7 @@ class Referee(Block):
 
     def setup(self, context: Context) -> None:
         fs = self.patience * context.fs
-        self.alarm, self.test, self.tick = Alarm(fs, context.length("e")), PathTest(), 1 / fs
+        self.alarm, self.test, self.tick = Alarm(fs, context.length("e")), PathTest(self.precedent), 1 / fs
         for port in ("anti", "left"):
             context.expect(port, context.shape("e"))
 
@@ -103,6 +105,10 @@ class Referee(Block):
 
     def is_howling(self) -> bool:
         return self.alarm.is_howling(SHORTEST_WAIT / self.wait)
+
+    def may_still_ring(self) -> bool:
+        """If a howl's tail were taken for the noise, each howl could grow louder than the last."""
+        return self.alarm.levels.unfiltered.value > TOLERATED * self.alarm.baseline.strongest
 
     def is_probed(self) -> bool:
         levels = self.alarm.levels
@@ -136,9 +142,7 @@ class Referee(Block):
             self.wait += self.tick / FORGIVING_SECONDS * (1 - self.alarm.share) * (SHORTEST_WAIT - self.wait)
         elif self.mode == LISTENING:
             self.bang = max(self.bang, min(error, sent))
-            has_faded = sent <= GOOD * error and (
-                levels.unfiltered.value <= STRAIN * baseline.strongest or self.seconds > HOWL_FADES
-            )
+            has_faded = sent <= GOOD * error and (not self.may_still_ring() or self.seconds > HOWL_FADES)
             if self.seconds > self.ringing and (has_faded or self.seconds > LONGEST_WAIT):
                 self.enter(WAITING)
         elif self.mode == WAITING:
@@ -157,7 +161,7 @@ class Referee(Block):
             elif self.test.is_over():
                 self.wait, self.reason = min(max(2 * self.wait, RETRY_WAIT), LONGEST_WAIT), FAILED_TEST
                 self.failures, self.alarm.has_company = (self.failures + 1) % COUNTED_FAILURES, False
-                self.enter(WAITING)
+                self.enter(LISTENING if self.may_still_ring() else WAITING)
 
     def enter(self, mode: int) -> None:
         self.mode, self.seconds, self.allowed = mode, 0.0, 1.0 if mode == PLAYING else 0.0
@@ -167,7 +171,8 @@ class Referee(Block):
         self.alarming, self.usual = levels.error.value / (levels.reference.value + TINY), self.alarm.baseline.ceiling
         self.howl, self.bang = levels.unfiltered.value if is_howling else 0.0, 0.0
         is_active = GOOD * self.alarm.expected < levels.anti.value < STRAIN * self.alarm.expected
-        self.was_unexplained = is_active and levels.explained() < OURS_IN_COMPANY * levels.error.value
+        is_explained = self.alarm.is_in_step() or levels.explained() >= OURS_IN_COMPANY * levels.error.value
+        self.was_unexplained = is_active and not is_explained
         self.reason = HOWLING if is_howling else STRAINING if levels.anti.value > levels.error.value else LOUDER
         self.alarm.course.start(levels.drive.value)
         self.enter(LISTENING)
@@ -182,7 +187,7 @@ class Referee(Block):
         if was_too_loud:
             baseline.believed = baseline.strongest
         if was_too_loud or (self.alarming > baseline.ratio and not is_foreign):
-            self.wait = min(self.wait * BACK_OFF, LONGEST_WAIT)
+            self.wait, self.alarm.has_company = min(self.wait * BACK_OFF, LONGEST_WAIT), False
         else:
             self.wait = max(self.wait / BACK_OFF, SHORTEST_WAIT)
         self.ramp = RAMP * self.wait * was_too_loud

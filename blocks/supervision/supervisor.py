@@ -54,6 +54,9 @@ class Supervisor(Wiring):
     def bounded(self, y: Signal) -> Signal:
         return y if self.limit == math.inf else Limit(self.limit)(y)
 
+    def referee(self, usual: Referee) -> Referee:
+        return usual
+
     def supervise(
         self, g: Scope, y: Signal, x: Signal | None, e: Signal, through: Callable[[Signal], Signal]
     ) -> Supervision:
@@ -72,7 +75,9 @@ class Supervisor(Wiring):
         g.shown = g.rein * (g.mode != TESTING)
         energy = energy_of(self.model) / as_matrix(self.model).shape[1]
         ringing = ringing_samples(self.model, RINGING_TAIL) / sample_rate(g)
-        ruling = Referee(ringing, energy, patience)(*references, error, y=g.bounded, anti=anti, left=g.left)
+        ruling = self.referee(Referee(ringing, energy, patience))(
+            *references, error, y=g.bounded, anti=anti, left=g.left
+        )
         g.allowed, g.probing, g.mode, g.reason, g.failures = ruling
         g.gain = Governor(energy)(y=g.bounded, heard=heard, d_hat=g.d_hat, allowed=g.allowed)
         return Supervision(g.sent, g.error)
@@ -91,6 +96,9 @@ class TrackingSupervisor(Supervisor):
     def wire(self, g: Scope, y: Signal, x: Signal, e: Signal, present: Signal, probe: Signal) -> Supervision:  # type: ignore[override]
         g.sent = self.bounded(g.gain * g.bounded + probe)
         return self.supervise(g, y, x, e, lambda signal: VariableFIR()(signal, present))
+
+    def referee(self, usual: Referee) -> Referee:
+        return usual.but(precedent=0.0)
 
     def caption(self) -> str:
         return "Supervisor"
