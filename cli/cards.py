@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from .commands import Model, Out, System, Taps, app, show
-from .options import one_each, option, with_groups
+from .commands import Model, Out, System, app, show
+from .options import Taps, one_each, option, with_groups
 
 Level = Annotated[float, option("The RMS of the noise with which it measures. Full scale is 1.")]
 

@@ -6,7 +6,20 @@ from typing import Annotated, Any
 
 import typer
 
-from .options import InterferenceOptions, NoiseOptions, PlantOptions, one_each, option, ranges, settings, with_groups
+from .options import (
+    CoreOptions,
+    FitOptions,
+    InterferenceOptions,
+    NoiseOptions,
+    PlantOptions,
+    Taps,
+    Workers,
+    one_each,
+    option,
+    ranges,
+    settings,
+    with_groups,
+)
 
 SHOWN_RUNS = 40
 
@@ -31,14 +44,9 @@ System = Annotated[str, option("A name from 'antiphase list', my_file.py:name, o
 Model = Annotated[
     Path | None, option("A folder from 'antiphase train'. Without it, a learned system trains on generated noise.")
 ]
-OtherPlant = Annotated[bool, option("Allow a model that was trained for another plant.", None, "--other-plant")]
-Taps = Annotated[int | None, option("The control filter's length (default: chosen for the plant).")]
 Seconds = Annotated[float | None, option("How long to run (default: the recording's length; a longer run repeats it).")]
 Seed = Annotated[int, option("The seed of everything random.", min=0, max=2**32 - 1)]
 Seeds = Annotated[int, option("How many seeds to run, from 0.", min=1, max=100_000)]
-Workers = Annotated[int | None, option("How many cores to use (default: all, if the work is long enough).")]
-Scheduler = Annotated[str | None, option("Run on the Dask cluster whose scheduler has this address.")]
-OwnModel = Annotated[bool, option("Let your controller keep a model that is not the plant's.", None, "--own-model")]
 Ranges = Annotated[
     list[str] | None,
     option(
@@ -47,6 +55,23 @@ Ranges = Annotated[
 ]
 Objective = Annotated[str, option("The figure that tuning lowers.")]
 Data = Annotated[Path | None, option("The folder of recordings (default: Antiphase's own data folder).")]
+
+
+def _tell_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"antiphase {version('antiphase')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before(
+    version: Annotated[
+        bool, option("Show the version.", None, "--version", callback=_tell_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
 
 
 def show(rows: list[dict[str, Any]]) -> None:
@@ -73,11 +98,9 @@ def run(
     plant: PlantOptions,
     recording: NoiseOptions,
     heard: InterferenceOptions,
+    fit: FitOptions,
     system: System = "self-tuning",
     model: Model = None,
-    other_plant: OtherPlant = False,
-    own_model: OwnModel = False,
-    taps: Taps = None,
     seconds: Seconds = None,
     seed: Seed = 0,
     calibration: Annotated[float | None, option("The dB SPL of an error signal whose RMS is 1.", "Recording")] = None,
@@ -92,8 +115,7 @@ def run(
 
     require(not Path(noise).is_dir(), f"{noise} is a folder. To run on many recordings, use compare or sweep.")
     (source,), built = recording.sources([noise]), plant.build(recording)
-    options: Any = {"trained": model, "other_plant": other_plant, "own_model": own_model, "taps": taps}
-    options |= heard.sounds(recording)
+    options: Any = {"trained": model} | vars(fit) | heard.sounds(recording)
     options |= {"parameters": one_each(chosen)}
     result = studies.run(source, out, system, built, seconds=seconds, seed=seed, calibration=calibration, **options)
     require(not result.diverged, f"{result.diverged} What came before is in {out}.")
@@ -150,18 +172,15 @@ def compare(
     plant: PlantOptions,
     recording: NoiseOptions,
     heard: InterferenceOptions,
+    fit: FitOptions,
+    cores: CoreOptions,
     model: Annotated[
         list[Path] | None, option("A trained model, for the systems that it fits. Give it once for each.")
     ] = None,
-    other_plant: OtherPlant = False,
-    own_model: OwnModel = False,
-    taps: Taps = None,
     seconds: Seconds = None,
     seeds: Seeds = 3,
     tuned: Ranges = None,
     objective: Objective = "whole_run_db",
-    workers: Workers = None,
-    scheduler: Scheduler = None,
     figures: Annotated[FigureFormat | None, option("Also save each plot as a file of this kind.")] = None,
 ) -> None:
     """Run several systems on the same noises, plant and seeds."""
@@ -169,9 +188,8 @@ def compare(
 
     names = [name.strip() for entry in system for name in _listed(entry)]
     sources, plants = recording.sources(noises), plant.build_set(recording)
-    options: Any = {"models": model or (), "other_plant": other_plant, "own_model": own_model, "taps": taps}
-    options |= heard.sounds(recording)
-    options |= {"tune": ranges(tuned), "objective": objective, "out": out, "workers": workers, "scheduler": scheduler}
+    options: Any = {"models": model or ()} | vars(fit) | heard.sounds(recording)
+    options |= {"tune": ranges(tuned), "objective": objective, "out": out} | vars(cores)
     comparison = studies.compare(names, sources, plants, seconds=seconds, seeds=range(seeds), **options)
     if figures:
         comparison.save(out, figures.value)
@@ -187,28 +205,24 @@ def sweep(
     plant: PlantOptions,
     recording: NoiseOptions,
     heard: InterferenceOptions,
+    fit: FitOptions,
+    cores: CoreOptions,
     system: System = "self-tuning",
     vary: Annotated[
         list[str] | None,
         option("A parameter and its values, such as step=0.01,0.03 or plant.latency=0,4.", metavar="NAME=A,B,..."),
     ] = None,
     model: Model = None,
-    other_plant: OtherPlant = False,
-    own_model: OwnModel = False,
-    taps: Taps = None,
     seconds: Seconds = None,
     seeds: Seeds = 1,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
     figures: Annotated[FigureFormat, option("The kind of file for the plot.")] = FigureFormat.svg,
 ) -> None:
     """Run one system over parameters, noises and seeds. Run it again to resume."""
     from .. import studies
 
     sources, grid, built = recording.sources(noises), settings(vary), plant.build(recording)
-    options: Any = {"trained": model, "other_plant": other_plant, "own_model": own_model, "taps": taps}
-    options |= heard.sounds(recording)
-    options |= {"out": out, "figures": figures.value, "workers": workers, "scheduler": scheduler}
+    options: Any = {"trained": model} | vars(fit) | heard.sounds(recording)
+    options |= {"out": out, "figures": figures.value} | vars(cores)
     table = studies.sweep(system, sources, grid, built, seconds=seconds, seeds=range(seeds), **options)
     show([row | {"diverged": "yes" if row["diverged"] else ""} for row in table.printed()[:SHOWN_RUNS]])
     print(f"{len(table.rows)} runs are in {out / 'sweep.csv'}")
@@ -222,6 +236,8 @@ def tune(
     plant: PlantOptions,
     recording: NoiseOptions,
     heard: InterferenceOptions,
+    fit: FitOptions,
+    cores: CoreOptions,
     system: System = "fxnlms",
     vary: Annotated[
         list[str] | None,
@@ -231,21 +247,15 @@ def tune(
     held_out: Annotated[list[str] | None, option("A recording to report on (default: each one's second half).")] = None,
     trials: Annotated[int | None, option("How many points to try (default: 30 for each parameter).")] = None,
     model: Model = None,
-    other_plant: OtherPlant = False,
-    own_model: OwnModel = False,
-    taps: Taps = None,
     seconds: Seconds = None,
     seeds: Seeds = 1,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
 ) -> None:
     """Search for a system's best parameters, and report them on other sound. Run it again to resume."""
     from .. import studies
 
     sources, plants = recording.sources(noises), plant.build_set(recording)
-    options: Any = {"trained": model, "other_plant": other_plant, "own_model": own_model, "taps": taps}
-    options |= heard.sounds(recording)
-    options |= {"out": out, "workers": workers, "scheduler": scheduler, "objective": objective, "trials": trials}
+    options: Any = {"trained": model} | vars(fit) | heard.sounds(recording)
+    options |= {"out": out, "objective": objective, "trials": trials} | vars(cores)
     options |= {"held_out": recording.sources(held_out) if held_out else None}
     print(studies.tune(system, ranges(vary), sources, plants, seconds=seconds, seeds=range(seeds), **options))
     print(f"The trials are in {out / 'trials.csv'}")

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from .commands import Model, OtherPlant, Out, Taps, app
-from .options import PlantOptions, one_each, option, with_groups
+from .commands import Model, Out, app
+from .options import OtherPlant, PlantOptions, Taps, one_each, option, with_groups
 
 
 class Topology(StrEnum):

@@ -14,6 +14,26 @@ def option(text: str, panel: str | None = None, *names: str, **settings: Any) ->
     return typer.Option(*names, help=text, rich_help_panel=panel, **settings)
 
 
+OtherPlant = Annotated[bool, option("Allow a model that was trained for another plant.", None, "--other-plant")]
+Taps = Annotated[int | None, option("The control filter's length (default: chosen for the plant).")]
+Workers = Annotated[int | None, option("How many cores to use (default: all, if the work is long enough).")]
+
+
+@dataclass
+class FitOptions:
+    other_plant: OtherPlant = False
+    own_model: Annotated[
+        bool, option("Let your controller keep a model that is not the plant's.", None, "--own-model")
+    ] = False
+    taps: Taps = None
+
+
+@dataclass
+class CoreOptions:
+    workers: Workers = None
+    scheduler: Annotated[str | None, option("Run on the Dask cluster whose scheduler has this address.")] = None
+
+
 @dataclass
 class PlantOptions:
     plant: Annotated[str | None, option("A named plant (default: duct), or my_file.py:name.", "Plant")] = None

@@ -4,6 +4,7 @@ import base64
 import csv
 import errno
 import html
+import importlib.metadata
 import io
 import json
 import re
@@ -203,6 +204,10 @@ def test_bad_input_gets_one_line_and_leaves_nothing(line, reason, antiphase, tmp
     (said,) = antiphase(f"{line} --out out", 1).splitlines()
     assert reason in said
     assert not (tmp_path / "out").exists()
+
+
+def test_it_tells_its_version(antiphase):
+    assert antiphase("--version") == f"antiphase {importlib.metadata.version('antiphase')}\n"
 
 
 def test_help_imports_nothing_heavy():
