@@ -111,7 +111,10 @@ def generated(random):
         body = varied(random.choice(STATEMENTS), 1) if random.random() < 0.15 else expression(1)
         for text in (body, f"np.sum({body})"):
             try:
-                found, shaken = in_numpy(text), in_numpy(text, GIVEN * (1 + 1e-12 * (np.arange(57) != 1)))
+                without_blas = text.replace(
+                    "np.dot(", "(lambda a, b: np.dot(a, b) if np.ndim(a) * np.ndim(b) else a * b)("
+                )
+                found, shaken = in_numpy(text), in_numpy(without_blas, GIVEN * (1 + 1e-12 * (np.arange(57) != 1)))
             except Exception:
                 continue
             if 0 < found[0].size <= 100 and agree(found, shaken, 1e-8) and not _hangs_on_a_zeros_sign(text):

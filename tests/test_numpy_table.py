@@ -42,6 +42,19 @@ def test_generated_bodies_agree_or_are_refused_at_their_line(engine, batches):
         assert len(refused) < 12
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ENGINES)
+def test_everyday_ways_of_writing_are_taken(engine):
+    bodies = ["np.array([[x, 0], [1, k]])", "a = v * 1; np.add(a[::-1], u, out=a); a", "M[M > 0].sum()"]
+    assert judged(bodies, engine) == ({}, {})
+
+
+@pytest.mark.slow
+def test_what_fails_late_in_compiling_is_refused_at_its_line():
+    bodies = ["a = z * 1; a.real = v; a", "a, *c = v; a", "np.cos(abs(math.isfinite(x)))"]
+    assert list(judged(bodies, "numba")[1]) == bodies
+
+
 @pytest.mark.parametrize("engine", [*ENGINES, "wires"])
 def test_what_long_runs_have_found_agrees_or_is_refused(engine):
     bodies = [

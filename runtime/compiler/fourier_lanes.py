@@ -100,8 +100,8 @@ class Transform(Emitter):
 
     def read(self, numbers: Any, place: Any) -> Pair:
         """From complex numbers as NumPy stores them."""
-        both = [self.load(numbers, place, place, k * WIDTH) for k in range(2)]
-        return Pair(self, *(self.shuffled(*both, list(range(k, 2 * WIDTH, 2))) for k in range(2)))
+        low, high = (self.load(numbers, place, place, k * WIDTH) for k in range(2))
+        return Pair(self, *(self.shuffled(low, high, list(range(k, 2 * WIDTH, 2))) for k in range(2)))
 
     def write(self, value: Pair, numbers: Any, place: Any) -> None:
         for k, register in enumerate(self.zipped(value.real, value.imag)):

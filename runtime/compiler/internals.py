@@ -377,11 +377,13 @@ def explained(error: Exception, title: str, function: Any) -> CompileError:
     if isinstance(error, CompileError):
         return error
     text, code = re.sub(r"\x1b\[\d+m", "", str(error)), function.__code__
-    places = [Location(file, int(line)) for file, line in re.findall(r'File "([^"]+)", line (\d+)', text)]
+    named = re.findall(r'File "([^"]+)", line (\d+)', text) or re.findall(r"Raised from (.+) \((\d+)\)", text)
+    places = [Location(file, int(line)) for file, line in named]
     inside = [place for place in places if _is_users(place.file)]
     frame = None if inside else error.__traceback__
     while frame:  # an error that is not numba's own has no line in its text
-        place = getattr(frame.tb_frame.f_locals.get("constraint"), "loc", None)
+        variables = frame.tb_frame.f_locals
+        place = getattr(variables.get("constraint") or variables.get("statement"), "loc", None)
         inside[:0] = [Location(place.filename, place.line)] if place and _is_users(place.filename) else []
         frame = frame.tb_next
     where = inside[0] if inside else Location(code.co_filename, code.co_firstlineno)

@@ -65,6 +65,14 @@ def before_typing(step: Step) -> None:
         step.set_operand(0, step.call(integers.widened, operands[0]))
     elif function is operator.setitem:
         step.set_operand(2, step.call(_fitting(False), operands[0], operands[2]))
+    elif (
+        _is(function, np.array, np.asarray) and len(operands) == 1 and not step.keywords and _has_rows(step, *operands)
+    ):
+        rows = [step.call(np.array, row) for row in step.origin(operands[0])[1]]
+        step.forget(operands[0])
+        step.become(step.call(np.vstack, step.call(tuple, *rows)))
+    elif isinstance(function, np.ufunc) and list(step.keywords) == ["out"] and len(operands) == function.nin:
+        step.become(step.call(function, *operands, step.keywords["out"]))
     elif function is operator.getitem and not step.is_built_in and _may_be_a_mask(step, operands[1]):
         step.become(step.call(masks.pick, *operands))
     elif function is operator.pow and _looks_negative(step, operands[1]):
@@ -73,6 +81,14 @@ def before_typing(step: Step) -> None:
         step.forget(operands[0])
         items = [step.call(np.array, item) if step.origin(item)[0] is list else item for item in packed[1]]
         step.set_operand(0, step.call(tuple, *items))
+
+
+def _has_rows(step: Step, value: Any) -> bool:
+    """Whether it is written as a list of lists of numbers. numba needs the same kind of number in each."""
+    made, rows = step.origin(value)
+    lists = [step.origin(row) for row in rows] if made is list else []
+    is_mixed = any(type(step.named(item)) is int for _, items in lists for item in items)
+    return is_mixed and all(kind is list for kind, _ in lists)
 
 
 def _may_be_a_mask(step: Step, index: Any) -> bool:
@@ -158,6 +174,8 @@ def after_typing(step: Step) -> None:
                 step.retype(given[0], types.unliteral(given[1]))
     elif function is operator.invert and given[0] == types.boolean:
         raise Refusal("uses ~ on one truth value, which Python and NumPy read differently. Use not")
+    elif function is abs and given[0] == types.boolean:
+        raise Refusal("takes abs() of one truth value, which Python and NumPy read differently. Use int(...)")
     elif _is(function, *ORDERS) and any(isinstance(_number_of(one), types.Complex) for one in given):
         raise Refusal("orders complex numbers. Compare their abs(), or their .real")
     elif given and all(_number_of(one) == types.boolean for one in given) and is_in_half_precision(function):
