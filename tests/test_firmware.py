@@ -191,6 +191,16 @@ def test_the_papers_interrupts_leave_the_network_and_the_classifier_to_the_backg
     self_test(tmp_path, flags=["-O1"])
 
 
+@needs("gcc")
+def test_in_float32_the_referee_changes_its_mode_at_the_same_samples(tmp_path):
+    x, is_louder = noise(4000), np.arange(4000) % 1000 >= 500
+    e = x * (1 + is_louder) + noise(4000, 1, 0.05)
+    heard = {"unfiltered": x, "x": x, "e": e, "y": x, "anti": -0.3 * x * is_louder, "left": 0 * x}
+    expected = b.Referee().process(**heard).mode
+    assert set(expected) == set(range(5))
+    assert np.array_equal(export(b.Referee(), tmp_path, inputs=heard).block.process(**heard).mode, expected)
+
+
 def test_a_budget_refuses_what_cannot_fit_and_names_the_block(tmp_path):
     with pytest.raises(AntiphaseError, match=r"budget is 5000.*'shifted.work'.*--background"):
         export(Slow(), tmp_path / "out", budget=5000)

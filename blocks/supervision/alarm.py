@@ -20,7 +20,7 @@ PEAK_SECONDS, SHARE_SECONDS, CREST = 0.06, 0.1, 3.0  # harm counts against the r
 # An error is foreign if the controller explains less than this share of it, or is so many times weaker.
 OURS, OURS_IN_COMPANY, OUT_OF_REACH = 0.2, 0.5, 20.0
 UNEXPLAINED_REACH, FOREIGN_WEIGHT = 4.0, 0.15
-SYLLABLE_SECONDS = 0.2  # no voice keeps its level for so long, or swells for so long
+SYLLABLE_SECONDS = 0.2  # a voice seldom keeps its level, or swells, for so long
 
 
 class Alarm(Part):

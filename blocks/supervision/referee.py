@@ -132,7 +132,7 @@ class Referee(Block):
         if self.mode == STARTING:
             if min(error, levels.reference.value) < TINY:
                 self.seconds, self.silence = 0.0, 0.0
-            elif self.seconds > self.ringing + FIRST_SECONDS:
+            elif self.seconds > self.ringing + FIRST_SECONDS + self.tick / 2:
                 self.enter(PLAYING)
         elif self.mode == PLAYING:
             returned = self.seconds / (self.ramp + TINY)
@@ -164,7 +164,8 @@ class Referee(Block):
                 self.enter(LISTENING if self.may_still_ring() else WAITING)
 
     def enter(self, mode: int) -> None:
-        self.mode, self.seconds, self.allowed = mode, 0.0, 1.0 if mode == PLAYING else 0.0
+        """Half a sample in, so that a time of whole samples is no tie, which float32 would break the other way."""
+        self.mode, self.seconds, self.allowed = mode, self.tick / 2, 1.0 if mode == PLAYING else 0.0
 
     def step_in(self) -> None:
         levels, is_howling = self.alarm.levels, self.is_howling()
