@@ -97,6 +97,11 @@ class Image:
         for field in self._rebound.values():
             weakref.finalize(self, _free, self.table, field.owner_offset).atexit = False
 
+    def code_size(self) -> int:
+        """The bytecode of its methods and its parts', as a guess at how long they take to compile."""
+        own = sum(len(method.py_func.__code__.co_code) for method in self.struct.methods.values())
+        return own + sum(part.code_size() for part in self.parts)
+
     def _cell(self, name: str) -> Any:
         offset, dtype = self._numbers[name]
         return self.table[offset : offset + (2 if dtype is np.complex128 else 1)].view(dtype)

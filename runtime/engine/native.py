@@ -80,10 +80,11 @@ class Compiler:
         loop = Entry(RUN, Image(program, self._functions))
         self._kept += [loop, *entries.values()]
         missing = [entry for entry in {entry.name: entry for entry in entries.values()}.values() if entry.is_missing()]
+        missing.sort(key=lambda entry: -entry.image.code_size())
         with shared_out(missing):
-            address = loop.address()
             for entry in missing:
                 entry.make_unless_taken()
+            address = loop.address()
             places = {call: (entry.address(), entry.image.address) for call, entry in entries.items()}
         program.entries[:] = [places.get(call, (0, 0)) for call in program.listed]
         results = (ctypes.c_int64 * 2)()

@@ -45,13 +45,13 @@ def _spare_cores() -> int:
 
 @contextlib.contextmanager
 def shared_out(missing: list[Entry]) -> Iterator[None]:
-    """Each process starts at another place, and goes backwards."""
+    """Each process takes the first entry that no other has. With the largest first, they all end together."""
     count = min(len(missing) // ENTRIES_FOR_EACH, MOST_PROCESSES)
     count, processes = count and min(count, _spare_cores()), []
     try:
-        for first in (k * len(missing) // count for k in range(count)):
+        for _ in range(count):
             with contextlib.suppress(OSError):
-                processes.append(_started([*missing[first:], *missing[:first]][::-1]))
+                processes.append(_started(missing))
         yield
     finally:
         for process in processes:
