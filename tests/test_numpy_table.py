@@ -3,9 +3,10 @@
 import random as plain_random
 
 import pytest
-from bodies import agree, generated, in_numpy, judged, outcomes
+from bodies import agree, generated, in_numpy, judged, on_wires, outcomes
 from c_tools import needs
 
+from antiphase.runtime import AntiphaseError, Block, Label, Sample
 from antiphase.runtime.functions.table import TABLE
 
 ENGINES = ["numba", pytest.param("c", marks=needs("gcc"))]
@@ -62,6 +63,19 @@ def test_what_long_runs_have_found_agrees_or_is_refused(engine):
         "np.interp(v, np.sort(s), z)", "min(z[0], 2.0)", "math.pow(z[0], 3.0)", "np.pad(x, 2)",
         "np.deg2rad(np.cbrt(v > 0))", "np.eye(3)[k % 3 :].sum()", "np.convolve(s[::-1], z)",
         "(-0.5) ** 0.3 * x", "math.cos(x + 3) ** 0.5", "a = T * 1; a[a > 0] *= 0.5; a",
-        "np.cos(np.round(x > 0))", "np.squeeze((T * s)[:1], axis=0) <= np.int16(k)",
+        "np.cos(np.round(x > 0))", "np.squeeze((T * s)[:1], axis=0) <= np.int16(k)", "2 ** -k", "(k + 1) ** -2",
+        "M / (np.zeros_like(M) + s[0])", "(np.zeros(2, complex) + math.floor(x)) ** (x < v[:1])",
     ]  # fmt: skip
     assert not judged(bodies, engine)[0]
+
+
+@pytest.mark.parametrize("engine", ["python", "numba"])
+def test_a_fraction_is_never_cut_to_fit_a_wire_of_integers(engine):
+    class Half(Block):
+        def output(self, x: Sample) -> Label:
+            return x / 2
+
+    assert list(Half().process([2.0, 4.0], engine=engine)) == [1, 2]
+    with pytest.raises(AntiphaseError, match="fraction on an output of integers"):
+        Half().process([2.0, 3.0], engine=engine)
+    assert isinstance(on_wires("2 ** (k - 9)", engine), str)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from ..language.wires import COMPLEX_ON_REAL, WRONG_SHAPE
+from ..language.wires import COMPLEX_ON_REAL, FRACTION, WRONG_SHAPE
 from .forms import flat, inlined, is_array
 from .internals import Chooser
 
@@ -20,10 +20,23 @@ def _is_within(value: Any, limit: Any) -> Any:
 
 
 @inlined
+def _whole(value: float) -> float:
+    if value != np.floor(value):
+        raise ValueError(FRACTION)
+    return value
+
+
+@Chooser
+def _fitting(target: Any, value: Any) -> Any:
+    would_be_cut = isinstance(value, types.Float) and isinstance(target.dtype, types.Integer)
+    return inlined((lambda _, value: _whole(value)) if would_be_cut else lambda _, value: value)
+
+
+@inlined
 def _put_number(target: Any, value: Any, limit: float) -> bool:
     if target.size != 1:
         raise ValueError(WRONG_SHAPE)
-    flat(target)[0] = value
+    flat(target)[0] = _fitting(target, value)
     return _is_within(value, limit)
 
 
@@ -33,7 +46,7 @@ def _put_vector(target: Any, value: Any, limit: float) -> bool:
         raise ValueError(WRONG_SHAPE)
     cells, inside = flat(target), 0
     for i in range(len(cells)):
-        cells[i] = value[i]
+        cells[i] = _fitting(target, value[i])
         inside += _is_within(value[i], limit)
     return inside == len(cells)
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from ..errors import is_ours
 from ..functions import table, writing
 from ..functions.routines import diagonal_of
 from ..language import kernels
@@ -84,10 +85,17 @@ def _rounded(name: str, to_integer: bool) -> Callable[[Term], Term]:
     return rounded
 
 
-def _added(a: Term, b: Term) -> Term:
-    if a.type.kind is b.type.kind is Kind.BOOL:
-        raise Untranslatable("adds two truth values, which NumPy takes for 'or'. Convert one with int(...), or use |")
-    return n.add(a, b)
+def _added(here: Expressions, *operands: Any, **named: Any) -> Any:
+    """No built-in block goes by the sign of a zero."""
+
+    def add(a: Term, b: Term) -> Term:
+        if a.type.kind is b.type.kind is Kind.BOOL:
+            raise Untranslatable(
+                "adds two truth values, which NumPy takes for 'or'. Convert one with int(...), or use |"
+            )
+        return n.add(a, b, drops_zero=is_ours(here.function.__module__))
+
+    return _elementwise(add, 2)(here, *operands, **named)
 
 
 def _reciprocal(a: Term) -> Term:
@@ -118,7 +126,7 @@ def _keeping_truth(form: Entry) -> Entry:
 
 
 ELEMENTWISE: dict[Any, Callable[..., Term]] = {
-    np.add: _added, np.subtract: n.subtract, np.multiply: n.multiply, np.divide: n.divide, np.power: n.power,
+    np.subtract: n.subtract, np.multiply: n.multiply, np.divide: n.divide, np.power: n.power,
     np.floor_divide: n.floor_divide, np.remainder: n.remainder, np.negative: n.negative, np.positive: lambda a: a,
     np.absolute: n.absolute, np.sign: n.sign, np.minimum: n.smallest, np.maximum: n.largest, np.conj: n.conjugate,
     np.left_shift: n.shift_left, np.right_shift: n.shift_right, np.invert: n.invert, np.logical_not: n.negation,
@@ -151,7 +159,7 @@ LIBRARY |= {
     if np.dtype(cast(Any, kind)).kind in "biuf"
 }
 LIBRARY |= {
-    abs: LIBRARY[np.absolute], pow: LIBRARY[np.power],
+    np.add: _added, abs: LIBRARY[np.absolute], pow: LIBRARY[np.power],
     round: lambda here, value: _rounded("rint", True)(value),
     np.real: _part(n.real), np.imag: _part(n.imag), np.where: _where,
     complex: _elementwise(n.rectangular, 2), np.complex128: _cast(COMPLEX),

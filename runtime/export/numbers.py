@@ -138,11 +138,12 @@ def _without_minus(term: Term) -> Term | None:
     return multiply(negative(first), *others) if is_negative else None
 
 
-def add(a: Term, b: Term) -> Term:
+def add(a: Term, b: Term, *, drops_zero: bool = True) -> Term:
+    """Adding 0 changes nothing but the sign of -0.0."""
     if _are_whole(a, b):
         return _linear((a, 1), (b, 1))
     common, (a, b) = _floating(a, b)
-    if known(a) == 0 or known(b) == 0:
+    if drops_zero and (known(a) == 0 or known(b) == 0):
         return converted(b if known(a) == 0 else a, common)
     if positive := _without_minus(b):
         return subtract(a, positive)
@@ -226,6 +227,8 @@ def power(a: Term, b: Term) -> Term:
         return product
     if _are_whole(a, b):
         return shift_left(ONE, b) if known(a) == 2 else _made("power", INT, a, b)
+    if exponent is None and a.type.joined(b.type) == COMPLEX:  # C leaves 0 to the power of 0 open
+        return select(truth(b), libm("pow", a, b), converted(ONE, COMPLEX))
     return libm("sqrt", a) if exponent == 0.5 else libm("pow", a, b)
 
 

@@ -16,7 +16,7 @@ from .arithmetic import Add, Constant, Gain, Product, Rearrangement, Select
 from .block import Block, Element
 from .context import Context
 from .ports import Array, Value, WireType
-from .signals import Operation, Signal, applied, converted, indexed
+from .signals import Computed, Operation, Signal, applied, converted, indexed
 
 SPELLINGS: dict[Any, str] = {
     np.divide: "a / b", np.floor_divide: "a // b", np.remainder: "a % b", np.power: "a ** b", np.matmul: "a @ b",
@@ -109,6 +109,12 @@ def block_for(operation: Operation) -> tuple[Element, list[Signal]]:
     return _written_out(operation)
 
 
+def _looks_negative(value: Any) -> bool:
+    if isinstance(value, Signal):
+        return isinstance(value, Computed) and value._operation.function is np.negative
+    return np.asarray(value).dtype.kind == "i" and bool(np.min(value) < 0)
+
+
 def _holds_signal(value: Any) -> bool:
     return any(map(_holds_signal, value)) if type(value) in (list, tuple) else isinstance(value, Signal)
 
@@ -139,6 +145,8 @@ def _written_out(operation: Operation) -> tuple[Element, list[Signal]]:
         listed = [written(value, isinstance(function, np.ufunc) or function in ALL_OPERANDS) for value in arguments]
         listed += [f"{name}={written(value)}" for name, value in options.items()]
         text = SPELLINGS.get(function) or f"{_name_of(function)}({', '.join(listed)})"
+        if function is np.power and _looks_negative(arguments[1]):  # as in Python, where 10 ** -k is a float
+            text = "(1.0 * a) ** b"
     return _formula(text, string.ascii_lowercase[: len(inputs)])(), inputs
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from .ports import Array
 
 COMPLEX_ON_REAL = "it gives a complex value on a real output. Annotate that as Complex[...], or take .real or abs()"
+FRACTION = "it gives a fraction on an output of integers. Take int(...) of it, or compute in floats"
 WRONG_SHAPE = "an output has another shape than its wire"
 
 
@@ -19,6 +20,8 @@ def put(target: Array, value: Any, limit: float) -> bool:
         raise ValueError("output can end without returning a number or an array")
     if value.dtype.kind == "c" and target.dtype.kind != "c":
         raise ValueError(COMPLEX_ON_REAL)
+    if value.dtype.kind == "f" and target.dtype.kind == "i" and (value != np.floor(value)).any():
+        raise ValueError(FRACTION)
     if value.size != target.size or (value.ndim > 1 and value.shape != target.shape):
         raise ValueError(WRONG_SHAPE)
     target[...] = value.reshape(target.shape)
