@@ -15,6 +15,7 @@ from .solver import SpectralSolver, add_power, add_product, smooth
 TAPER = 0.125  # the share of a stretch over which it fades in, and out
 WHITENING_REACH, SHARE_REACH = 4.0, 0.5  # how far a stretch's spectrum is smoothed, in its own bins
 WHITENING_FLOOR = 1e-5  # of the mean power
+FAINT = 0.1  # of the noise's mean power. Below that, a misfit may be the microphone's own hiss
 # In standard deviations of chance. Each hop's likeness above DRIFT adds up, until it passes ALARM.
 DRIFT, ALARM = 1.5, 5.0
 SURE = 6.0  # with less, only a part of the misfit follows from the inputs
@@ -78,10 +79,12 @@ class Watch(Misfit):
     windowed: Array = temporary()
     power: Array = temporary()
     source: Array = temporary()
+    shares: Array = temporary()
 
     def __init__(self, mics: int, references: int, lengths: list[int], size: int, hop: int) -> None:
         super().__init__(mics, references, lengths, size)
-        self.hop, self.window, (self.power, self.source) = hop, np.zeros(size), np.zeros((2, self.bins))
+        self.hop, self.window = hop, np.zeros(size)
+        self.power, self.source, self.shares = np.zeros((3, self.bins))
         self.windowed = np.zeros((mics, self.bins), complex)
 
     def hear(self, paths: Array, x: Any, u: Any, e: Any) -> None:
@@ -138,12 +141,13 @@ class Watch(Misfit):
     def typical_share(self) -> float:
         """The misfit against the noise just now, as a geometric mean over the frequencies of the noise.
 
-        Speech fills only some of them, so it counts for far less than its power.
+        Speech fills only some of them, so it counts for far less than its power. ``shares`` gets each frequency's.
         """
         self.taper(self.size - 2 * self.hop, self.size, 0.5)
         self.find_spectra(self.noise, SHARE_REACH * self.size / self.hop)
         noise = self.power.copy()
         self.find_spectra(self.residual, SHARE_REACH * self.size / self.hop)
+        self.shares[:] = self.power / (noise + FAINT * noise.mean())
         return math.exp(dot(noise, np.log(self.power) - np.log(noise)) / noise.sum())
 
     def probe_power(self, paths: Array, reach: float) -> float:

@@ -85,6 +85,13 @@ class PathFit(Misfit):
             self.information[channel, channel] = 1 / (2 * share * power + TINY)
         self.least, self.rows, self.age, self.waited = share, rows, rows, rows
 
+    def loosen(self, share: float, shares: Array) -> None:
+        """After a fresh start with one share for all frequencies: a path may have moved more at some."""
+        for k in range(self.bins):
+            moved = min(shares[k * (len(shares) - 1) // (self.bins - 1)], 1.0)
+            for channel in range(self.channels):
+                self.information[channel, channel, k] *= share / max(moved, share)
+
     def allow_for(self, misfit: float) -> None:
         """Forgets enough to explain a misfit that is no jump."""
         self.forget(min(max(1 - 4 * self.expected / misfit, 0.0), MOST_FORGOTTEN))
@@ -189,7 +196,9 @@ class PathFit(Misfit):
         return start
 
     def find_weights(self, least: float) -> None:
-        self.cells, floor = self.rows // self.step - 1, np.zeros(self.step + 1)
+        """A misfit that never pauses sets a floor for all frequencies. Weights that differ much would take far more
+        iterations, and the band that is most wrong would be left as it is."""
+        self.cells, floor, quiet = self.rows // self.step - 1, np.zeros(self.step + 1), np.zeros(self.step + 1)
         for cell in range(self.cells):
             self.weights[cell] = 0.0
             for m in range(self.mics):
@@ -198,8 +207,10 @@ class PathFit(Misfit):
                 self.find_cell(self.noise[m], cell)
                 add_power(floor, self.piece_spectrum)
             smooth(self.weights[cell], 1.0)
+            quiet += 1 / (self.weights[cell] + TINY)
         floor *= least / self.cells
         smooth(floor, 1.0)
+        floor += (self.cells / quiet).mean()  # a harmonic mean over time, which is what the pauses leave
         floor += CELL_FLOOR * (floor.mean() + flat(self.weights)[: self.cells * len(floor)].mean()) + TINY
         for cell in range(self.cells):
             self.weights[cell] = self.mics * self.step / (self.weights[cell] + floor)

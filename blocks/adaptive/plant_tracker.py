@@ -159,7 +159,9 @@ class PlantTracker(Block):
         elif is_mature and (has_leapt or found > HARMFUL):
             # While little is played, a wrong secondary path shows that much less.
             held_back = energy(self.watch.noise, 2 * self.hop) / (energy(self.watch.anti, 2 * self.hop) + TINY)
-            self.start_afresh(min(found * max(held_back, 1.0), 1.0))
+            share = min(found * max(held_back, 1.0), 1.0)
+            self.start_afresh(share)
+            fit.loosen(share, self.watch.shares)
         elif self.probe_share and fit.age > self.watch.size and not self.is_foretold(found):
             self.mode, self.trust = RECOVERING, 0.0
         else:
