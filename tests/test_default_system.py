@@ -52,6 +52,15 @@ def test_it_is_louder_for_one_second_at_most_and_then_cancels_again(upset, is_ta
     assert result.nmse_db < (-25 if is_talking or plant.is_multichannel else -45)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_second_after_the_air_has_warmed_it_is_as_good_as_before_at_all_frequencies(seed):
+    random = np.random.default_rng(seed)
+    x = scipy.signal.lfilter([1], [1, -random.uniform(0.5, 0.9)], noise(32_000, seed))
+    warmer = b.Duct(sound_speed=random.uniform(346, 352)).plant()
+    tracked, known = (evaluate(system("self-tuning", x, p), wiener=False) for p in (DUCT.changing(4, warmer), warmer))
+    assert (tracked.seconds_db - known.seconds_db)[5:].max() < 2
+
+
 @pytest.mark.slow
 def test_whenever_the_talker_speaks_it_nearly_always_cancels_again():
     voice = talker(DUCT.disturbance(X).std())
@@ -102,7 +111,8 @@ def test_matrices_are_inverted_at_each_frequency():
     assert_allclose(found.transpose(2, 0, 1), np.linalg.inv(matrices), rtol=1e-3)
 
 
-def test_the_path_fit_is_the_least_squares_solution_for_its_weights():
+def test_the_path_fit_is_the_least_squares_solution_for_its_weights(monkeypatch):
+    monkeypatch.setattr("antiphase.blocks.adaptive.path_fit.ENOUGH", 1e-12)
     x, u = noise(256, 1), noise(256, 2)
     e, paths = fir(P, x) - fir(S, u) + noise(256, 3, 0.01), np.zeros((2, 12))
     fit = PathFit(paths, np.ones(2), 1, [12, 6], 256, 32, 640.0)
@@ -112,7 +122,7 @@ def test_the_path_fit_is_the_least_squares_solution_for_its_weights():
     columns = np.hstack([rows_of_taps(x, 12), -rows_of_taps(u, 6)])
     weighed = np.array([fit.weigh(column, False) or fit.weighed.copy() for column in columns.T])
     expected = np.linalg.solve(weighed @ columns + np.eye(18), weighed @ e)
-    assert_allclose([*paths[0], *paths[1, :6]], expected, atol=0.01)
+    assert_allclose([*paths[0], *paths[1, :6]], expected, atol=1e-4)
     assert not paths[1, 6:].any()
 
 

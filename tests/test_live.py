@@ -246,7 +246,8 @@ def test_what_cannot_run_is_refused_before_a_card_is_opened(tmp_path, monkeypatc
         devices()
     with pytest.raises(AntiphaseError, match="needs a reference"):
         live(SoundCard(), tmp_path, "fxnlms")
+    monkeypatch.setattr("antiphase.studies.sound_card.controller.MOST_LOAD", 0.0)  # so that no machine is fast enough
     with pytest.raises(AntiphaseError, match="cannot keep up"):
-        live(SoundCard(fs=192_000, block=8, references=[1], mics=[2]), tmp_path, "fxnlms")
+        live(SoundCard(references=[1], mics=[2]), tmp_path, "fxnlms")
     with pytest.raises(AntiphaseError, match="named twice"):
         SoundCard(references=[1], mics=[1])

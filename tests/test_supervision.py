@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from support import P, S, db, fir, loop_graph, noise
 
 from antiphase import blocks as b
+from antiphase.blocks.design.responses import bass_corner
 from antiphase.blocks.supervision import referee
 from antiphase.graphs import Graph, feedforward, system
 from antiphase.graphs.systems.recipe import prepare
@@ -29,15 +30,40 @@ def recorded(graph, *names):
 @pytest.mark.parametrize(("scale", "expected"), [(1, 1), (2, (0.5 * 1.02 - 0.1) / 0.6), (-1, 0), (20, 0)])
 def test_the_governor_follows_the_least_squares_gain(scale, expected):
     d = noise((8000, 3))
-    gain = b.Governor().process(scale * d, scale * d, d, np.ones(8000))
+    gain = b.Governor().process(scale * d, scale * d, d, np.ones(8000)).gain
     assert gain[-1] == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_drive_that_is_being_turned_down_does_not_grow():
     time = np.arange(4000)
     y = np.sin(0.7 * time) * np.exp(0.2 * np.clip(time - 2000, 0, 200))
-    gain = b.Governor().process(y, np.sin(0.7 * time), np.sin(0.7 * time), 1.0 * (time < 1999))
-    assert np.abs(gain * y)[2000:].max() <= 1
+    sent = b.Governor().process(y, np.sin(0.7 * time), np.sin(0.7 * time), 1.0 * (time < 1999)).sent
+    assert np.abs(sent)[2000:].max() <= 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_large_drive_below_the_loudspeakers_range_is_cut_with_less_of_a_click(seed):
+    random, model, time = np.random.default_rng(seed), DUCT.model, np.arange(8000)
+    y = 30 * np.sin(2 * np.pi * random.uniform(4, 12) * time / 4000) + np.sin(random.uniform(0.2, 1) * time)
+    heard, clicks = fir(model, y), []
+    for cut in random.integers(4000, 6000, 8):
+        sent, gain = b.Governor(1.0, bass_corner(model)).process(y, heard, heard, 1.0 * (time < cut), fs=4000)
+        assert sent[3000:cut] == pytest.approx(y[3000:cut], abs=1e-6) and np.abs(sent[cut + 1500 :]).max() < 1e-3
+        clicks.append([np.square(fir(model, drive)[cut:]).sum() for drive in (sent, gain * y)])
+    faded, plain = np.sum(clicks, axis=0)
+    assert faded < plain / 2
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_flip_soon_after_the_noise_grew_fainter_is_stopped_within_a_tenth_of_a_second(seed):
+    random, time = np.random.default_rng(seed), np.arange(32_000)
+    plant = b.Plant(np.pad([1.0, 0.0, 0.0, 0.0, 0.8], (20, 0)), [0, 0, 1.0], 4000)  # 19 dB fainter at 500 Hz
+    hop, pitch = random.integers(12_000, 16_000), random.uniform(490, 510)
+    x = np.sin(2 * np.pi * np.cumsum(np.where(time < hop, 2, 1) * pitch) / 4000)
+    flip = hop + random.integers(800, 2400)
+    flipped = plant.changing(flip / 4000, plant.with_secondary_shift(-1))
+    d, e = recorded(system("fxnlms", x, flipped, taps=32))
+    assert db(e[flip + 400 : flip + 4000], d[flip + 400 : flip + 4000]) < 1
 
 
 def test_the_rein_leaves_a_stable_learner_alone_and_slows_an_unstable_one():

@@ -148,5 +148,15 @@ def plays_dc(model: Array) -> bool:
     return bool(np.square(model.sum(axis=-1)).sum() > DEAF_TO_DC * np.square(model).sum())
 
 
+def bass_corner(model: Array) -> float:
+    """About where a loudspeaker begins to play, in radians a sample. It is 0 for one that plays an offset.
+
+    The running sum of a response that is flat above ω has 1 / (π ω) times its energy.
+    """
+    if plays_dc(model):
+        return 0.0
+    return np.square(model).sum() / (np.pi * np.square(np.cumsum(model, axis=-1)).sum())
+
+
 def power_of_two(least: float) -> int:
     return 1 << max(int(np.ceil(least)) - 1, 0).bit_length()

@@ -9,7 +9,7 @@ from ..signal.parts import TINY, Peak
 from .evidence import Baseline, Course, Levels
 
 # Powers, against that of no control: of the error, and then of the anti-noise.
-GOOD, TOLERATED, TOLERATED_PEAK = 0.25, 1.1, 1.3
+DOUBTFUL, GOOD, TOLERATED, TOLERATED_PEAK = 0.15, 0.25, 1.1, 1.3
 STRAIN, RUNAWAY = 2.0, 8.0  # where it does no good, and even where it does
 HOWL, SWELL = 3.0, 1.5  # of the reference, against the most that is believed of it: at once, and as it keeps growing
 MODEL_ERROR = 0.01  # of the drive: where the loudspeaker is deaf, so much of the anti-noise may not be real
@@ -46,7 +46,10 @@ class Alarm(Part):
         reference, error = levels.reference.value, levels.error.value
         anti = max(levels.anti.value - MODEL_ERROR * levels.drive.value, LEAST_REAL * levels.anti.value)
         is_good = self.share < GOOD and error < GOOD * self.expected
-        self.expected = baseline.follow(reference, levels.claimed(), is_good, self.share)
+        # After a relapse the baseline may be too high, if the noise has grown fainter and a wrong model hides that.
+        is_suspect = self.course.has_relapsed(error, reference) and error > DOUBTFUL * self.expected
+        is_suspect = is_suspect and levels.explained() > OURS_IN_COMPANY * error
+        self.expected = baseline.follow(reference, levels.claimed(), is_good, is_suspect, self.share)
         self.share += self.tick / SHARE_SECONDS * (min(error / (self.expected + TINY), 1.0) - self.share)
         is_cancelling = error < GOOD * GOOD * min(self.expected, anti)  # if only between two syllables
         self.credit = CREDIT_SECONDS if is_good or is_cancelling else max(self.credit - self.tick, 0.0)

@@ -12,7 +12,7 @@ from ..signal.parts import TINY, Average, inner
 
 QUICK_SECONDS, MEMORY_SECONDS = 0.02, 0.25
 # How fast the baseline moves, in factors of e each second.
-FALLING, RISING, GOING_STALE, CREEPING, FORGETTING = 6.0, 2.0, 0.7, 0.5, 0.05
+DOUBTING, FALLING, RISING, GOING_STALE, CREEPING, FADING, FORGETTING = 15.0, 6.0, 2.0, 0.7, 0.5, 0.2, 0.05
 MOST_RISE, MOST_BELIEVED = 1.5, 30.0  # of the ratio and of the reference, above what was heard in silence
 LULL = 0.05  # of the reference's recent peak power
 TRAIL_SECONDS, RISE, IN_STEP = 0.1, 1.4, 4.0  # the last two are factors of power
@@ -60,18 +60,30 @@ class Levels(Part):
 
 
 class Course(Part):
-    """For how long the error has kept ``in_step`` with the drive, and for how long the drive has been ``rising``."""
+    """Since the controller last began to play: for how long the error has kept ``in_step`` with the drive, for how long
+    the drive has been ``rising``, and the ``best`` that the error has been against the reference."""
 
     anchor: float = state(0.0)
     in_step: float = state(0.0)
     trail: float = state(0.0)  # the drive of a moment ago
     rising: float = state(0.0)
+    error: float = state(0.0)
+    source: float = state(0.0)
+    best: float = state(0.0)
 
     def __init__(self, fs: float) -> None:
         self.tick = 1 / fs
 
     def start(self, drive: float) -> None:
         self.in_step, self.trail, self.rising = 0.0, drive, 0.0
+        self.error, self.source, self.best = 0.0, 0.0, 0.0
+
+    def has_relapsed(self, error: float, reference: float) -> bool:
+        self.error += self.tick / TRAIL_SECONDS * (error - self.error)
+        self.source += self.tick / TRAIL_SECONDS * (reference - self.source)
+        left = self.error / (self.source + TINY)
+        self.best = min(left, self.best * (1 + FADING * self.tick)) if self.best else left
+        return left > IN_STEP * self.best
 
     def follow(self, error: float, drive: float, is_notable: bool) -> None:
         ratio = error / (drive + TINY)
@@ -87,8 +99,9 @@ class Baseline(Part):
     """What no control would give, as a ``ratio`` to the reference's power. Only silence sets it.
 
     In between, the model's word may lower the ratio at any time, and may restore it only while the error is far below
-    it. Otherwise it goes stale, so that a controller that hardly helps is checked now and then. ``loudest`` is the peak
-    power of the error in silence, and ``strongest`` that of the reference. ``believed`` is the same at any time.
+    it. Otherwise it goes stale, so that a controller that hardly helps is checked now and then, and a suspect one soon.
+    ``loudest`` is the peak power of the error in silence, and ``strongest`` that of the reference. ``believed`` is the
+    same at any time.
     """
 
     ratio: float = state(0.0)
@@ -101,6 +114,7 @@ class Baseline(Part):
     loudest: float = state(0.0)
     strongest: float = state(0.0)
     believed: float = state(0.0)
+    faith: float = state(1.0)  # in the ratio. It falls for as long as the controller is suspect
 
     def __init__(self, fs: float) -> None:
         self.tick, self.rate, self.quick = 1 / fs, 1 / (MEMORY_SECONDS * fs), min(1 / (QUICK_SECONDS * fs), 1.0)
@@ -111,7 +125,7 @@ class Baseline(Part):
         self.noise += rate * (noise - self.noise)
         self.source += rate * (reference - self.source)
         self.ratio = max(self.noise / (self.source + TINY), self.before_lull if self.is_lull() else 0.0)
-        self.ceiling = MOST_RISE * self.ratio
+        self.ceiling, self.faith = MOST_RISE * self.ratio, 1.0
 
     def is_lull(self) -> bool:
         return self.source < LULL * self.busiest
@@ -131,16 +145,17 @@ class Baseline(Part):
     def most_believed(self) -> float:
         return MOST_BELIEVED * self.strongest
 
-    def follow(self, reference: float, claimed: float, is_good: bool, share: float) -> float:
+    def follow(self, reference: float, claimed: float, is_good: bool, is_suspect: bool, share: float) -> float:
         """Returns the power that no control would give now. The error has been ``share`` of that."""
         self.noise += self.rate * (claimed - self.noise)
         self.source += self.rate * (reference - self.source)
         claim = self.noise / (self.source + TINY)
         pace = -FALLING if claim < self.ratio else RISING if is_good else -GOING_STALE * share
-        self.busiest = max(self.source, self.busiest * (1 - 4 * FORGETTING * self.tick))
+        self.faith = min(max(self.faith * (1 + (-DOUBTING if is_suspect else DOUBTING) * self.tick), TINY), 1.0)
+        self.busiest = max(self.source, self.busiest * (1 - FADING * self.tick))
         if not self.is_lull():
             self.before_lull = self.ratio = min(self.ratio * (1 + pace * self.tick), self.ceiling)
-        return min(min(self.ratio, claim) * reference, 2 * claimed)
+        return min(min(self.faith * self.ratio, claim) * reference, 2 * claimed)
 
 
 class PathTest(Part):

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 
 from ...runtime import Element, Interface, Paths, Port, Scope, Signal, Wiring, require, sample_rate
 from ..acoustics.elements import Limit
-from ..design.responses import as_matrix, check_model, energy_of, mean_delay, ringing_samples
+from ..design.responses import as_matrix, bass_corner, check_model, energy_of, mean_delay, ringing_samples
 from ..plants.plant import Size
 from ..signal.delays import Delay
 from ..signal.filters import VariableFIR, path_filter
@@ -48,7 +48,7 @@ class Supervisor(Wiring):
         check_model(self.model)
 
     def wire(self, g: Scope, y: Signal, x: Signal, e: Signal) -> Supervision:
-        g.sent = g.gain * g.bounded
+        g.sent = self.bounded(g.faded)
         return self.supervise(g, y, x, e, path_filter(self.model))
 
     def bounded(self, y: Signal) -> Signal:
@@ -79,7 +79,8 @@ class Supervisor(Wiring):
             *references, error, y=g.bounded, anti=anti, left=g.left
         )
         g.allowed, g.probing, g.mode, g.reason, g.failures = ruling
-        g.gain = Governor(energy)(y=g.bounded, heard=heard, d_hat=g.d_hat, allowed=g.allowed)
+        governor = Governor(energy, bass_corner(self.model))
+        g.faded, g.gain = governor(y=g.bounded, heard=heard, d_hat=g.d_hat, allowed=g.allowed)
         return Supervision(g.sent, g.error)
 
 
@@ -94,7 +95,7 @@ class TrackingSupervisor(Supervisor):
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("x", "e", "present")
 
     def wire(self, g: Scope, y: Signal, x: Signal, e: Signal, present: Signal, probe: Signal) -> Supervision:  # type: ignore[override]
-        g.sent = self.bounded(g.gain * g.bounded + probe)
+        g.sent = self.bounded(g.faded + probe)
         return self.supervise(g, y, x, e, lambda signal: VariableFIR()(signal, present))
 
     def referee(self, usual: Referee) -> Referee:
@@ -110,7 +111,7 @@ class FeedbackSupervisor(Supervisor):
     adaptation_inputs: ClassVar[tuple[str, ...]] = ("e",)
 
     def wire(self, g: Scope, y: Signal, e: Signal) -> Supervision:  # type: ignore[override]
-        g.sent = g.gain * g.bounded
+        g.sent = self.bounded(g.faded)
         return self.supervise(g, y, None, e, path_filter(self.model))
 
     def caption(self) -> str:
