@@ -93,7 +93,7 @@ def _added(here: Expressions, *operands: Any, **named: Any) -> Any:
             raise Untranslatable(
                 "adds two truth values, which NumPy takes for 'or'. Convert one with int(...), or use |"
             )
-        return n.add(a, b, drops_zero=is_ours(here.function.__module__))
+        return n.add(a, b, drops_zero=not here.function or is_ours(here.function.__module__))
 
     return _elementwise(add, 2)(here, *operands, **named)
 
