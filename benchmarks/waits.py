@@ -257,13 +257,13 @@ def ratios():
     for title, which in {"FxLMS with a step": b.FxLMS(DUCT.model, 256, 1e-3), "`fxnlms`": "fxnlms"}.items():
         many, one = best_times(compared(which, 200, 5), compared(which, 1, 1000), rounds=2)
         yield {"work": f"200 runs of 5 s in `compare`, {title}", "against": "one run of 1,000 s", "ratio": many / one}
+    runs = round(10 * 50 / best_times(compared("fxnlms", 50, 15), rounds=1)[0])  # ten seconds on this machine
     began = time.perf_counter()
-    compared("fxnlms", 200, 15, 2)()
-    first, (alone, shared) = (
-        time.perf_counter() - began,
-        best_times(*(compared("fxnlms", 200, 15, n) for n in (1, 2)), rounds=1),
-    )
-    yield {"work": "200 runs of 15 s on one core", "against": "two, with starting the worker", "ratio": alone / first}
+    compared("fxnlms", runs, 15, 2)()
+    first = time.perf_counter() - began
+    alone, shared = best_times(*(compared("fxnlms", runs, 15, workers) for workers in (1, 2)), rounds=1)
+    work = f"{runs} runs of 15 s on one core, which take {alone:.0f} s"
+    yield {"work": work, "against": "two, with starting the worker", "ratio": alone / first}
     yield {"work": "the same", "against": "two that have started", "ratio": alone / shared}
     x = noise(20)
     steady, changing = (
