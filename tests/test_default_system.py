@@ -64,10 +64,10 @@ def test_a_second_after_the_air_has_warmed_it_is_as_good_as_before_at_all_freque
 @pytest.mark.slow
 def test_whenever_the_talker_speaks_it_nearly_always_cancels_again():
     voice = talker(DUCT.disturbance(X).std())
-    shifts = np.random.default_rng(0).integers(len(voice), size=4)
+    shifts = np.random.default_rng(0).integers(len(voice), size=25)
     plants = [plant for plant in UPSETS.values() if not plant.is_multichannel]
     graphs = (system("self-tuning", X, plant, at_error=np.roll(voice, shift)) for plant in plants for shift in shifts)
-    assert sum(evaluate(graph, wiener=False).nmse_db > -25 for graph in graphs) <= 2
+    assert sum(evaluate(graph, wiener=False).nmse_db > -25 for graph in graphs) <= len(plants) * len(shifts) / 8
 
 
 def test_speech_alone_disturbs_little_and_loud_speech_does_not_keep_a_wrong_model_in_use():
