@@ -51,6 +51,17 @@ def test_everyday_ways_of_writing_are_taken(engine):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("engine", ENGINES)
+def test_floor_division_goes_by_the_remainder_in_every_form(engine):
+    bodies = [
+        "np.arange(1.0, 9) // 0.1 + x", "np.floor_divide(k + 1.0, 0.1)", "a = np.ones(3) * k; a //= 0.1; a",
+        "a = np.ones(4); np.floor_divide(a, a / 10, a); a * x", "np.floor_divide(v, s[::-1])", "s[::-1] // T",
+        "np.arange(4) // (s * x)", "M.T // 0.3", "v.astype(np.float32) // np.float32(0.5)", "x // s", "s[1] // s[2]",
+    ]  # fmt: skip
+    assert judged(bodies, engine) == ({}, {})
+
+
+@pytest.mark.slow
 def test_what_fails_late_in_compiling_is_refused_at_its_line():
     bodies = ["a = z * 1; a.real = v; a", "a, *c = v; a", "np.cos(abs(math.isfinite(x)))"]
     assert list(judged(bodies, "numba")[1]) == bodies

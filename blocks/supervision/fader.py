@@ -1,4 +1,4 @@
-"""Changing a drive's gain without a click."""
+"""Changing a drive's gain with less of a click."""
 
 from __future__ import annotations
 

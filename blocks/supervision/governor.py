@@ -60,7 +60,7 @@ class Governor(Block):
 
     ``heard`` is the controller's output y through the model, before this gain, and ``d_hat`` is the noise as the model
     rebuilds it. The gain also falls where it would add half to the noise's power over 10 ms, and never passes
-    ``allowed``. ``sent`` is y times that gain. Below the ``corner`` it follows a change slowly, to make no click.
+    ``allowed``. ``sent`` is y times that gain. Below the ``corner`` it follows a change slowly, for a softer click.
 
     model_energy: The sum of squares of the secondary path's model.
     corner: Where the loudspeaker begins to play, in radians a sample.

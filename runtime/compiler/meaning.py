@@ -22,6 +22,7 @@ IN_PLACE = tuple(
     getattr(operator, f"i{name}")
     for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lshift", "rshift", "and", "or", "xor")
 )
+FLOOR_DIVISIONS = (operator.floordiv, operator.ifloordiv, np.floor_divide)
 DIVISIONS = (operator.floordiv, operator.ifloordiv, operator.mod, operator.imod, divmod)
 INTEGER_OPERATORS = (*ARITHMETIC, *IN_PLACE, *DIVISIONS, operator.rshift, operator.and_, operator.or_, operator.xor)
 ORDERS = (operator.lt, operator.le, operator.gt, operator.ge, np.less, np.less_equal, np.greater, np.greater_equal)
@@ -184,6 +185,8 @@ def after_typing(step: Step) -> None:
         step.become(step.call(_direction, *step.operands))
     elif _is(function, np.power, operator.pow) and len(given) == 2 and isinstance(_number_of(given[1]), types.Complex):
         step.become(step.call(_complex_power, *step.operands))
+    elif _is(function, *FLOOR_DIVISIONS) and _is_floored_by_numba(step):
+        _floor_division(step)
     elif _is(function, min, max) and len(given) > 1 and any(isinstance(one, types.Float) for one in given):
         step.become(
             functools.reduce(functools.partial(step.call, _smaller if function is min else _larger), step.operands)
@@ -289,6 +292,30 @@ def _complex_power(base: Any, exponent: Any) -> Any:
     return np.power(base + is_zero, exponent) - is_zero
 
 
+def _is_floored_by_numba(step: Step) -> bool:
+    """Its ufunc floors the quotient, which makes 1.0 // 0.1 ten. Its operator on numbers gives nine, as NumPy does."""
+    is_ufunc = step.function is np.floor_divide or any(map(is_array, step.types))
+    return is_ufunc and any(isinstance(_number_of(one), types.Float) for one in step.types[:2])
+
+
+def _floor_division(step: Step) -> None:
+    a, b, *out = step.operands
+    if step.function is operator.ifloordiv and is_array(step.types[0]):
+        out = [a]
+    alone = _floor_quotient_of_arrays if is_array(step.result_type) else _floor_quotient_of_numbers
+    step.become(step.call(_floor_quotient if out else alone, a, b, *out))
+
+
+@forms.compiled
+def _floor_quotient(a: Any, b: Any, out: Any) -> Any:
+    left = np.fmod(a, b)
+    whole = np.copysign(np.rint((a - left) / b) - ((left != 0) & ((left < 0) != (b < 0))), a / b)
+    out[...] = np.where(b == 0, a / b, whole)
+    return out
+
+
+_floor_quotient_of_arrays = forms.compiled(lambda a, b: _floor_quotient(a, b, np.floor_divide(a, b)))
+_floor_quotient_of_numbers = forms.compiled(lambda a, b: _floor_quotient(a, b, np.empty(1))[0])
 _direction = forms.compiled(lambda z: z * (1 / (np.abs(z) + (z == 0))))
 _smaller = forms.inlined(lambda a, b: b if b < a else a)  # Python's keep their first argument beside a NaN
 _larger = forms.inlined(lambda a, b: b if b > a else a)
