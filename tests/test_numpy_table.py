@@ -52,11 +52,12 @@ def test_everyday_ways_of_writing_are_taken(engine):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
-def test_floor_division_goes_by_the_remainder_in_every_form(engine):
+def test_floor_division_and_fmod_are_numpys_in_every_form(engine):
     bodies = [
         "np.arange(1.0, 9) // 0.1 + x", "np.floor_divide(k + 1.0, 0.1)", "a = np.ones(3) * k; a //= 0.1; a",
         "a = np.ones(4); np.floor_divide(a, a / 10, a); a * x", "np.floor_divide(v, s[::-1])", "s[::-1] // T",
         "np.arange(4) // (s * x)", "M.T // 0.3", "v.astype(np.float32) // np.float32(0.5)", "x // s", "s[1] // s[2]",
+        "np.fmod(np.arange(-4, 4), k - 2)", "np.fmod(-7 - k, 3)",
     ]  # fmt: skip
     assert judged(bodies, engine) == ({}, {})
 
@@ -74,7 +75,8 @@ def test_what_long_runs_have_found_agrees_or_is_refused(engine):
         "np.interp(v, np.sort(s), z)", "min(z[0], 2.0)", "math.pow(z[0], 3.0)", "np.pad(x, 2)",
         "np.deg2rad(np.cbrt(v > 0))", "np.eye(3)[k % 3 :].sum()", "np.convolve(s[::-1], z)",
         "(-0.5) ** 0.3 * x", "math.cos(x + 3) ** 0.5", "a = T * 1; a[a > 0] *= 0.5; a",
-        "np.cos(np.round(x > 0))", "np.squeeze((T * s)[:1], axis=0) <= np.int16(k)", "2 ** -k", "(k + 1) ** -2",
+        "np.cos(np.round(x > 0))", "np.squeeze((T * s)[:1], axis=0) <= np.int16(k)", "2 ** -k",
+        "np.fmod(v > 0, u > 0) * 1.0", "(k + 1) ** -2",
         "M / (np.zeros_like(M) + s[0])", "(np.zeros(2, complex) + math.floor(x)) ** (x < v[:1])",
     ]  # fmt: skip
     assert not judged(bodies, engine)[0]

@@ -187,6 +187,8 @@ def after_typing(step: Step) -> None:
         step.become(step.call(_complex_power, *step.operands))
     elif _is(function, *FLOOR_DIVISIONS) and _is_floored_by_numba(step):
         _floor_division(step)
+    elif function is np.fmod and len(given) == 2 and all(isinstance(_number_of(one), types.Integer) for one in given):
+        step.become(step.call(_whole_fmod, *step.operands))
     elif _is(function, min, max) and len(given) > 1 and any(isinstance(one, types.Float) for one in given):
         step.become(
             functools.reduce(functools.partial(step.call, _smaller if function is min else _larger), step.operands)
@@ -316,6 +318,7 @@ def _floor_quotient(a: Any, b: Any, out: Any) -> Any:
 
 _floor_quotient_of_arrays = forms.compiled(lambda a, b: _floor_quotient(a, b, np.floor_divide(a, b)))
 _floor_quotient_of_numbers = forms.compiled(lambda a, b: _floor_quotient(a, b, np.empty(1))[0])
+_whole_fmod = forms.compiled(lambda a, b: np.sign(a) * np.fmod(np.abs(a), np.abs(b)))  # numba's ignores signs
 _direction = forms.compiled(lambda z: z * (1 / (np.abs(z) + (z == 0))))
 _smaller = forms.inlined(lambda a, b: b if b < a else a)  # Python's keep their first argument beside a NaN
 _larger = forms.inlined(lambda a, b: b if b > a else a)

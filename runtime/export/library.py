@@ -98,6 +98,14 @@ def _added(here: Expressions, *operands: Any, **named: Any) -> Any:
     return _elementwise(add, 2)(here, *operands, **named)
 
 
+def _fmod(a: Term, b: Term) -> Term:
+    """Of integers it is an integer, and 0 where libm's would be NaN."""
+    if not (a.type.is_whole and b.type.is_whole):
+        return n.libm("fmod", a, b)
+    a, b = n.converted(a, INT), n.converted(b, INT)
+    return n.multiply(n.sign(a), n.remainder(n.absolute(a), n.absolute(b)))
+
+
 def _reciprocal(a: Term) -> Term:
     if a.type.is_whole:
         raise Untranslatable("takes np.reciprocal of an integer, which NumPy cuts to an integer. Write 1 / a")
@@ -139,6 +147,7 @@ ELEMENTWISE: dict[Any, Callable[..., Term]] = {
     **{getattr(np, f"bitwise_{name}"): functools.partial(n.bitwise, symbol) for name, symbol in BITWISE.items()},
     **{getattr(np, name): functools.partial(n.compare, s) for name, s in zip(ORDERS, n.COMPARISONS, strict=True)},
     **{getattr(np, name): functools.partial(n.libm, name) for name in IN_LIBM.split() if hasattr(np, name)},
+    np.fmod: _fmod,
 }  # fmt: skip
 LIBRARY |= {ufunc: _elementwise(function, ufunc.nin) for ufunc, function in ELEMENTWISE.items()}
 LIBRARY |= {f: _keeping_truth(LIBRARY[f]) for f in (np.multiply, np.minimum, np.maximum, np.absolute)}
