@@ -30,7 +30,9 @@ def staging(folder: PathLike) -> Iterator[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     _remove_abandoned(folder)
     try:
-        with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=folder) as holder, FileLock(Path(holder) / IN_USE):
+        # Once its lock is free, another process may take it for abandoned, and then that one removes it.
+        temporary = tempfile.TemporaryDirectory(prefix=PARTIAL, dir=folder, ignore_cleanup_errors=True)
+        with temporary as holder, FileLock(Path(holder) / IN_USE):
             scratch = Path(holder) / "files"
             scratch.mkdir()
             yield scratch
