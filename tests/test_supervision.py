@@ -55,7 +55,7 @@ def test_a_large_drive_below_the_loudspeakers_range_is_cut_with_less_of_a_click(
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_flip_soon_after_the_noise_grew_fainter_is_stopped_within_a_tenth_of_a_second(seed):
+def test_a_flip_soon_after_the_noise_grew_fainter_is_soon_stopped(seed):
     random, time = np.random.default_rng(seed), np.arange(32_000)
     plant = b.Plant(np.pad([1.0, 0.0, 0.0, 0.0, 0.8], (20, 0)), [0, 0, 1.0], 4000)  # 19 dB fainter at 500 Hz
     hop, pitch = random.integers(12_000, 16_000), random.uniform(490, 510)
@@ -64,6 +64,9 @@ def test_a_flip_soon_after_the_noise_grew_fainter_is_stopped_within_a_tenth_of_a
     flipped = plant.changing(flip / 4000, plant.with_secondary_shift(-1))
     d, e = recorded(system("fxnlms", x, flipped, taps=32))
     assert db(e[flip + 400 : flip + 4000], d[flip + 400 : flip + 4000]) < 1
+    # A fixed filter does not run away, so its harm stays below the old level, and only the relapse gives it away.
+    d, e = recorded(feedforward(b.NoiseSource(x), flipped, b.Supervised(b.FIR(plant.primary[2:]), plant.model)))
+    assert db(e[flip : flip + 4000], d[flip : flip + 4000]) < 3
 
 
 def test_the_rein_leaves_a_stable_learner_alone_and_slows_an_unstable_one():

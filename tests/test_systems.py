@@ -83,7 +83,7 @@ def on_duct(name):
 NOISE = b.NoiseSource(b.PinkNoise(0.1).process(samples=60_000), band=(50, 1500))
 CHANGES = {
     "unchanged": (DUCT, -33),
-    "warmer": (DUCT.changing(5, b.Duct(sound_speed=350).plant()), -19),
+    "warmer": (DUCT.changing(5, b.Duct(sound_speed=350).plant()), -20),
     "shifted": (DUCT.changing(5, DUCT.with_secondary_shift(0.7, 2.3)), -25),
 }
 
