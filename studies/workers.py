@@ -6,6 +6,7 @@ import collections
 import contextlib
 import ctypes
 import functools
+import gc
 import io
 import itertools
 import platform
@@ -27,6 +28,7 @@ from ..runtime.storage.code import is_library
 
 DESERTED_SECONDS, POLL_SECONDS, IDLE_SECONDS = 60.0, 0.05, 300.0
 BATCH_SECONDS, BATCHES_LEFT = 1.0, 6  # at most, and at least: near the end they shrink
+OBJECTS_A_COLLECTION = 100_000  # at Python's own pace, a fifth of a worker's start goes on looking for garbage
 KEPT_MEMORY = {-1: 2**28, -3: 2**25}  # bytes, for glibc's M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
 Job = Any  # something that can be called with no arguments
 _packing = threading.Lock()  # cloudpickle has one list of the modules that travel whole
@@ -68,7 +70,8 @@ def _pool(count: int) -> Any:
     from joblib.externals import loky
 
     warnings.filterwarnings("ignore", "A worker stopped")  # one whose memory has grown is replaced
-    return loky.ProcessPoolExecutor(count, timeout=IDLE_SECONDS, env={"OMP_NUM_THREADS": "1"})
+    start = functools.partial(gc.set_threshold, OBJECTS_A_COLLECTION)
+    return loky.ProcessPoolExecutor(count, timeout=IDLE_SECONDS, initializer=start, env={"OMP_NUM_THREADS": "1"})
 
 
 def _taken(waiting: collections.deque[Any], count: int) -> list[tuple[int, Job]]:

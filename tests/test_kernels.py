@@ -29,7 +29,7 @@ from antiphase.runtime import (
     flat,
     scratch,
 )
-from antiphase.runtime.language.kernels import adapt_and_filter, add_rows
+from antiphase.runtime.language.kernels import adapt_and_filter, adapt_and_filter_both, add_rows
 from antiphase.runtime.language.memory import CACHE_LINE, aligned, pooled
 
 SIZES = st.integers(1, 70) | st.sampled_from([128, 255, 257])
@@ -71,6 +71,13 @@ class Adaptation(Block):
         return out
 
 
+class TwoWayAdaptation(Block):
+    def output(self, v: Matrix) -> Value:
+        out = v[0].copy()
+        out[-2], out[-1] = adapt_and_filter_both(out[:-2], 0.3, v[1], -0.2, v[2])
+        return out
+
+
 class Rows(Block):
     def output(self, v: Matrix) -> Value:
         out = v[0, 3:].copy()
@@ -105,6 +112,16 @@ def test_adaptation_and_the_next_sum(length, engine):
     w, u, x = v = noise((3, length + 1))
     moved = 0.9 * w[:-1] + 0.3 * u[:-1]
     assert_allclose(Adaptation().process(v[None], engine=engine)[0], [*moved, moved[1:] @ x[: length - 1]], atol=1e-15)
+
+
+@settings(max_examples=40)
+@given(SIZES, st.sampled_from(["numba", "python"]))
+def test_a_move_along_two_vectors_and_both_next_sums(length, engine):
+    v = noise((3, length + 2))
+    w, u, x = v[:, :length]
+    moved = w + 0.3 * u - 0.2 * x
+    expected = [*moved, moved[1:] @ u[:-1], moved[1:] @ x[:-1]]
+    assert_allclose(TwoWayAdaptation().process(v[None], engine=engine)[0], expected, atol=1e-15)
 
 
 @settings(max_examples=40)

@@ -16,15 +16,13 @@ from ...runtime import (
     Scope,
     Signal,
     Wiring,
-    add_scaled,
     derived,
-    dot,
     learned,
     scratch,
     state,
     unchecked,
 )
-from ...runtime.language.kernels import adapt_and_filter
+from ...runtime.language.kernels import adapt_and_filter_both
 from ..signal.filters import VariableFIR
 from ..signal.parts import TINY, Average, Energy
 from .bursts import BurstGate
@@ -108,9 +106,7 @@ class RobustLMS(Block):
     def move(self, along_u: float, along_x: float) -> None:
         """It also finds the next sample's two sums, as far as the past gives them."""
         u, x = self.filtered.line.recent(), self.reference.line.recent()
-        add_scaled(self.w, along_x, x)
-        self.fit_from_past = adapt_and_filter(self.w, 1.0, along_u, u, u)
-        self.y_from_past = dot(self.w[1:], x)
+        self.fit_from_past, self.y_from_past = adapt_and_filter_both(self.w, along_u, u, along_x, x)
 
     def restore_state(self, values: dict[str, Array]) -> None:
         super().restore_state(values)

@@ -307,15 +307,12 @@ class _Tunable(Direct):
     def _load(self, taps: Array) -> None:
         self._load_head(taps)
 
-    @unchecked
     def _follow(self, taps: Array) -> None:
-        changed = 0
-        for k in range(len(taps)):
-            changed += taps[k] != self.loaded[k]
-        if changed or not self.is_loaded:
+        if _count_changes(taps, self.loaded) or not self.is_loaded:
             self.loaded[:], self.is_loaded, self.is_ahead = taps, True, False
             self._load(self.loaded)
 
+    @unchecked
     def push_through(self, x: Any, taps: Array, may_be_new: bool) -> Array:
         if may_be_new or not self.is_loaded:
             self._follow(taps)
@@ -338,6 +335,14 @@ class TunablePartitioned(_Tunable, Partitioned):
         self._load_head(taps)
         self._load_tail(taps)
         self._look_ahead()
+
+
+@unchecked
+def _count_changes(new: Array, old: Array) -> int:
+    changes = 0
+    for k in range(len(new)):
+        changes += new[k] != old[k]
+    return changes
 
 
 @unchecked

@@ -15,6 +15,7 @@ KERNELS: dict[Callable[..., Any], Any] = {
     kernels.add_correlation: products.add_correlation,
     kernels.dots_into: products.dots_into,
     kernels.adapt_and_filter: lanes.adapt_and_filter,
+    kernels.adapt_and_filter_both: lanes.adapt_and_filter_both,
     kernels.copy_into: forms.fill,
     kernels.rfft_into: transforms.rfft_into,
     kernels.irfft_into: transforms.irfft_into,

@@ -89,6 +89,9 @@ class Emitter:
     def add(self, a: Any, b: Any) -> Any:
         return self.builder.fadd(a, b, flags=["contract"])  # with no flag, numba would let it be reordered
 
+    def sum_of_tile(self, registers: list[Any]) -> Any:
+        return self.add(self.add(*registers[:2]), self.add(*registers[2:]))
+
     def add_product(self, total: Any, a: Any, b: Any) -> Any:
         lanes = f"v{self.width}" if isinstance(total.type, ir.VectorType) else ""
         signature = ir.FunctionType(total.type, [total.type] * 3)
@@ -178,7 +181,7 @@ def dot(typing_context: Any, a: Any, b: Any) -> Any:
             return stop, emit.loop(start, stop, step, products, totals)
 
         done, totals = summed(emit, 0, [emit.zero] * TILE)
-        done, totals = summed(emit, done, [emit.add(emit.add(*totals[:2]), emit.add(*totals[2:]))])
+        done, totals = summed(emit, done, [emit.sum_of_tile(totals)])
         return lane.totals(summed(lane, done, lane.holding(emit.totals(totals)))[1])[0]
 
     return types.float64(a, b), generate
@@ -219,40 +222,60 @@ def _are_plain(*vectors: Any) -> bool:
     return all(array.layout == "C" and array.ndim == 1 and array.dtype == types.float64 for array in vectors)
 
 
+def _adapt_and_filter(builder: Any, w: Any, leak: Any, moves: list[tuple[Any, Any]], heard: list[Any]) -> list[Any]:
+    """w = leak w + Σ scale along, over the ``moves``. Gives the next sample's sum with each vector that is ``heard``.
+
+    It goes from the last weight to the first: the newest samples were only just stored, and a load of them must wait.
+    """
+
+    def swept(emit: Emitter, top: Any, bottom: Any, above: Any, totals: list[Any]) -> tuple[Any, list[Any]]:
+        """``above`` is the new weight at ``top``. Gives the one at ``bottom``, and the totals: a set for each load."""
+        kept, scales = emit.everywhere(leak), [emit.everywhere(scale) for scale, _ in moves]
+
+        def step(done: Any, above: Any, *totals: Any) -> list[Any]:
+            sums: list[Any] = []
+            for r in range(len(totals) // len(heard)):
+                place = builder.sub(top, done), -(r + 1) * emit.width
+                weights = builder.fmul(kept, emit.load(w.data, *place))
+                for scale, (_, along) in zip(scales, moves, strict=True):
+                    weights = emit.add_product(weights, scale, emit.load(along.data, *place))
+                older, above = emit.moved_down(weights, above), weights
+                for vector in heard:
+                    sums.append(emit.add_product(totals[len(sums)], older, emit.load(vector.data, *place)))
+                emit.store(weights, w.data, *place)
+            return [above, *sums]
+
+        stride, first = len(totals) // len(heard) * emit.width, [emit.everywhere(above), *totals]
+        above, *totals = emit.loop(0, builder.sub(top, bottom), stride, step, first)
+        return builder.extract_element(above, WORD(0)), totals
+
+    emit, lane, count = Emitter(builder, ir.DoubleType()), Emitter(builder, ir.DoubleType(), 1), len(heard)
+    registers, tiles = (emit.rounded_down(w.nitems, size * emit.width) for size in (1, TILE))
+    above, totals = swept(lane, w.nitems, registers, lane.number(0.0), [lane.zero] * count)
+    above, totals = swept(emit, registers, tiles, above, emit.holding(lane.totals(totals)))
+    _, totals = swept(emit, tiles, WORD(0), above, [*totals, *[emit.zero] * count * (TILE - 1)])
+    return emit.totals([emit.sum_of_tile(totals[k::count]) for k in range(count)])
+
+
 @intrinsic
 def adapt_and_filter(typing_context: Any, w: Any, leak: Any, scale: Any, u: Any, x: Any) -> Any:
-    """From the last weight to the first: the newest samples were only just stored, and a load of them must wait."""
-
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         w, u, x = (members(context, builder, signature.args[k], values[k]) for k in (0, 3, 4))
-
-        def swept(emit: Emitter, top: Any, bottom: Any, above: Any, totals: list[Any]) -> tuple[Any, list[Any]]:
-            """``above`` is the new weight at ``top``. Gives the one at ``bottom``, and the totals."""
-            leak, scale = map(emit.everywhere, values[1:3])
-
-            def step(done: Any, above: Any, *totals: Any) -> list[Any]:
-                sums = []
-                for r, total in enumerate(totals, 1):
-                    place = builder.sub(top, done), -r * emit.width
-                    along, heard = emit.load(u.data, *place), emit.load(x.data, *place)
-                    weights = emit.add_product(builder.fmul(leak, emit.load(w.data, *place)), scale, along)
-                    emit.store(weights, w.data, *place)
-                    sums.append(emit.add_product(total, emit.moved_down(weights, above), heard))
-                    above = weights
-                return [above, *sums]
-
-            count, first = builder.sub(top, bottom), [emit.everywhere(above), *totals]
-            above, *totals = emit.loop(0, count, len(totals) * emit.width, step, first)
-            return builder.extract_element(above, WORD(0)), totals
-
-        emit, lane = Emitter(builder, ir.DoubleType()), Emitter(builder, ir.DoubleType(), 1)
-        registers, tiles = (emit.rounded_down(w.nitems, count * emit.width) for count in (1, TILE))
-        above, totals = swept(lane, w.nitems, registers, lane.number(0.0), [lane.zero])
-        above, totals = swept(emit, registers, tiles, above, emit.holding(lane.totals(totals)))
-        _, totals = swept(emit, tiles, WORD(0), above, [*totals, *[emit.zero] * (TILE - 1)])
-        return emit.totals([emit.add(emit.add(*totals[:2]), emit.add(*totals[2:]))])[0]
+        return _adapt_and_filter(builder, w, values[1], [(values[2], u)], [x])[0]
 
     return (types.float64(w, types.float64, types.float64, u, x), generate) if _are_plain(w, u, x) else None
+
+
+@intrinsic
+def adapt_and_filter_both(typing_context: Any, w: Any, along_u: Any, u: Any, along_x: Any, x: Any) -> Any:
+    result = types.UniTuple(types.float64, 2)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        w, u, x = (members(context, builder, signature.args[k], values[k]) for k in (0, 2, 4))
+        sums = _adapt_and_filter(builder, w, ir.DoubleType()(1.0), [(values[3], x), (values[1], u)], [u, x])
+        return context.make_tuple(builder, result, sums)
+
+    return (result(w, types.float64, u, types.float64, x), generate) if _are_plain(w, u, x) else None
 
 
 def _dots(emit: Emitter, vectors: list[Any], rows: list[Any], length: Any) -> list[Any]:

@@ -60,6 +60,16 @@ def adapt_and_filter(w: Array, leak: float, scale: float, u: Array, x: Array) ->
     return total
 
 
+@unchecked
+def adapt_and_filter_both(w: Array, along_u: float, u: Array, along_x: float, x: Array) -> tuple[float, float]:
+    """Likewise, w += along_x x + along_u u, and then both w·u and w·x."""
+    from_u, from_x, newer_u, newer_x = 0.0, 0.0, 0.0, 0.0
+    for k in range(len(w)):
+        w[k] = weight = w[k] + along_x * x[k] + along_u * u[k]
+        from_u, from_x, newer_u, newer_x = from_u + weight * newer_u, from_x + weight * newer_x, u[k], x[k]
+    return from_u, from_x
+
+
 def copy_into(target: Array, source: Array) -> None:
     """target[:] = source."""
     target[:] = source
