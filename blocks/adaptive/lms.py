@@ -38,7 +38,7 @@ from ..signal.parts import ChannelLines
 from .learner import Learner
 from .step import AutomaticStep, Normaliser
 
-PEAK_MEMORY_SECONDS = 5.0
+PEAK_MEMORY_SECONDS, BRIEF_MEMORY_SECONDS = 5.0, 0.2
 Leak = Annotated[float, Within(0, 1, above=True)]
 
 
@@ -246,6 +246,8 @@ class FxLMS(FilteredX):
 class FxNLMS(FilteredX):
     """Normalised filtered-x LMS: FxLMS with the step divided by |xf(n)|² plus a floor.
 
+    Without a ``step``, |xf|² is held at its peak for a moment, so that the lulls in a sound do not count most.
+
     regularisation: The size of that floor, which follows the signals' level: see Normaliser. 0 gives the textbook rule.
 
         g.y = b.FxNLMS(model)(x=g.x, e=g.e)
@@ -256,7 +258,8 @@ class FxNLMS(FilteredX):
     regularisation: NonNegative = 0.01
 
     def normalised_error(self, g: Scope, e: Signal, **options: float) -> Signal:
-        return super().normalised_error(g, e, regularisation=self.regularisation)
+        memory = BRIEF_MEMORY_SECONDS if self.is_supervised() else 0.0
+        return super().normalised_error(g, e, regularisation=self.regularisation, memory=memory)
 
 
 class MultichannelFxLMS(FilteredX):

@@ -6,6 +6,7 @@ from ...runtime import Block, Context, Count, NonNegative, Real, Sample, Value, 
 from ..signal.parts import TINY, Average, MovingSum, Peak, Quietest
 
 LEVEL_SAMPLES = 32
+PRESENT_SECONDS = 0.25  # a step that answers each swell of the error falls just when there is most to learn
 
 
 class Normaliser(Block):
@@ -52,7 +53,7 @@ class AutomaticStep(Block):
     has not been learned yet, so the step is at least largest unlearned expected / ⟨error²⟩, up to ``largest``. The
     share ``unlearned`` starts at 1, and falls as fast as white noise would be learned at that step.
 
-    taps: The length of the filter that adapts, over which ⟨⟩ averages.
+    taps: The length of the filter that adapts, over which ⟨⟩ averages, or over 0.25 s if that is longer.
     largest: The step when nothing is left.
     caution: How much the step shrinks.
 
@@ -70,7 +71,7 @@ class AutomaticStep(Block):
     unlearned: float = state(1.0)
 
     def setup(self, context: Context) -> None:
-        self.present, self.left = Average(max(self.taps, LEVEL_SAMPLES)), Average(max(self.taps, LEVEL_SAMPLES))
+        self.present, self.left = (Average(max(self.taps, PRESENT_SECONDS * context.fs)) for _ in range(2))
         self.reference, self.noise = Average(context.fs), Average(context.fs)
         self.weights = self.taps * context.length("xf")
 
@@ -80,4 +81,4 @@ class AutomaticStep(Block):
         left = self.left.push(squared_norm(error)) + TINY
         eager = self.largest * min(self.unlearned * expected / left, 1.0)
         self.unlearned -= self.unlearned * min(eager / self.weights, 1.0)
-        return max(self.largest * expected / (expected + self.caution * left), eager)
+        return max(self.largest * expected / (expected + self.caution * left + TINY), eager)

@@ -11,7 +11,7 @@ from .evidence import Baseline, Course, Levels
 # Powers, against that of no control: of the error, and then of the anti-noise.
 DOUBTFUL, GOOD, TOLERATED, TOLERATED_PEAK = 0.15, 0.25, 1.1, 1.3
 STRAIN, RUNAWAY = 2.0, 8.0  # where it does no good, and even where it does
-HOWL, SWELL = 3.0, 1.5  # of the reference, against the most that is believed of it: at once, and as it keeps growing
+HOWL = 3.0  # of the reference, against the most that is believed of it
 MODEL_ERROR = 0.01  # of the drive: where the loudspeaker is deaf, so much of the anti-noise may not be real
 LEAST_REAL = 0.15  # but this share counts, or a learner could wind up there without end while the loudspeaker is mute
 BUDGET_SECONDS = 0.012  # how much harm raises the alarm, as a time at twice the power of no control
@@ -20,7 +20,7 @@ PEAK_SECONDS, SHARE_SECONDS, CREST = 0.06, 0.1, 3.0  # harm counts against the r
 # An error is foreign if the controller explains less than this share of it, or is so many times weaker.
 OURS, OURS_IN_COMPANY, OUT_OF_REACH = 0.2, 0.5, 20.0
 UNEXPLAINED_REACH, FOREIGN_WEIGHT = 4.0, 0.15
-SYLLABLE_SECONDS = 0.2  # a voice seldom keeps its level, or swells, for so long
+SYLLABLE_SECONDS = 0.2  # a voice seldom keeps its level for so long
 
 
 class Alarm(Part):
@@ -38,6 +38,7 @@ class Alarm(Part):
 
     def reset(self) -> None:
         self.risk, self.share, self.credit, self.peak.value = 0.0, 1.0, 0.0, 0.0
+        self.baseline.sustained = 0.0
         self.course.start(self.levels.drive.value)
 
     def watch(self, e: Any) -> bool:
@@ -92,7 +93,8 @@ class Alarm(Part):
         """A loop through the reference can grow at a frequency that the error microphone hardly hears.
 
         The reference also leaps when a noise starts, but then the drive is no more than that noise needs. How large
-        a leap is believed falls with the ``trust``, from 1 to 0, in a controller that has been at fault.
+        a leap is believed falls with the ``trust``, from 1 to 0, in a controller that has been at fault. A slow howl
+        can pass for a noise that is well cancelled, so no lasting rise is believed until silence has heard it.
         """
         levels, baseline = self.levels, self.baseline
         reference, drive = levels.unfiltered.value, levels.drive.value
@@ -101,5 +103,4 @@ class Alarm(Part):
         most = max(trust * baseline.most_believed(), baseline.strongest)
         if drive > STRAIN * baseline.ratio * levels.reference.value:
             most = min(baseline.believed, most)
-        is_swelling = self.course.rising > SYLLABLE_SECONDS and reference > SWELL * baseline.strongest
-        return reference > HOWL * most or is_swelling
+        return reference > HOWL * most or baseline.sustained > HOWL * baseline.vouched

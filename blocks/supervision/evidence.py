@@ -14,8 +14,10 @@ QUICK_SECONDS, MEMORY_SECONDS = 0.02, 0.25
 # How fast the baseline moves, in factors of e each second.
 DOUBTING, FALLING, RISING, GOING_STALE, CREEPING, FADING, FORGETTING = 15.0, 6.0, 2.0, 0.7, 0.5, 0.2, 0.05
 MOST_RISE, MOST_BELIEVED = 1.5, 30.0  # of the ratio and of the reference, above what was heard in silence
+SUSTAINED_SECONDS, MOST_COUNTED = 1.0, 10.0  # an impact counts as no more than so many times what is vouched for
 LULL = 0.05  # of the reference's recent peak power
-TRAIL_SECONDS, RISE, IN_STEP = 0.1, 1.4, 4.0  # the last two are factors of power
+TRAIL_SECONDS = 0.1
+IN_STEP, RELAPSE = 4.0, 4.0  # factors of power
 TEST_HZ, TEST_DEPTH, TEST_CYCLES = 25.0, 0.4, 4
 LARGEST_SHORTFALL = 0.6
 KEPT = 0.7  # of a failed test's weight, after one that is fainter
@@ -60,13 +62,12 @@ class Levels(Part):
 
 
 class Course(Part):
-    """Since the controller last began to play: for how long the error has kept ``in_step`` with the drive, for how long
-    the drive has been ``rising``, and the ``best`` that the error has been against the reference."""
+    """Since the controller last began to play: for how long the error has kept ``in_step`` with the drive, and the
+    ``best`` that the error has been against the reference."""
 
     anchor: float = state(0.0)
     in_step: float = state(0.0)
     trail: float = state(0.0)  # the drive of a moment ago
-    rising: float = state(0.0)
     error: float = state(0.0)
     source: float = state(0.0)
     best: float = state(0.0)
@@ -75,7 +76,7 @@ class Course(Part):
         self.tick = 1 / fs
 
     def start(self, drive: float) -> None:
-        self.in_step, self.trail, self.rising = 0.0, drive, 0.0
+        self.in_step, self.trail = 0.0, drive
         self.error, self.source, self.best = 0.0, 0.0, 0.0
 
     def has_relapsed(self, error: float, reference: float) -> bool:
@@ -83,7 +84,7 @@ class Course(Part):
         self.source += self.tick / TRAIL_SECONDS * (reference - self.source)
         left = self.error / (self.source + TINY)
         self.best = min(left, self.best * (1 + FADING * self.tick)) if self.best else left
-        return left > IN_STEP * self.best
+        return left > RELAPSE * self.best
 
     def follow(self, error: float, drive: float, is_notable: bool) -> None:
         ratio = error / (drive + TINY)
@@ -92,7 +93,6 @@ class Course(Part):
         else:
             self.anchor, self.in_step = ratio, 0.0
         self.trail += self.tick / TRAIL_SECONDS * (drive - self.trail)
-        self.rising = self.rising + self.tick if drive > RISE * self.trail else 0.0
 
 
 class Baseline(Part):
@@ -101,7 +101,7 @@ class Baseline(Part):
     In between, the model's word may lower the ratio at any time, and may restore it only while the error is far below
     it. Otherwise it goes stale, so that a controller that hardly helps is checked now and then, and a suspect one soon.
     ``loudest`` is the peak power of the error in silence, and ``strongest`` that of the reference. ``believed`` is the
-    same at any time.
+    same at any time, and ``vouched`` is only what silence itself has heard. ``sustained`` is the reference's slow mean.
     """
 
     ratio: float = state(0.0)
@@ -114,6 +114,8 @@ class Baseline(Part):
     loudest: float = state(0.0)
     strongest: float = state(0.0)
     believed: float = state(0.0)
+    vouched: float = state(0.0)
+    sustained: float = state(0.0)
     faith: float = state(1.0)  # in the ratio. It falls for as long as the controller is suspect
 
     def __init__(self, fs: float) -> None:
@@ -139,6 +141,8 @@ class Baseline(Part):
         self.in_silence = self.in_silence + self.quick * (noise - self.in_silence) if is_silent or is_faint else 0.0
         self.loudest = max(self.in_silence, kept * self.loudest, min(levels.claimed(), rise * self.loudest))
         self.strongest = max(kept * self.strongest, reference if is_silent else min(reference, rise * self.strongest))
+        self.vouched = max(min(self.vouched, self.strongest), reference if is_silent else 0.0)
+        self.sustained += self.tick / SUSTAINED_SECONDS * (min(reference, MOST_COUNTED * self.vouched) - self.sustained)
         borne_out = min(reference, levels.claimed() / (self.ratio + TINY), self.most_believed())
         self.believed = max(borne_out, self.strongest, kept * self.believed)
 

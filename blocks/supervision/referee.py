@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 from ...runtime import Block, Context, Label, NonNegative, Positive, Real, Sample, Value, derived, squared_norm, state
 from ..signal.parts import TINY, inner
 from .alarm import GOOD, HOWL, OURS_IN_COMPANY, OUT_OF_REACH, STRAIN, TOLERATED, Alarm
-from .evidence import TEST_DEPTH, PathTest
+from .evidence import LARGEST_SHORTFALL, TEST_DEPTH, PathTest
 
 STARTING, PLAYING, LISTENING, WAITING, TESTING = range(5)
 NO_REASON, LOUDER, STRAINING, HOWLING, FAILED_TEST = range(5)
@@ -41,7 +41,8 @@ class Referee(Block):
     Its ``mode`` is 0 while it first hears the noise, and 1 while the controller plays. After an alarm it is 2 until the
     sound has died away, 3 while it waits, and 4 while it tests the secondary path at a gain that can do no harm. If the
     silence was quieter than the controller, or the test fails, the next wait is longer. ``reason`` is above 0 while it
-    has stepped in, and ``failures`` counts the failed tests. ``probing`` is 1 while a probe may be played.
+    has stepped in. ``failures`` counts the tests that showed a wrong model: those that failed, and those that found the
+    loudspeaker too loud after harm. ``probing`` is 1 while a probe may be played.
 
     x and e have no offsets, and ``unfiltered`` is the reference as it came. ``anti`` is what was sent, through the
     model. ``left`` is the error that all of y would leave, by the model.
@@ -189,6 +190,7 @@ class Referee(Block):
             baseline.believed = baseline.strongest
         if was_too_loud or (self.alarming > baseline.ratio and not is_foreign):
             self.wait, self.alarm.has_company = min(self.wait * BACK_OFF, LONGEST_WAIT), False
+            self.failures = (self.failures + int(self.test.shortfall() < -LARGEST_SHORTFALL)) % COUNTED_FAILURES
         else:
             self.wait = max(self.wait / BACK_OFF, SHORTEST_WAIT)
         self.ramp = RAMP * self.wait * was_too_loud

@@ -155,7 +155,7 @@ TABLE: dict[str, list[Entry]] = {
         *_own("np", "zeros_like ones_like", "f(M) + x"),
         *_own("np", "empty_like", "f(M).size * x"),
         *_own("np", "shape", "f(M)[1] * x"),
-        *_one("np.size", lambda a: f"return {a}.size" if a.ndim else "return 1", "f(M) * x"),
+        *_one("np.size", lambda a: None if a.ndim else "return 1", "f(M) * x", "f(x) * x"),
         *_one("np.ndim", lambda a: f"return {a.ndim}", "f(M) * x"),
         *_own("np", "full", "f(3, x)"),
         *_own("np", "full_like", "f(M, x)"),
