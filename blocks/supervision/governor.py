@@ -27,7 +27,6 @@ CHANCE = 0.02  # by which other sound, as loud as the anti-noise, scatters the b
 STEADY_SECONDS, QUICK_SECONDS = 0.2, 0.01
 SLACK = 0.5  # of the noise's power, which a controller may add for a moment
 GLIDE_SECONDS = 0.001, 0.008  # the shortest, and the longest on the way down
-SURGE = 6.0  # where the anti-noise or the error leaps to many times this much of its usual power, it cuts at once
 
 
 class Forecast(Part):
@@ -111,11 +110,7 @@ class Governor(Block):
         present, self.is_closing = self.present.value, 2 * abs(wanted) < abs(self.gain)
         rate = self.fastest * math.sqrt(self.quick.power.value / (self.model_energy * present + TINY))
         if abs(wanted) < abs(self.gain):
-            quick, steady = self.quick, self.steady
-            surge = max(
-                quick.power.value / (steady.power.value + TINY), quick.noise.value / (steady.noise.value + TINY)
-            )
-            rate = max(rate, self.slowest, (surge / SURGE - 1) / 4)
+            rate = max(rate, self.slowest)
         rate = min(rate, 1.0)
         self.aim += rate * (wanted - self.aim)
         self.gain += rate * (self.aim - self.gain)
