@@ -86,6 +86,11 @@ STATEMENTS = [
     "(x) if (x) else u[0]",
     "(v)[k:].sum() + (v)[-k:].size",
 ]
+# The exporter works out the range of each integer, and these uses go wrong if that is too narrow.
+RANGED = [
+    "({}) == 0", "({}) > 0", "({}) < 2", "({}) >= k", "np.minimum({}, 1) * 1", "np.maximum({}, 0) * 1", "abs(({}) - 1)",
+    "(({}) - 2) % 3", "(({}) - 1) // 2", "v[(({}) - 1) % 4]", "v[np.clip({}, 0, 3) - 2]", "(({}) * 3 - 1) & 6",
+]  # fmt: skip
 
 
 def generated(random):
@@ -107,8 +112,13 @@ def generated(random):
             return varied(f"{random.choice('xxvM')} {random.choice(OPERATORS)} {random.choice('xxv')}", depth)
         return varied(random.choice([example for example in EXAMPLES if ";" not in example]), depth)
 
+    is_ranged = random.random() < 0.15
     while True:
         body = varied(random.choice(STATEMENTS), 1) if random.random() < 0.15 else expression(1)
+        if is_ranged:
+            if not _is_whole(body):
+                continue
+            body = random.choice(RANGED).format(body)
         for text in (body, f"np.sum({body})"):
             try:
                 without_blas = text.replace(
@@ -119,6 +129,11 @@ def generated(random):
                 continue
             if 0 < found[0].size <= 100 and agree(found, shaken, 1e-8) and not _hangs_on_a_zeros_sign(text):
                 return text
+
+
+def _is_whole(expression):
+    with contextlib.suppress(Exception):
+        return in_numpy(f"np.asarray({expression}).dtype.kind in 'bi'").all()
 
 
 def _hangs_on_a_zeros_sign(body):

@@ -77,6 +77,8 @@ def test_what_long_runs_have_found_agrees_or_is_refused(engine):
         "(-0.5) ** 0.3 * x", "math.cos(x + 3) ** 0.5", "a = T * 1; a[a > 0] *= 0.5; a",
         "np.cos(np.round(x > 0))", "np.squeeze((T * s)[:1], axis=0) <= np.int16(k)", "2 ** -k",
         "np.fmod(v > 0, u > 0) * 1.0", "(k + 1) ** -2",
+        "np.all(v > 0) > 0", "np.any(v > 1) == 0", "v[np.all(v > 0) - 1]", "np.deg2rad(min(x > 0, 2.0))",
+        "max(x > 0, 0.5) + max(k > 0, 0.5)",
         "M / (np.zeros_like(M) + s[0])", "(np.zeros(2, complex) + math.floor(x)) ** (x < v[:1])",
     ]  # fmt: skip
     assert not judged(bodies, engine)[0]

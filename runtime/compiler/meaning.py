@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from ..functions.table import HALF_PRECISION, is_in_half_precision
+from ..functions.table import HALF_PRECISION, TRUTH_OR_NUMBER, is_in_half_precision
 from . import forms, indexing, integers, masks, transforms
 from .forms import is_array, is_shared
 from .internals import Refusal, Step, borrowed
@@ -181,6 +181,8 @@ def after_typing(step: Step) -> None:
         raise Refusal("orders complex numbers. Compare their abs(), or their .real")
     elif given and all(_number_of(one) == types.boolean for one in given) and is_in_half_precision(function):
         raise Refusal(HALF_PRECISION)
+    elif _is(function, min, max) and len({isinstance(one, types.Boolean) for one in given}) > 1:
+        raise Refusal(TRUTH_OR_NUMBER)
     elif function is np.sign and isinstance(_number_of(given[0]), types.Complex):
         step.become(step.call(_direction, *step.operands))
     elif _is(function, np.power, operator.pow) and len(given) == 2 and isinstance(_number_of(given[1]), types.Complex):

@@ -234,8 +234,8 @@ class Body:
         """All elements, combined by a step such as addition."""
         if all(known(size) == 1 for size in tensor.shape):
             return step(first, tensor.at((ZERO,) * len(tensor.shape)))
-        found = step(Local(first.type, ""), Local(tensor.type, "")).type if first.type.kind else first.type
-        total = self.local(name, INT if found.kind is Kind.INT else found)
+        found = step(Local(first.type.rounded(), ""), Local(tensor.type, "")).type
+        total = self.local(name, INT if found.kind is Kind.INT else found.rounded())
         self.assign(total, first)
         with self.loops(tensor.shape) as index:
             self.assign(total, step(total, tensor.at(index)))

@@ -396,6 +396,8 @@ def _builtin(step: Callable[[Term, Term], Term], of_array: Any) -> Entry:
                 return LIBRARY[of_array](here, values[0], ZERO)
             return _extreme(step)(here, values[0])
         items = here.items_of(values[0]) if len(values) == 1 else values
+        if of_array is not np.sum and len({item.type.kind is Kind.BOOL for item in items}) > 1:
+            raise Untranslatable(table.TRUTH_OR_NUMBER)
         return functools.reduce(functools.partial(here.body.mapped, step), items)
 
     return form

@@ -202,6 +202,7 @@ METHODS = {name: FORMS[f] for name in dir(np.ndarray) if name != "sort" and (f :
 
 
 HALF_PRECISION = "gives truth values to a function that NumPy then computes in 16 bits. Use .astype(float)"
+TRUTH_OR_NUMBER = "takes min() or max() of a truth value and a number, so Python may give either kind. Use int(...)"
 
 
 def is_in_half_precision(function: Any) -> bool:
