@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from support import P, S, db, fir, loop_graph, noise
 
 from antiphase import blocks as b
+from antiphase.blocks.adaptive.redesign import WarnedDesigner
 from antiphase.blocks.design.responses import bass_corner
 from antiphase.blocks.supervision import referee
 from antiphase.graphs import Graph, feedforward, system
@@ -73,6 +74,54 @@ def test_the_rein_leaves_a_stable_learner_alone_and_slows_an_unstable_one():
     d = noise(8000)
     assert b.Rein().process(0.9 * d, d).min() == 1
     assert b.Rein().process(10 * d, d)[-1] == pytest.approx(0.01 * 2**0.5 / 10, rel=0.01)
+
+
+@pytest.mark.parametrize(("left", "expected"), [(0.01, 0.7 / 1.003), (1, 0.7 / 31), (2, 0.7 * 3 / 4), (100, 0.7)])
+def test_the_automatic_step_is_large_where_little_is_left_and_where_the_filter_adds_noise(left, expected):
+    xf = np.sign(noise(40_000))
+    assert b.AutomaticStep(8).process(xf, left * xf, xf, fs=4000)[-1] == pytest.approx(expected, rel=1e-3)
+
+
+def test_an_automatic_step_with_no_caution_is_finite_in_silence():
+    assert np.isfinite(b.AutomaticStep(8, caution=0).process(*np.zeros((3, 100)), fs=4000)).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_learner_that_starts_far_off_is_held_back_and_recovers(seed):
+    far_off = noise(64, seed, 10 ** np.random.default_rng(seed).uniform(0, 2))
+    result = evaluate(loop_graph(b.FxNLMS(S, 64, initial=far_off), noise(24_000, seed + 9)), wiener=False)
+    assert result.worst_second_db < 1
+    assert result.nmse_db < -30
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_reference_that_swells_slowly_is_checked_in_silence_however_well_it_is_cancelled(seed):
+    time = np.arange(240_000) / 4000
+    x = noise(len(time), seed) * 10 ** (np.random.default_rng(seed).uniform(0.2, 0.6) * time / 20)
+    left = 0.01 * noise(len(time), seed + 9)
+    is_playing = time > 0.031
+    ruling = b.Referee().process(x, x, np.where(is_playing, left, x), 1.5 * x, x * is_playing, left, fs=4000)
+    first = np.flatnonzero(ruling.reason)[0]
+    assert ruling.reason[first] == referee.HOWLING
+    assert 2 < db(x[first - 2000 : first], x[:2000]) < 9
+
+
+def test_a_warned_designer_spends_less_drive_for_a_while():
+    frames, weak_in_the_bass = 400, [1.0, -0.9]
+    warning = 1.0 * (np.abs(np.arange(frames) - 42) < 2)
+    paths = [[0, 0, 0, 1.0]] * frames, [weak_in_the_bass] * frames
+    weights = WarnedDesigner(64, np.ones(33)).process(*paths, np.zeros((frames, 9)), warning, fs=2)
+    before, after, last = np.abs(weights.sum(axis=1))[[39, 46, -1]]  # the gain at 0 Hz
+    assert before > 8 and after < before / 10
+    assert last == pytest.approx(before, rel=0.05)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_loudspeaker_that_turns_far_louder_counts_as_a_wrong_model(seed):
+    plant = DUCT.changing(3, DUCT.with_secondary_shift(gain=4))
+    d, e, failures = recorded(system("self-tuning", band(8, seed), plant, taps=256), "y.played.failures")
+    assert failures[:12_000].max() == 0 < failures[14_000]
+    assert db(e[-8000:], d[-8000:]) < -20
 
 
 def test_a_shadowed_filter_learns_as_a_plain_loop_does():

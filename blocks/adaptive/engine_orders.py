@@ -36,6 +36,7 @@ from ..design.responses import as_matrix, check_model, effective_length, mean_de
 from ..plants.plant import Size
 from ..signal.recursive import centred
 from ..supervision.referee import STARTING
+from ..supervision.rein import Rein
 from ..supervision.supervisor import ToneSupervisor
 
 MOST_ORDERS = 64
@@ -218,9 +219,8 @@ class EngineOrders(Wiring):
     def wire(self, g: Scope, rpm: Signal, e: Signal) -> Signal:
         levels = [coerced((self.targets or {}).get(order, 0.0), NonNegative, "a target") for order in self.orders]
         weights = OrderFilter(self.model, self.orders, np.array(levels), self.pace, self.limit)
-        g.shown = g.supervisor.rein * (
-            g.supervisor.mode != STARTING
-        )  # a room overshoots if a full drive is switched on
+        g.rein = Rein()(left=g.supervisor.left, d_hat=g.supervisor.d_hat)
+        g.shown = g.rein * (g.supervisor.mode != STARTING)  # a room overshoots if a full drive is switched on
         g.wanted, g.heard, g.target = weights(rpm=rpm, e=g.shown * centred(self.model, g.error))
         missed = e - g.target if any(levels) else e
         g.supervisor, g.error = ToneSupervisor(self.model, self.limit)(y=g.wanted, heard=g.heard, e=missed)

@@ -144,7 +144,7 @@ class _Modified(Learner):
         if self.step is not None:
             return self.step
         automatic = AutomaticStep(self.taps, self.usual_step, STEP_CAUTION)
-        g.mu = g.supervisor.shown * automatic(xf=g.xf, error=g.supervisor.left, d_hat=g.d_hat)
+        g.mu = g.supervisor.learning * automatic(xf=g.xf, error=g.supervisor.left, d_hat=g.d_hat)
         return Hold(hop)(Delay(1)(g.mu)) if hop > 1 else g.mu
 
     def played(self, x: Signal, weights: Signal) -> Signal:

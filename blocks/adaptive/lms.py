@@ -221,7 +221,7 @@ class FilteredX(Learner):
 
     def controlled(self, g: Scope, x: Signal) -> Signal:
         g.mu = AutomaticStep(self.taps)(xf=g.xf, error=g.supervisor.left, d_hat=g.d_hat)
-        g.scaled = g.supervisor.shown * self.normalised_error(g, g.d_hat - g.fit)
+        g.scaled = g.supervisor.learning * self.normalised_error(g, g.d_hat - g.fit)
         y, g.fit = self.filters(g, x, ShadowedFilter, g.mu)
         return y
 

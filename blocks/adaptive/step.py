@@ -51,7 +51,8 @@ class AutomaticStep(Block):
     What a filter cannot remove only shakes its weights. ``expected`` is the power of the noise that goes with the
     present xf: ⟨xf²⟩, times the ratio of d_hat's power to xf's over the last second. At first the error is only what
     has not been learned yet, so the step is at least largest unlearned expected / ⟨error²⟩, up to ``largest``. The
-    share ``unlearned`` starts at 1, and falls as fast as white noise would be learned at that step.
+    share ``unlearned`` starts at 1, and falls as fast as white noise would be learned at that step. What the
+    error has beyond d_hat is the filter's own doing, so the step is also at least largest (1 - ⟨d_hat²⟩ / ⟨error²⟩).
 
     taps: The length of the filter that adapts, over which ⟨⟩ averages, or over 0.25 s if that is longer.
     largest: The step when nothing is left.
@@ -65,13 +66,15 @@ class AutomaticStep(Block):
     caution: NonNegative = 30.0
     present: Average = derived()
     left: Average = derived()
+    untouched: Average = derived()
     reference: Average = derived()
     noise: Average = derived()
     weights: int = derived()
     unlearned: float = state(1.0)
 
     def setup(self, context: Context) -> None:
-        self.present, self.left = (Average(max(self.taps, PRESENT_SECONDS * context.fs)) for _ in range(2))
+        window = max(self.taps, PRESENT_SECONDS * context.fs)
+        self.present, self.left, self.untouched = Average(window), Average(window), Average(window)
         self.reference, self.noise = Average(context.fs), Average(context.fs)
         self.weights = self.taps * context.length("xf")
 
@@ -81,4 +84,5 @@ class AutomaticStep(Block):
         left = self.left.push(squared_norm(error)) + TINY
         eager = self.largest * min(self.unlearned * expected / left, 1.0)
         self.unlearned -= self.unlearned * min(eager / self.weights, 1.0)
-        return max(self.largest * expected / (expected + self.caution * left + TINY), eager)
+        hasty = self.largest * (1 - self.untouched.push(squared_norm(d_hat)) / left)
+        return max(self.largest * expected / (expected + self.caution * left + TINY), eager, hasty)

@@ -32,7 +32,8 @@ class Supervisor(Wiring):
 
     ``sent`` is the drive. ``error`` is what the microphones would hear if all of y were played, so a learner that is
     given it does not wind up while it is held back. A Governor judges by the model, and a Referee by the microphones.
-    Inside, ``d_hat`` is the rebuilt noise, and ``shown`` is the share of its error that a learner should take.
+    Inside, ``d_hat`` is the rebuilt noise, ``left`` is what all of y would leave of it, and ``learning`` is false while
+    a test of the path would mislead a learner.
 
     model: The controller's copy of the secondary path. For several channels it is shaped (mic, speaker, tap).
     limit: The largest drive.
@@ -71,8 +72,7 @@ class Supervisor(Wiring):
         error, heard, anti = (audible(g, self.model, signal) for signal in (e, g.heard, g.anti))
         g.d_hat = error + anti
         g.left = g.d_hat - heard
-        g.rein = Rein()(left=g.left, d_hat=g.d_hat)
-        g.shown = g.rein * (g.mode != TESTING)
+        g.learning = g.mode != TESTING
         energy = energy_of(self.model) / as_matrix(self.model).shape[1]
         ringing = ringing_samples(self.model, RINGING_TAIL) / sample_rate(g)
         ruling = self.referee(Referee(ringing, energy, patience))(
@@ -168,7 +168,8 @@ class Supervised(Wiring):
 
     def wire(self, g: Scope, *inputs: Signal) -> Signal:
         given = dict(zip(self.interface().inputs, inputs, strict=True))
-        share = g.supervisor.shown if "x" in given else g.supervisor.rein
+        g.rein = Rein()(left=g.supervisor.left, d_hat=g.supervisor.d_hat)
+        share = g.rein * g.supervisor.learning if "x" in given else g.rein
         sensed = {"x": lambda: centred(self.model, given["x"]), "e": lambda: share * centred(self.model, g.error)}
         g.wanted = self.controller(**{port: sensed[port]() for port in self.controller.interface().inputs})
         kind = Supervisor if "x" in given else FeedbackSupervisor

@@ -37,7 +37,7 @@ class SFANC(Wiring):
         taps = self.trained.taps
         g.mu = b.AutomaticStep(taps)(xf=g.xf, error=g.supervisor.left, d_hat=g.remainder)
         normaliser = b.Normaliser(taps, energy_of(self.model))
-        g.scaled = g.supervisor.shown * normaliser(g.centred, g.xf, g.remainder - g.fit)
+        g.scaled = g.supervisor.learning * normaliser(g.centred, g.xf, g.remainder - g.fit)
         g.adaptive, g.fit = b.ShadowedFilter(taps)(g.centred, g.xf, g.scaled, g.mu)
         g.supervisor = b.Supervisor(self.model, self.limit)(y=g.fixed + g.adaptive, x=x, e=e).sent
         return g.supervisor
