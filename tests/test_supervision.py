@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 from support import P, S, db, fir, loop_graph, noise
 
 from antiphase import blocks as b
-from antiphase.blocks.adaptive.redesign import WarnedDesigner
 from antiphase.blocks.design.responses import bass_corner
 from antiphase.blocks.supervision import referee
 from antiphase.graphs import Graph, feedforward, system
@@ -95,10 +94,10 @@ def test_a_learner_that_starts_far_off_is_held_back_and_recovers(seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_reference_that_swells_slowly_is_checked_in_silence_however_well_it_is_cancelled(seed):
+def test_a_reference_that_swells_slowly_is_checked_in_silence_though_it_seems_cancelled(seed):
     time = np.arange(240_000) / 4000
     x = noise(len(time), seed) * 10 ** (np.random.default_rng(seed).uniform(0.2, 0.6) * time / 20)
-    left = 0.01 * noise(len(time), seed + 9)
+    left = 0.15 * noise(len(time), seed + 9)
     is_playing = time > 0.031
     ruling = b.Referee().process(x, x, np.where(is_playing, left, x), 1.5 * x, x * is_playing, left, fs=4000)
     first = np.flatnonzero(ruling.reason)[0]
@@ -106,14 +105,16 @@ def test_a_reference_that_swells_slowly_is_checked_in_silence_however_well_it_is
     assert 2 < db(x[first - 2000 : first], x[:2000]) < 9
 
 
-def test_a_warned_designer_spends_less_drive_for_a_while():
-    frames, weak_in_the_bass = 400, [1.0, -0.9]
-    warning = 1.0 * (np.abs(np.arange(frames) - 42) < 2)
-    paths = [[0, 0, 0, 1.0]] * frames, [weak_in_the_bass] * frames
-    weights = WarnedDesigner(64, np.ones(33)).process(*paths, np.zeros((frames, 9)), warning, fs=2)
-    before, after, last = np.abs(weights.sum(axis=1))[[39, 46, -1]]  # the gain at 0 Hz
-    assert before > 8 and after < before / 10
-    assert last == pytest.approx(before, rel=0.05)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_noise_that_grows_louder_costs_no_lasting_quiet_and_a_gentle_rise_no_check(seed):
+    random, time = np.random.default_rng(seed), np.arange(56_000) / 4000
+    x, start = band(14, seed).load(4000), random.uniform(3, 6)
+    gentle, sudden = (
+        evaluate(system("self-tuning", x * 10 ** (rise / 20), DUCT), wiener=False)
+        for rise in (random.uniform(0.5, 1.5) * time, random.uniform(10, 30) * (time > start))
+    )
+    assert not gentle.interventions
+    assert max(gentle.nmse_db, sudden.nmse_db) < -60
 
 
 @pytest.mark.parametrize("seed", range(3))

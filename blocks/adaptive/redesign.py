@@ -13,7 +13,6 @@ from ...runtime import (
     Frame,
     Real,
     Reals,
-    Sample,
     Value,
     Within,
     derived,
@@ -34,7 +33,6 @@ PRIOR_SHARE = 0.1
 PRIOR_ENOUGH = 0.01  # removing more than 20 dB of a noise that is not there earns nothing
 DEAF = 3e-4  # of the secondary path's mean power: well below it, the filter spends nothing
 DRIVE_PRICE = 0.02  # the less a filter can remove, the weaker a band it gives up on
-WARNED_PRICE, WARNED_SECONDS = 0.15, 20.0  # for each second of warning, and how long that lasts
 SETTLED = 0.7  # while that threshold falls faster, it designs again at once
 PRECISION = 1e-6  # the heard spectrum outweighs the expected one by no more than its inverse
 REVIEW_SECONDS = 0.5
@@ -186,7 +184,6 @@ class WienerDesigner(Block):
     known: Array = state()
     wait: int = state(0)
     deaf: float = state(1.0)
-    surcharge: float = state(0.0)
 
     def check(self) -> None:
         require(self.expected.min() >= 0 and self.expected.any(), "the expected spectrum is a power, above 0.")
@@ -226,7 +223,7 @@ class WienerDesigner(Block):
             problem.find_left(self.w)
             self.blend(heard)
             whole = problem.power(problem.primary) + TINY
-            deaf = DEAF + self.surcharge + DRIVE_PRICE * min(problem.power(problem.left) / whole, 1.0)
+            deaf = DEAF + DRIVE_PRICE * min(problem.power(problem.left) / whole, 1.0)
             problem.improve(self.w, deaf)
             self.wait, self.deaf = self.interval if deaf > SETTLED * self.deaf else 0, deaf
         return flat(self.w)
@@ -248,29 +245,6 @@ class WienerDesigner(Block):
         noise *= prior_left / PRIOR_SHARE / (problem.power(problem.left) + PRECISION * prior_left + TINY)
         for r in range(problem.references):
             problem.noise[r, r] += self.prior
-
-
-class WarnedDesigner(WienerDesigner):
-    """It also pays more for drive with each frame of ``warning``, and slowly less again.
-
-    Acoustic feedback howls where the filter's gain is largest, and that is where the loudspeaker is weak.
-    """
-
-    tick: float = derived()
-
-    def setup(self, context: Context) -> None:
-        WienerDesigner.setup(self, context)
-        self.tick = (context.wire_type("primary").hop or 1) / context.fs
-
-    def output(  # type: ignore[override]
-        self, primary: Frame[Real[Value]], secondary: Frame[Real[Value]], heard: Frame[Value], warning: Sample
-    ) -> Value:
-        self.surcharge += self.tick * (WARNED_PRICE * warning - self.surcharge / WARNED_SECONDS)
-        self.wait = 0 if warning else self.wait
-        return WienerDesigner.output(self, primary, secondary, heard)
-
-    def caption(self) -> str:
-        return "WienerDesigner"
 
 
 def renewed(known: Array, present: Any) -> bool:

@@ -12,6 +12,7 @@ from .evidence import Baseline, Course, Levels
 DOUBTFUL, GOOD, TOLERATED, TOLERATED_PEAK = 0.15, 0.25, 1.1, 1.3
 STRAIN, RUNAWAY = 2.0, 8.0  # where it does no good, and even where it does
 HOWL = 3.0  # of the reference, against the most that is believed of it
+HARMLESS = 0.01  # an error so far below the noise that silence heard is worth no check
 MODEL_ERROR = 0.01  # of the drive: where the loudspeaker is deaf, so much of the anti-noise may not be real
 LEAST_REAL = 0.15  # but this share counts, or a learner could wind up there without end while the loudspeaker is mute
 BUDGET_SECONDS = 0.012  # how much harm raises the alarm, as a time at twice the power of no control
@@ -94,7 +95,7 @@ class Alarm(Part):
 
         The reference also leaps when a noise starts, but then the drive is no more than that noise needs. How large
         a leap is believed falls with the ``trust``, from 1 to 0, in a controller that has been at fault. A slow howl
-        can pass for a noise that is well cancelled, so no lasting rise is believed until silence has heard it.
+        can pass for a noise that is cancelled, so a lasting rise is checked in silence once the error can be heard.
         """
         levels, baseline = self.levels, self.baseline
         reference, drive = levels.unfiltered.value, levels.drive.value
@@ -103,4 +104,5 @@ class Alarm(Part):
         most = max(trust * baseline.most_believed(), baseline.strongest)
         if drive > STRAIN * baseline.ratio * levels.reference.value:
             most = min(baseline.believed, most)
-        return reference > HOWL * most or baseline.sustained > HOWL * baseline.vouched
+        is_heard = levels.error.value > HARMLESS * baseline.ratio * baseline.vouched
+        return reference > HOWL * most or (is_heard and baseline.sustained > HOWL * baseline.vouched)

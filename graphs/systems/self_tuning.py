@@ -11,13 +11,11 @@ import scipy
 from ... import blocks as b
 from ...blocks.adaptive.clipping import speaker_limit
 from ...blocks.adaptive.plant_tracker import WarnedTracker
-from ...blocks.adaptive.redesign import WarnedDesigner
 from ...blocks.design.responses import as_matrix, check_model, impulse_response, power_of_two
 from ...blocks.design.spectral import LARGEST_MULTICHANNEL, expected_spectra
 from ...blocks.design.wiener import figures_by_taps
 from ...blocks.plants.plant import Size
 from ...blocks.signal.recursive import audible, centred
-from ...blocks.supervision.referee import HOWLING, STRAINING
 from ...runtime import Array, Count, Fraction, Paths, Reals, Scope, Signal, Wiring, sample_rate
 from ...runtime.language.background import Handover
 from ...runtime.storage.cache import remembered
@@ -69,9 +67,7 @@ class SelfTuning(Wiring):
 
         recent = b.FrameBuffer(max(size // 4, 4 * hop), hop)(g.centred)
         g.heard = b.CrossSpectrum(math.ceil(SPECTRUM_SECONDS * fs / hop))(recent)
-        g.overdriven = (g.played.reason == HOWLING) | (g.played.reason == STRAINING)
-        designer = WarnedDesigner(self.taps, self.expected(fs))
-        g.weights = designer(primary=g.p_hat, secondary=g.s_hat, heard=g.heard, warning=g.overdriven)
+        g.weights = b.WienerDesigner(self.taps, self.expected(fs))(primary=g.p_hat, secondary=g.s_hat, heard=g.heard)
         found = g.weights, g.s_hat, g.probe_level, g.p_hat.probe("trust")
         g.next_weights, g.next_model, g.next_level, g.next_trust = map(Handover(), found)
         g.filtered = b.FadingFIR(hop)(g.centred, g.next_weights)
