@@ -3,9 +3,12 @@
 ``python tests/bodies.py COUNT SEED ENGINE ...`` makes a long run, and prints each difference and each kind of refusal.
 """
 
+import ast
 import cmath
 import contextlib
 import functools
+import inspect
+import itertools
 import linecache
 import math
 import random as plain_random
@@ -55,15 +58,52 @@ EXAMPLES = [example for entries in TABLE.values() for entry in entries for examp
 INSTEAD = {
     "x": "k -k s[0] s[3] u[1] 2 -0.5 (x>0) np.float32(x) z[0] np.rint(x) math.floor(x) math.cos(x) len(v) np.int16(k)",
     "v": """s s[::-1] z np.rint(v) (v>0) v.astype(np.float32) np.array([k,1,-2,k-3]) v[::-1] T[1,0] T[:,1,::2].ravel()
-        v[2:2] v[:1] v[:k] v[v>0] np.where(v>0,s,v) M T""",
-    "M": "M[::-1] M.T T[:,:,0] np.rint(M) (M>0) M*z[0] M.astype(np.float32) M*s[:3] M[:,:0] T v",
+        v[2:2] v[:1] v[:k] v[v>0] np.where(v>0,s,v) M T [x,1,-2,k] (x,1.0,-2.0,0.5) [v[j]*(j-1)for(j)in(range(4))]""",
+    "M": "M[::-1] M.T T[:,:,0] np.rint(M) (M>0) M*z[0] M.astype(np.float32) M*s[:3] M[:,:0] T v [P[0],z[1:]]",
     "T": "T[::-1] T.T np.rint(T) T*z T*s (T>0) T[:,:1] T[:,:,::2] M T.astype(np.float32)",
     "P": "P.T P*z[0] P[::-1,::-1] P.astype(np.float32) np.eye(3)",
+}
+# Values for the parameters of NumPy's functions, whether the table's forms have them or not.
+OPTIONS = {
+    "axis axes source destination": "None 0 -1 1 -2 (0,1) (-1,0) (1,) [1,0] (2,0,1) ()",
+    "axis1 axis2 offset k": "0 1 -1 2 -3 k",
+    "keepdims deg upper hermitian endpoint wrap stable copy returned retstep full_matrices compute_uv": "True False",
+    "shift repeats reps pad_width window_shape indices obj": "0 -1 7 k (1,2) (2,) [2,0] np.array([1,2]) ((1,2),(0,1))",
+    "n num M ndmin ddof correction decimals ndigits start initial step stop mod": "0 1 3 -1 k None",
+    "dtype": "float complex int bool np.float32",
+    "order": "'F' 'C' 'K'",
+    "ord p": "None 1 2 -1 0 0.5 3 np.inf -np.inf 'fro' 'nuc'",
+    "mode": "'same' 'valid' 'full' 'wrap' 'clip' 'edge' 'symmetric' 'mean' 'complete' 'r'",
+    "norm": "'ortho' 'forward' 'backward' None",
+    "side kind method UPLO": "'right' 'left' 'stable' 'nearest' 'U'",
+    "q": "0 1 0.37 [0.2,0.9] (1,0)",
+    "a_min a_max left right period posinf neginf nan prepend append rcond rtol tol": "None 0.3 x v",
+    "where": "v>0 True",
+    "weights": "abs(v) abs(M) abs(T)",
+    "shape": "3 (2,2) [4,6] (-1,2)",
 }
 OPERATORS = ["+", "-", "*", "/", "//", "%", "**", "<", "<=", "==", "!=", "&", "|", "^"]
 NOT_FOR_WIRES = r";|\bs\b|math\.|float32|int16|np.array\(|(?<![.\w])(len|int|float|complex|bool|round|sum)\("
 CHOOSING = r"(np\.(a?m(in|ax)(imum)?|fm(in|ax)|clip|median|sort|percentile|quantile|fft\.\w+fft|fft\.fft))\("
+INDICES = """: : : ::-1 1: ... None 0 -1 k%2 [1,0] [0] (1,0) np.array([k%2,-1]) np.array([[0],[1]]) v>0 v>-9 M[0]>-9
+    M[:,0]>-9 np.array([True,False]) [True,True,False] M>-9"""
+INDEXED = [
+    "T[{}]",
+    "a = T * 1; a[{}] = x; a",
+    "a = T * 1; a[{0}] += T[{0}] * 2; a",
+    "a = T * 1; a[{0}] = a[{0}][::-1]; a",
+]
 STATEMENTS = [
+    "a = [v]; a.append(u); np.stack(a)",
+    "a = [x, x]; a[0] = 1.0; np.array(a)",
+    "a = (v); c = (a, u); a = u * 2; np.hstack(c)",
+    "a = [0, 2]; (P)[a]",
+    "np.divide(v, u, out=np.zeros(4), where=(v) > 0)",
+    "sum([a * c for a, c in zip(v, u)])",
+    "np.array([j * a for j, a in enumerate(v, start=1)])",
+    "np.array([(v)[i] * u[j] for i in range(4) for j in range(i, 4) if j != 2])",
+    "np.concatenate([(v)[:j] for j in range(3)])",
+    "np.array(2 * [x, 1.0])",
     "a = (v) * 1; a[1:] += a[:-1]; a",
     "a = (v) * 1; c = a[::2]; c *= x; a",
     "a = (v) * 1; a[a > 0] *= 0.5; a",
@@ -93,6 +133,38 @@ RANGED = [
 ]  # fmt: skip
 
 
+def with_other_options(entry):
+    """Its examples, each with one argument changed or added: by name, and by position."""
+    values = {name: texts.split() for names, texts in OPTIONS.items() for name in names.split()}
+    try:
+        names = list(inspect.signature(entry.function).parameters)
+    except (TypeError, ValueError):
+        return
+    for example in entry.examples:
+        for place, name in enumerate(names):
+            for value, by_name in itertools.product(values.get(name, ()), (True, False)):
+                tree, given = ast.parse(example), ast.parse(value, mode="eval").body
+                for call in [n for n in ast.walk(tree) if ast.unparse(getattr(n, "func", tree)) == entry.name]:
+                    call.keywords = [keyword for keyword in call.keywords if keyword.arg != name]
+                    if by_name:
+                        call.keywords.append(ast.keyword(name, given))
+                    elif place <= len(call.args):
+                        call.args[place : place + 1] = [given]
+                yield ast.unparse(tree).replace("\n", "; ")
+
+
+@functools.cache
+def optioned():
+    """Those that NumPy takes, by the entry's name."""
+    found = {e.name: list(filter(_runs, sorted({*with_other_options(e)}))) for group in TABLE.values() for e in group}
+    return {name: bodies for name, bodies in found.items() if bodies}
+
+
+def _runs(body):
+    with contextlib.suppress(Exception):
+        return 0 < in_numpy(body)[0].size <= 100
+
+
 def generated(random):
     """A body that NumPy runs, and whose result has one shape and does not hang on rounding, or on the sign of a zero
     from a tie or an FFT. NumPy leaves that to the processor."""
@@ -110,12 +182,16 @@ def generated(random):
     def expression(depth):
         if random.random() < 0.3:
             return varied(f"{random.choice('xxvM')} {random.choice(OPERATORS)} {random.choice('xxv')}", depth)
+        if random.random() < 0.25:
+            return varied(random.choice(random.choice([*optioned().values()])), 0)
         return varied(random.choice([example for example in EXAMPLES if ";" not in example]), depth)
 
-    is_ranged = random.random() < 0.15
+    is_ranged, is_indexed = random.random() < 0.15, random.random() < 0.1
     while True:
         body = varied(random.choice(STATEMENTS), 1) if random.random() < 0.15 else expression(1)
-        if is_ranged:
+        if is_indexed:
+            body = random.choice(INDEXED).format(", ".join(random.choices(INDICES.split(), k=random.randint(1, 4))))
+        elif is_ranged:
             if not _is_whole(body):
                 continue
             body = random.choice(RANGED).format(body)
@@ -124,6 +200,7 @@ def generated(random):
                 without_blas = text.replace(
                     "np.dot(", "(lambda a, b: np.dot(a, b) if np.ndim(a) * np.ndim(b) else a * b)("
                 )
+                without_blas = re.sub(r"np.fft.\w*fft(?=\()", r"rounded_otherwise(\g<0>)", without_blas)
                 found, shaken = in_numpy(text), in_numpy(without_blas, GIVEN * (1 + 1e-12 * (np.arange(57) != 1)))
             except Exception:
                 continue
@@ -140,6 +217,10 @@ def _hangs_on_a_zeros_sign(body):
     with contextlib.suppress(Exception):
         signed = (re.sub(CHOOSING, rf"with_zeros({zero}, \g<1>)(", body) for zero in ("0.0", "-0.0"))
         return not agree(*map(in_numpy, signed), 1e-8)
+
+
+def rounded_otherwise(function):
+    return lambda *arguments, **options: function(*arguments, **options) * (1 + 1e-14) + 1e-15
 
 
 def with_zeros(zero, function):
@@ -170,7 +251,7 @@ def agree(one, other, tolerance, mixes_all=False):
 def loaded(source, file):
     linecache.cache[file] = (len(source), None, source.splitlines(True), file)  # as a notebook keeps a cell
     scope = {**vars(runtime), "np": np, "math": math, "cmath": cmath, "SPECIAL": SPECIAL, "__name__": "bodies"}
-    scope["with_zeros"] = with_zeros
+    scope |= {"with_zeros": with_zeros, "rounded_otherwise": rounded_otherwise}
     exec(compile(source, file, "exec"), scope)
     return scope
 

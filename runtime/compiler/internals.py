@@ -22,7 +22,18 @@ import numba
 import numpy
 from llvmlite import ir as llvm_ir
 from numba import types
-from numba.core import cgutils, codegen, compiler, environment, ir, ir_utils, lowering, typed_passes, untyped_passes
+from numba.core import (
+    cgutils,
+    codegen,
+    compiler,
+    environment,
+    inline_closurecall,
+    ir,
+    ir_utils,
+    lowering,
+    typed_passes,
+    untyped_passes,
+)
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.cpu_options import FastMathOptions
@@ -41,6 +52,12 @@ ADDRESS = "numba.dynamic.globals"  # starts the name of a variable that holds an
 LINE_BITS = 10
 TIDYING, MOST_BLOCKS_INLINED = ("sroa", "sccp", "instruction_combine", "simplify_cfg"), 25
 USES_ENVIRONMENT = "missing Environment: "  # code that makes a Python object has this message, with the name it needs
+OPERANDS: dict[Any, tuple[str, ...]] = {
+    **dict.fromkeys(("binop", "inplace_binop"), ("lhs", "rhs")),
+    "getitem": ("value", "index"),
+    ir.SetItem: ("target", "index", "value"),
+    ir.StaticSetItem: ("target", "index_var", "value"),
+}
 release_memory = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(_nrt_python.c_helpers["MemInfo_release"])
 borrowed = impl_ret_borrowed
 _UNKNOWN = object()
@@ -113,7 +130,7 @@ class Step:
         if isinstance(made, ir.Const):
             return made.value, []
         kind = made.op if isinstance(made, ir.Expr) else None
-        if kind in ("build_list", "build_tuple") and made.items:  # an empty list is about to be filled
+        if kind in ("build_list", "build_tuple") and made.items and self._is_as_written(operand, made):
             return list if kind == "build_list" else tuple, list(made.items)
         if kind == "call":
             return ("call", _named(self._state, made.func)), list(made.args)
@@ -122,6 +139,23 @@ class Step:
         if kind in ("binop", "inplace_binop"):
             return made.fn, [made.lhs, made.rhs]
         return (made.fn, [made.value]) if kind == "unary" else (None, [])
+
+    def is_list(self, operand: Any) -> bool:
+        return getattr(ir_utils.guard(ir_utils.get_definition, self._state.func_ir, operand), "op", "") == "build_list"
+
+    def _is_as_written(self, operand: Any, made: Any) -> bool:
+        """A list that has a name may have been changed since, and an item's name may have been bound again."""
+        if operand.is_temp or (made.op == "build_tuple" and all(item.is_temp for item in made.items)):
+            return True
+        places = [k for k, line in enumerate(self._body) if getattr(line, "value", None) is made]
+        since = self._body[places[0] :] if places else []
+        return (
+            bool(since)
+            and since[0].target == operand
+            and not any(
+                operand in line.list_vars() or getattr(line, "target", None) in made.items for line in since[1:]
+            )
+        )
 
     def call(self, function: Any, *operands: Any) -> Any:
         """A new value, computed just before this step. The function ``tuple`` packs its operands."""
@@ -159,7 +193,7 @@ class Step:
         if getattr(holder, "op", None) == "call":
             holder.args = [*holder.args[:position], value, *holder.args[position + 1 :]]
         else:
-            setattr(holder, ("lhs", "rhs")[position] if isinstance(holder, ir.Expr) else "value", value)
+            setattr(holder, OPERANDS[getattr(holder, "op", type(holder))][position], value)
         self.operands[position] = value
         if self._state.typemap is not None:
             self.retype(*self.types)
@@ -193,6 +227,10 @@ def _operation(state: Any, statement: Any) -> tuple[Any, list[Any]] | None:
         return None
     if kind in ("binop", "inplace_binop", "unary"):
         return value.fn, [value.value] if kind == "unary" else [value.lhs, value.rhs]
+    if kind == "static_getitem" and re.search(
+        r"\[|^Ellipsis", repr(value.index)
+    ):  # numba takes no list, nor a lone ...
+        statement.value, kind = (value := ir.Expr.getitem(value.value, value.index_var, value.loc)), "getitem"
     if kind == "getitem":
         return operator.getitem, [value.value, value.index]
     if kind == "call" and not value.vararg and not (value.kws and state.typemap is not None):
@@ -615,11 +653,13 @@ def _compiling() -> Iterator[Any]:
     with global_compiler_lock:
         cpu_target.target_context.refresh()
         generator._library_class = _Deferred
+        inline_closurecall.enable_inline_arraycall = False  # it takes np.array of a comprehension for one of numbers
         gc.disable()  # the compiler makes millions of objects and frees few
         try:
             yield generator
         finally:
             del generator._library_class
+            inline_closurecall.enable_inline_arraycall = True
             if collecting and not gc.get_freeze_count():  # they become old without being looked through
                 gc.freeze()
                 gc.unfreeze()

@@ -1,4 +1,4 @@
-"""Masks with several axes. numba takes only those with one."""
+"""Masks with several axes, which numba lacks, and those beside other indices, whose axis it misplaces."""
 
 from __future__ import annotations
 
@@ -7,14 +7,29 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from ..functions.writing import defined, listed
 from .forms import checking, compiled, is_array
 from .internals import Chooser
 
 MISFIT = "a mask must have the shape of its array, or of its first axes"
 
 
+def _is_mask(index: Any) -> bool:
+    return is_array(index) and index.dtype == types.boolean
+
+
 def is_wide(index: Any) -> bool:
-    return is_array(index) and index.dtype == types.boolean and index.ndim > 1
+    return _is_mask(index) and index.ndim > 1
+
+
+def is_among(index: Any) -> bool:
+    return isinstance(index, types.BaseTuple) and any(map(_is_mask, index))
+
+
+@Chooser
+def as_places(index: Any) -> Any:
+    items = (f"np.nonzero(index[{k}])[0]" if _is_mask(one) else f"index[{k}]" for k, one in enumerate(index))
+    return checking(defined("as_places", ["index"], f"return {listed(items)}"))
 
 
 @Chooser
@@ -45,3 +60,8 @@ def store(target: Any, mask: Any, values: Any) -> Any:
                 target[place], taken = rows[taken], taken + 1
 
     return compiled(where)
+
+
+@checking
+def store_among(target: Any, index: Any, values: Any) -> None:
+    target[as_places(index)] = values

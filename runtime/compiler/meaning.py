@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from ..functions.table import HALF_PRECISION, TRUTH_OR_NUMBER, is_in_half_precision
-from . import forms, indexing, integers, masks, transforms
+from . import forms, indexing, integers, lists, masks, transforms
 from .forms import is_array, is_shared
 from .internals import Refusal, Step, borrowed
 from .structs import Struct
@@ -54,6 +54,7 @@ def _is_call(made: Any, *functions: Any) -> bool:
 
 def before_typing(step: Step) -> None:
     function, operands = step.function, step.operands
+    lists.convert(step)
     for operand in (*operands, *step.keywords.values()) if function is not isinstance else ():
         if step.named(operand) is complex:  # numba takes int and float for types of number, but not this
             step.rename(operand, np.complex128)
@@ -66,30 +67,36 @@ def before_typing(step: Step) -> None:
         step.set_operand(0, step.call(integers.widened, operands[0]))
     elif function is operator.setitem:
         step.set_operand(2, step.call(_fitting(False), operands[0], operands[2]))
-    elif (
-        _is(function, np.array, np.asarray) and len(operands) == 1 and not step.keywords and _has_rows(step, *operands)
-    ):
-        rows = [step.call(np.array, row) for row in step.origin(operands[0])[1]]
-        step.forget(operands[0])
-        step.become(step.call(np.vstack, step.call(tuple, *rows)))
     elif isinstance(function, np.ufunc) and list(step.keywords) == ["out"] and len(operands) == function.nin:
         step.become(step.call(function, *operands, step.keywords["out"]))
+    elif isinstance(function, np.ufunc) and {*step.keywords} == {"out", "where"}:
+        step.become(
+            step.call(_kept_where, step.keywords["out"], step.keywords["where"], step.call(function, *operands))
+        )
+    elif function is enumerate and list(step.keywords) == ["start"]:
+        step.become(step.call(enumerate, *operands, step.keywords["start"]))
     elif function is operator.getitem and not step.is_built_in and _may_be_a_mask(step, operands[1]):
         step.become(step.call(masks.pick, *operands))
     elif function is operator.pow and _looks_negative(step, operands[1]):
         step.set_operand(0, step.call(_as_float, operands[0]))
-    elif function is np.concatenate and operands and (packed := step.origin(operands[0]))[0] in (list, tuple):
-        step.forget(operands[0])
-        items = [step.call(np.array, item) if step.origin(item)[0] is list else item for item in packed[1]]
-        step.set_operand(0, step.call(tuple, *items))
+    elif function is np.concatenate and operands:
+        _concatenation(step)
 
 
-def _has_rows(step: Step, value: Any) -> bool:
-    """Whether it is written as a list of lists of numbers. numba needs the same kind of number in each."""
-    made, rows = step.origin(value)
-    lists = [step.origin(row) for row in rows] if made is list else []
-    is_mixed = any(type(step.named(item)) is int for _, items in lists for item in items)
-    return is_mixed and all(kind is list for kind, _ in lists)
+def _concatenation(step: Step) -> None:
+    (pieces, *axis), items = step.operands, lists.items_of(step, step.operands[0])
+    if isinstance(items, tuple):
+        step.forget(pieces)
+        arrays = (step.call(lists.as_array, lists.packed(step, one)) if step.is_list(one) else one for one in items)
+        step.set_operand(0, step.call(tuple, *arrays))
+    elif step.is_list(pieces) and {*step.keywords} <= {"axis"}:
+        step.become(step.call(lists.joined, pieces, *axis, *step.keywords.values()))
+
+
+@forms.compiled
+def _kept_where(out: Any, where: Any, values: Any) -> Any:
+    forms.fill(out, np.where(where, _fitting_values(out, values), out))
+    return out
 
 
 def _may_be_a_mask(step: Step, index: Any) -> bool:
@@ -118,6 +125,9 @@ def _fitting(divides: bool) -> Any:
         return value(target, value), lambda context, builder, _, values: borrowed(context, builder, value, values[1])
 
     return fitting
+
+
+_fitting_values = _fitting(False)
 
 
 @intrinsic
@@ -164,6 +174,8 @@ def after_typing(step: Step) -> None:
             step.become(step.operands[0])
         elif masks.is_wide(given[1]):
             raise Refusal("takes a mask of several axes that is not made where it is used. Write values[mask != 0]")
+        elif masks.is_among(given[1]):
+            step.set_operand(1, step.call(masks.as_places, step.operands[1]))
         elif _counts_forward(step) and indexing.picked_type(*given) == step.result_type:
             step.become(step.call(indexing.pick, *step.operands))
     elif isinstance(function, tuple):
@@ -274,6 +286,13 @@ def _store(step: Step) -> None:
         and indexing.picked_type(target, index) == target.dtype
     ):
         step.become(step.call(indexing.store, *operands))
+    if masks.is_among(index):
+        step.become(
+            step.call(
+                masks.store_among, *operands[:2], step.call(_copied, operands[2]) if is_array(value) else operands[2]
+            )
+        )
+        return
     if masks.is_wide(index):
         step.become(step.call(masks.store, *operands))
         return

@@ -12,8 +12,9 @@ from numba import types
 
 from ..functions.table import FORMS, METHODS, Entry
 from ..functions.writing import Kind, NotFixed, defined, split, written
-from . import forms, products, reshaping
+from . import forms, lists, products, reshaping
 from .internals import Chooser, Refusal, Step
+from .lists import packed
 
 Compile = Callable[[Any], Any]
 OWN = {np.matmul: products.matmul, np.dot: products.numpy_dot}
@@ -24,15 +25,16 @@ def redirect(step: Step, compile_plain: Compile) -> bool:
     function, operands, is_method = step.function, step.operands, isinstance(step.function, str)
     entry: Entry | None
     if function is operator.getitem and any(step.named(operands[0]) is joiner for joiner in (np.r_, np.c_)):
-        entry, operands = FORMS[step.named(operands[0])], [_items(step, operands[1], always=True)]
+        items = lists.items_of(step, operands[1])
+        entry, operands = FORMS[step.named(operands[0])], [items if isinstance(items, tuple) else (items,)]
         step.forget(step.operands[0])
-    elif function == "reshape" or function is np.reshape:
+    elif (function == "reshape" or function is np.reshape) and not step.keywords:
         return _reshape(step)
     elif is_method and function in METHODS:
         entry = METHODS[function]
     else:
         entry = FORMS.get(np.matmul if function is operator.matmul else function if callable(function) else None)
-    if entry is None or (len(operands) <= entry.usual and not step.keywords):
+    if entry is None or (len(operands) <= entry.usual and not (step.keywords or _starts_with_items(step))):
         return False
     try:
         fixed, moving = split(entry.form, operands, step.keywords, functools.partial(_constant, step))
@@ -42,16 +44,20 @@ def redirect(step: Step, compile_plain: Compile) -> bool:
         raise Refusal(f"calls {entry.name} in a way that has no compiled form: {error}") from None
     chooser = _chooser(entry, fixed, tuple(moving), function if is_method else "", compile_plain)
     step.forget_callee()
-    step.become(step.call(chooser, *(_packed(step, value) for value in moving.values())))
+    step.become(step.call(chooser, *(packed(step, value) for value in moving.values())))
     return True
+
+
+def _starts_with_items(step: Step) -> bool:
+    return any(step.is_list(first) or step.origin(first)[0] is tuple for first in step.operands[:1])
 
 
 def _reshape(step: Step) -> bool:
     array, *sizes = step.operands
-    if step.keywords or not sizes:
+    if not sizes:
         return False
     step.forget_callee()
-    step.become(step.call(reshaping.reshape, array, _packed(step, sizes[0] if len(sizes) == 1 else tuple(sizes))))
+    step.become(step.call(reshaping.reshape, array, packed(step, sizes[0] if len(sizes) == 1 else tuple(sizes))))
     return True
 
 
@@ -63,20 +69,6 @@ def _constant(step: Step, value: Any) -> Any:
         values = tuple(_constant(step, item) for item in items)
         return -values[0] if made is operator.neg else values
     return step.named(value, NotFixed)
-
-
-def _items(step: Step, value: Any, *, always: bool = False) -> Any:
-    """What a list or a tuple was written with."""
-    made, items = step.origin(value)
-    return tuple(items) if made is list or made is tuple else (value,) if always else value
-
-
-def _packed(step: Step, value: Any) -> Any:
-    """A written list becomes a tuple, whose items may differ in type."""
-    items = value if isinstance(value, tuple) else _items(step, value)
-    if items is not value:
-        step.forget(value)
-    return step.call(tuple, *(_packed(step, item) for item in items)) if isinstance(items, tuple) else value
 
 
 def _kind(found: Any) -> Kind:
@@ -97,18 +89,23 @@ def _chooser(entry: Entry, fixed: tuple[Any, ...], names: tuple[str, ...], metho
         if method and not isinstance(given[0], types.Array | types.Number):  # a part's own method of that name
             return _verbatim(f"{names[0]}.{method}", names[1:], names, fixed)
         if any(isinstance(found, types.List) for found in given):
-            listed = (f"as_array({n})" if isinstance(f, types.List) else n for n, f in zip(names, given, strict=True))
-            function = defined("from_lists", names, f"return again({', '.join(listed)})")
-            function.__globals__.update(again=chooser, as_array=reshaping.from_list)
-            return forms.inlined(function)
+            return with_arrays([isinstance(found, types.List) for found in given])
         try:
             function = written(entry.form, fixed, tuple(zip(names, map(_kind, given), strict=True)))
         except (ValueError, TypeError, IndexError) as error:
             raise Refusal(f"calls {entry.name} in a way that has no compiled form: {error}") from None
         if function:
             return compile_plain(function)
+        if any(map(lists.is_sequence, given)):
+            return with_arrays(list(map(lists.is_sequence, given)))
         own = OWN.get(entry.function)
         return own.choose(*given) if own else _verbatim(entry.name, names, names, fixed)
+
+    def with_arrays(converted: list[bool]) -> Any:
+        passed = (f"as_array({name})" if is_one else name for name, is_one in zip(names, converted, strict=True))
+        function = defined("from_lists", names, f"return again({', '.join(passed)})")
+        function.__globals__.update(again=chooser, as_array=lists.as_array)
+        return forms.inlined(function)
 
     chooser = Chooser(choose)
     return chooser

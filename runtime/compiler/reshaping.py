@@ -8,7 +8,7 @@ import numpy as np
 from numba import types
 
 from ..functions.writing import defined, listed
-from .forms import compiled, fill, inlined, is_array
+from .forms import compiled, inlined, is_array
 from .internals import Chooser
 
 
@@ -43,19 +43,3 @@ return as_strided(copy, copy.shape, copy.strides)"""
     function = defined("reshaped", ("array", "shape"), body)
     function.__globals__.update(layout=_layout, as_strided=np.lib.stride_tricks.as_strided)
     return compiled(function)
-
-
-@compiled
-def _stacked(rows: Any) -> Any:
-    result = np.empty((len(rows), *rows[0].shape), rows[0].dtype)
-    for k in range(len(rows)):
-        if rows[k].shape != rows[0].shape:
-            raise ValueError("the arrays in a list must have one shape")
-        fill(result[k], rows[k])
-    return result
-
-
-@Chooser
-def from_list(items: Any) -> Any:
-    """Of numbers, or of arrays."""
-    return _stacked if is_array(items.dtype) else inlined(lambda items: np.array(items))

@@ -137,6 +137,8 @@ def strides_for(shape: Sequence[int]) -> tuple[int, ...]:
 
 
 def shape_of(value: Any) -> Shape:
+    if isinstance(value, tuple):
+        raise Untranslatable("gives a list where C needs an array. Put it in np.array()")
     return value.shape if isinstance(value, Tensor) else ()
 
 
@@ -212,7 +214,7 @@ def _span(part: slice, size: Term, is_checked: bool) -> tuple[Term, Term, int]:
 
 
 def indexed(tensor: Tensor, index: Any, is_checked: bool = True) -> Any:
-    """NumPy's indexing, by numbers, slices, None, ..., and one array of integers.
+    """NumPy's indexing, by numbers, slices, None, ..., and arrays of integers.
 
     In a function that is ``@unchecked``, a moving slice of a fixed length is taken to lie inside its array.
     """
@@ -221,9 +223,10 @@ def indexed(tensor: Tensor, index: Any, is_checked: bool = True) -> Any:
     if spare < 0:
         raise Untranslatable("has too many indices for its array")
     where = next((k for k, item in enumerate(items) if item is ...), len(items))
+    picking = [k for k, item in enumerate(items) if isinstance(item, Term | Tensor)]
     items[where : where + 1] = [slice(None)] * spare
     if any(isinstance(item, Tensor) for item in items):
-        return _gathered(tensor, items, is_checked)
+        return _gathered(tensor, items, picking[-1] - picking[0] < len(picking), is_checked)
     starts, shape = list[Term](), list[Term]()
     steps = list[tuple[int, int]]()  # each is an old axis, and the stride along it
     for item in items:
@@ -254,14 +257,18 @@ def indexed(tensor: Tensor, index: Any, is_checked: bool = True) -> Any:
     return replace(Lazy.of(tuple(shape), element, tensor), is_stand_in=getattr(tensor, "is_stand_in", False))
 
 
-def _gathered(tensor: Tensor, items: list[Any], is_checked: bool) -> Tensor:
-    (axis, places), *others = ((k, item) for k, item in enumerate(items) if isinstance(item, Tensor))
-    if others or places.type.kind is not Kind.INT or not all(isinstance(item, slice | Tensor) for item in items):
-        raise Untranslatable("indexes by a mask or an array beside other indices. Use np.where, or a loop")
-    rest = indexed(tensor, tuple(slice(None) if item is places else item for item in items), is_checked)
-    end = axis + len(places.shape)
+def _gathered(tensor: Tensor, items: list[Any], is_together: bool, is_checked: bool) -> Tensor:
+    """The arrays and numbers in an index are broadcast. Their axes stay in place only if they stand together."""
+    picks = {k: item for k, item in enumerate(items) if isinstance(item, Term | Tensor)}
+    rest = indexed(tensor, tuple(slice(None) if k in picks else item for k, item in enumerate(items)), is_checked)
+    picked = broadcast(*map(shape_of, picks.values()))
+    others = [size for k, size in enumerate(rest.shape) if k not in picks]
+    start = min(picks) if is_together else 0
+    end = start + len(picked)
 
     def element(index: Shape) -> Term:
-        return rest.at((*index[:axis], _checked(places.at(index[axis:end]), rest.shape[axis]), *index[end:]))
+        free = iter((*index[:start], *index[end:]))
+        chosen = {k: _checked(element_at(pick, index[start:end]), rest.shape[k]) for k, pick in picks.items()}
+        return rest.at(tuple(chosen[k] if k in picks else next(free) for k in range(len(rest.shape))))
 
-    return Lazy.of((*rest.shape[:axis], *places.shape, *rest.shape[axis + 1 :]), element, rest, places)
+    return Lazy.of((*others[:start], *picked, *others[start:]), element, rest, *picks.values())

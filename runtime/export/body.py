@@ -7,7 +7,7 @@ import functools
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -61,6 +61,10 @@ RESULTS = {
     "select": "chosen",
     "cast": "value",
 }
+
+
+class Listed(tuple[Any, ...]):
+    """One of Python's lists. As an index it is an array, where a tuple has an item for each axis."""
 
 
 class Body:
@@ -281,6 +285,8 @@ def common_type(values: list[Any]) -> Type:
     return functools.reduce(Type.joined, (value.type for value in values), values[0].type)
 
 
-def rebuilt(original: tuple[Any, ...], items: list[Any]) -> tuple[Any, ...]:
-    """A tuple like another, which may have named fields."""
+def rebuilt(original: Sequence[Any], items: Iterable[Any]) -> tuple[Any, ...]:
+    """A tuple like another, which may be a list or have named fields."""
+    if isinstance(original, list | Listed):
+        return Listed(items)
     return type(original)(*items) if hasattr(original, "_fields") else tuple(items)

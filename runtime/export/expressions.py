@@ -21,12 +21,12 @@ from ..storage.code import captured_by
 from . import numbers as n
 from . import transforms  # noqa: F401 (it adds to the library)
 from .arrays import Lazy, Tensor, View, indexed
-from .body import Body, rebuilt
+from .body import Body, Listed, rebuilt
 from .form import BOOL, COMPLEX, REAL, SINGLE, If, Kind, Number, Statement, Term, Untranslatable, has_effect
 from .library import ATTRIBUTES, LIBRARY, METHODS, OWN, fixed
 from .numbers import known, number
 from .objects import Module, NotConstant, Object, lowered
-from .selections import is_mask, selected
+from .selections import is_mask, places_of, selected
 
 OPERATORS: dict[type, Any] = {
     ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.FloorDiv: np.floor_divide,
@@ -130,10 +130,11 @@ class Expressions:
                     return self.module.lifted(scope[name], name)
         raise Untranslatable(f"reads '{name}' where it may have no value")
 
-    def _Tuple(self, node: ast.Tuple | ast.List) -> Any:
+    def _Tuple(self, node: ast.Tuple) -> Any:
         return tuple(self.values(node.elts))
 
-    _List = _Tuple
+    def _List(self, node: ast.List) -> Any:
+        return Listed(self.values(node.elts))
 
     def _Slice(self, node: ast.Slice) -> slice:
         parts = [part or ast.Constant(None) for part in (node.lower, node.upper, node.step)]
@@ -141,8 +142,11 @@ class Expressions:
 
     def _BinOp(self, node: ast.BinOp) -> Any:
         left, right = self.values([node.left, node.right])
-        if isinstance(left, tuple) and not isinstance(right, Tensor):
-            return left + right if isinstance(node.op, ast.Add) else left * fixed(right, "a count")
+        if isinstance(left, tuple) and isinstance(right, tuple) and isinstance(node.op, ast.Add):
+            return _like(left, left + right)
+        for items, count in ((left, right), (right, left)):
+            if isinstance(items, tuple) and isinstance(count, Term) and isinstance(node.op, ast.Mult):
+                return _like(items, items * fixed(count, "a count"))
         if isinstance(node.op, ast.Pow) and _turns_complex(node, left, right):
             left = n.converted(left, COMPLEX)
         elif isinstance(node.op, ast.Pow) and isinstance(getattr(node.right, "op", None), ast.USub):
@@ -232,7 +236,7 @@ class Expressions:
     def _merged(self, *branches: Branch) -> Any:
         (_, a), (_, b) = branches
         if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
-            return tuple(self._merged(*((code, value[k]) for code, value in branches)) for k in range(len(a)))
+            return rebuilt(a, [self._merged(*((code, value[k]) for code, value in branches)) for k in range(len(a))])
         if isinstance(a, Term) and isinstance(b, Term):
             result: Any = self.body.local("chosen", a.type.joined(b.type))
         elif isinstance(a, Tensor) and isinstance(b, Tensor) and len(a.shape) == len(b.shape):
@@ -249,15 +253,25 @@ class Expressions:
             code += statements
         return result
 
-    def _ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> tuple[Any, ...]:
-        (loop, *more), found, before = node.generators, [], dict(self.variables)
-        if more or loop.ifs or not isinstance(loop.target, ast.Name):
-            raise Untranslatable("has a comprehension with a condition or several variables. Write it with a loop")
-        for item in self.items_of(self.value(loop.iter)):
-            self.variables[loop.target.id] = item
-            found.append(self.body.held(self.value(node.elt)))
+    def _ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> Listed:
+        before = dict(self.variables)
+        found = Listed(self.body.held(self.value(node.elt)) for _ in self._rounds(*node.generators))
         self.variables = before
-        return tuple(found)
+        return found
+
+    def _rounds(self, loop: ast.comprehension, *inner: ast.comprehension) -> Iterator[None]:
+        """Binds a comprehension's names for each of its items in turn."""
+        for item in self.items_of(self.value(loop.iter)):
+            self._name(loop.target, item)
+            if all(fixed(self.test(test), "a comprehension's condition") for test in loop.ifs):
+                yield from self._rounds(*inner) if inner else [None]
+
+    def _name(self, target: Any, value: Any) -> None:
+        if isinstance(target, ast.Name):
+            self.variables[target.id] = value
+        else:
+            for inner, item in zip(target.elts, self.items_of(value), strict=True):
+                self._name(inner, item)
 
     _GeneratorExp = _ListComp
 
@@ -266,14 +280,17 @@ class Expressions:
 
     def operands_of(self, node: ast.Subscript) -> tuple[Any, Any]:
         holder, index = self.values([node.value, node.slice])
-        if isinstance(node.slice, ast.List):
-            index = self.body.as_array(index)
+        if isinstance(index, Listed):
+            return holder, self.body.as_array(index)
+        if isinstance(index, tuple) and isinstance(holder, Tensor):
+            items = [self.body.as_array(item) if isinstance(item, tuple) else item for item in index]
+            index = tuple(one for item in items for one in (places_of(self.body, item) if is_mask(item) else [item]))
         return holder, index
 
     def item(self, holder: Any, index: Any) -> Any:
         if isinstance(holder, tuple) and (isinstance(index, slice) or known(index) is not None):
             bounds = isinstance(index, slice) and slice(*fixed((index.start, index.stop, index.step), "a slice"))
-            return holder[bounds or known(index)]
+            return _like(holder, holder[bounds]) if bounds else holder[known(index)]
         if holder is np.r_ or holder is np.c_:
             return LIBRARY[holder](self, index if isinstance(index, tuple) else (index,))
         if is_mask(index):
@@ -326,7 +343,7 @@ class Expressions:
     def call(self, function: Any, arguments: Sequence[Any], named: dict[str, Any]) -> Any:
         if isinstance(function, Method):
             if function.is_entry:
-                return function.function(self, function.receiver, *arguments, **named)
+                return self._entry(function.function, "a method", [function.receiver, *arguments], named)
             return self._invoke(self, function.function, [function.receiver, *arguments], named)
         function = getattr(function, "py_func", function)
         if function in (range, enumerate, zip, reversed):
@@ -339,7 +356,7 @@ class Expressions:
             with contextlib.suppress(NotConstant):
                 return self._on_constants(function, arguments, named, function.__name__)
         if function in LIBRARY:
-            return LIBRARY[function](self, *arguments, **named)
+            return self._entry(LIBRARY[function], getattr(function, "__name__", "it"), arguments, named)
         home = (getattr(function, "__module__", None) or "").split(".")
         if isinstance(function, FunctionType) and home[0] not in (*PURE_MODULES, "scipy", "torch", "random"):
             return self._invoke(self, function, arguments, named)
@@ -348,6 +365,16 @@ class Expressions:
             with contextlib.suppress(NotConstant):
                 return self._on_constants(function, arguments, named, name)
         raise Untranslatable(f"calls {name}, which has no form in C. Call it in setup, or write it with a loop")
+
+    def _entry(self, form: Any, name: str, arguments: Sequence[Any], named: dict[str, Any]) -> Any:
+        try:
+            return form(self, *arguments, **named)
+        except TypeError:
+            try:
+                inspect.signature(form).bind(self, *arguments, **named)
+            except TypeError as error:
+                raise Untranslatable(f"calls {name} in a way that has no form in C: {error}") from None
+            raise
 
     def _on_constants(self, function: Any, arguments: Sequence[Any], named: dict[str, Any], name: str) -> Any:
         """Any of NumPy's functions will do on constants, such as ``np.hanning(64)``."""
@@ -391,6 +418,10 @@ class Expressions:
         if fixed(steps.length, "a length") > LONGEST_UNROLLED:
             raise Untranslatable(f"lists more than {LONGEST_UNROLLED} items. Write it with a loop")
         return [steps.item(number(k)) for k in range(known(steps.length))]
+
+
+def _like(original: tuple[Any, ...], items: tuple[Any, ...]) -> tuple[Any, ...]:
+    return Listed(items) if isinstance(original, Listed) else items
 
 
 def _is_pythons(node: ast.expr, value: Any) -> bool:

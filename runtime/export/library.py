@@ -56,8 +56,11 @@ def fixed(value: Any, what: str) -> Any:
 
 
 def _elementwise(function: Callable[..., Term], count: int) -> Entry:
-    def form(here: Expressions, *operands: Any, out: Any = None) -> Any:
+    def form(here: Expressions, *operands: Any, out: Any = None, where: Any = None) -> Any:
         result, out = here.body.mapped(function, *operands[:count]), operands[count] if operands[count:] else out
+        out = here.body.in_memory(out) if isinstance(out, Tensor) else out
+        if where is not None:
+            result = here.body.mapped(n.select, where, result, out)
         if out is not None:
             here.body.store(out, result)
         return result if out is None else out
@@ -181,7 +184,16 @@ ROUTINES: dict[Any, Any] = {
     cmath.rect: routines.rect, cmath.phase: routines.angle,
     **{getattr(np, name): function for name, function in vars(routines).items() if name in dir(np) and name[0] != "_"},
 }  # fmt: skip
-LIBRARY |= {known_as: lambda here, *a, own=own, **k: here.call(own, a, k) for known_as, own in ROUTINES.items()}
+
+
+def _routine(own: Any) -> Entry:
+    def form(here: Expressions, *arguments: Any, **named: Any) -> Any:
+        return here.call(own, [here.body.as_array(one) if isinstance(one, tuple) else one for one in arguments], named)
+
+    return form
+
+
+LIBRARY |= {known_as: _routine(own) for known_as, own in ROUTINES.items()}
 
 
 @entry(np.clip)
@@ -242,6 +254,7 @@ for _new, _like, _value in (
 
 
 LIBRARY[np.full_like] = lambda here, a, value, dtype=None: _full(here, shape_of(a), value, dtype or dtype_of(a))
+LIBRARY[np.ndarray.flatten] = lambda here, a: here.body.stored(_flat(here, a))
 LIBRARY[np.nonzero] = _where
 LIBRARY[np.flatnonzero] = lambda here, a: _where(here, _flat(here, a))[0]
 
@@ -321,6 +334,8 @@ def _axis_first(a: Tensor, axis: int) -> Tensor:
 
 @entry(np.roll)
 def _roll(here: Expressions, old: Tensor, shift: Term) -> Tensor:
+    if not isinstance(shift, Term):
+        raise Untranslatable("rolls by several shifts, with no axis. Give it their sum")
     if len(old.shape) > 1:
         return reshape(here, _roll(here, _flat(here, old), shift), old.shape)
     new = here.body.temporary(old.type, old.shape, "rolled")
@@ -333,7 +348,7 @@ def _roll(here: Expressions, old: Tensor, shift: Term) -> Tensor:
 
 @entry(np.concatenate)
 def _concatenate(here: Expressions, arrays: tuple[Any, ...], axis: Any = ZERO) -> Tensor:
-    pieces, axis = [_tensor(here, array) for array in arrays], fixed(axis, "an axis")
+    pieces, axis = [_tensor(here, array) for array in here.items_of(arrays)], fixed(axis, "an axis")
     shape = list(pieces[0].shape)
     shape[axis] = functools.reduce(n.add, (piece.shape[axis] for piece in pieces))
     result, start = here.body.temporary(common_type(pieces), tuple(shape), "joined"), ZERO
@@ -482,7 +497,9 @@ def _by_its_form(listed: table.Entry, own: Entry | None) -> Entry:
             raise Untranslatable(f"calls {listed.name} in a way that has no form in C: {error}") from None
         if not (function or own):
             raise Untranslatable(f"calls {listed.name} in a way that has no form in C")
-        return here.call(function, list(moving.values()), {}) if function else own(here, *moving.values())  # type: ignore[misc]
+        if function:
+            return here.call(function, list(moving.values()), {})
+        return own(here, *map(here.body.as_array, moving.values()))  # type: ignore[misc]
 
     return form
 
@@ -493,7 +510,7 @@ METHODS: dict[str, Entry] = {
     "astype": astype,
     "view": view,
     "item": lambda here, a: _element(here, a, ZERO),
-    "flatten": lambda here, a: here.body.stored(_flat(here, a)),
+    "flatten": LIBRARY[np.ndarray.flatten],
     "fill": LIBRARY[kernels.copy_into],
 }
 ATTRIBUTES: dict[str, Entry] = {

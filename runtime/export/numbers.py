@@ -227,8 +227,9 @@ def power(a: Term, b: Term) -> Term:
         return product
     if _are_whole(a, b):
         return shift_left(ONE, b) if known(a) == 2 else _made("power", INT, a, b)
-    if exponent is None and a.type.joined(b.type) == COMPLEX:  # C leaves 0 to the power of 0 open
-        return select(truth(b), libm("pow", a, b), converted(ONE, COMPLEX))
+    if exponent is None and a.type.joined(b.type) == COMPLEX:  # C leaves the powers of 0 open
+        at_zero = converted(select(compare(">", real(b), ZERO), number(0.0), number(math.nan)), COMPLEX)
+        return select(truth(b), select(truth(a), libm("pow", a, b), at_zero), converted(ONE, COMPLEX))
     return libm("sqrt", a) if exponent == 0.5 else libm("pow", a, b)
 
 

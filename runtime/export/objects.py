@@ -136,7 +136,7 @@ class Module:
         if type(value) in (float, complex) or isinstance(value, np.number | np.bool | np.ndarray | int):
             return number(value, name if name.isupper() or not isinstance(value, int) else "")  # a size is in many sums
         if isinstance(value, tuple | list):
-            return rebuilt(value, [self.lifted(item, name * isinstance(item, np.ndarray)) for item in value])  # type: ignore[arg-type]
+            return rebuilt(value, [self.lifted(item, name * isinstance(item, np.ndarray)) for item in value])
         return value
 
 
@@ -149,7 +149,7 @@ def lowered(value: Any) -> Any:
     if isinstance(value, Number):
         return value.value
     if isinstance(value, tuple):
-        return rebuilt(value, list(map(lowered, value)))
+        return rebuilt(value, map(lowered, value))
     if isinstance(value, View) and (constant := value.constant()) is not None:
         return constant
     if isinstance(value, Term | Tensor | Object):

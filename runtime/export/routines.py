@@ -177,5 +177,6 @@ def rect(size: float, angle: float) -> complex:
     return complex(size * math.cos(angle), size * math.sin(angle))
 
 
-def angle(z: complex) -> Array:
-    return np.arctan2(np.imag(z), np.real(z))
+def angle(z: complex, deg: bool = False) -> Array:
+    radians = np.arctan2(np.imag(z), np.real(z))
+    return np.rad2deg(radians) if deg else radians

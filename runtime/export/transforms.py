@@ -18,6 +18,7 @@ from .numbers import ZERO, number
 if TYPE_CHECKING:
     from .expressions import Expressions
 
+NORMS = {None: 0.0, "backward": 0.0, "ortho": 0.5, "forward": 1.0}  # a forward transform is divided by size ** this
 EVEN, ODD = slice(None, None, number(2)), slice(number(1), None, number(2))
 
 
@@ -92,7 +93,7 @@ def _irfft(here: Expressions, out: View, values: Tensor, size: int) -> None:
 
 
 def _along_an_axis(transform: Callable[..., None], result: Type) -> Entry:
-    def form(here: Expressions, a: Any, n: Any = None, axis: Any = number(-1)) -> Tensor:
+    def form(here: Expressions, a: Any, n: Any = None, axis: Any = number(-1), norm: str | None = None) -> Any:
         tensor = here.body.as_array(a)
         order = list(range(len(tensor.shape)))
         order.append(order.pop(fixed(axis, "an axis")))
@@ -102,7 +103,9 @@ def _along_an_axis(transform: Callable[..., None], result: Type) -> Entry:
         out = here.body.temporary(result, (*rows.shape[:-1], number(size // 2 + 1 if transform is _rfft else size)))
         with here.body.loops(rows.shape[:-1]) as index:
             transform(here, indexed(out, index), indexed(rows, index), size)
-        return transposed(out, np.argsort(order).tolist())
+        whole = transposed(out, np.argsort(order).tolist())
+        power = NORMS[norm] if transform in (_ifft, _irfft) else -NORMS[norm]
+        return LIBRARY[np.multiply](here, whole, number(size**power)) if power else whole
 
     return form
 

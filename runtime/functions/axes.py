@@ -11,6 +11,11 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from .writing import Form, Operand, filled, type_from
 
 NORMS = {1: "np.sum(np.abs({}) * 1.0)", np.inf: "np.max(np.abs({}) * 1.0)", 2: "np.sqrt(squared_norm({}))"}
+MATRIX_NORMS = {
+    1: "np.max(np.sum(np.abs({}) * 1.0, axis=0))",
+    np.inf: "np.max(np.sum(np.abs({}) * 1.0, axis=1))",
+    2: "np.linalg.lstsq({0}, {0}[:, 0])[3][0]",  # it also gives the singular values
+}
 
 
 def _over(a: Operand, axes: tuple[int, ...]) -> tuple[dict[str, str], list[str]]:
@@ -65,8 +70,11 @@ def spread(function: Callable[..., Any], outer: str) -> Form:
 def norm(x: Operand, ord: Any = None, axis: Any = None, keepdims: bool = False) -> str | None:
     is_vector = len(normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)) == 1
     whole = NORMS[2] if ord in (None, "fro") else NORMS.get(ord, f"np.sum(np.abs({{}}) ** {ord:f}) ** (1 / {ord})")
-    is_known = ord in (None, "fro") or (is_vector and ord > 0)
-    return reduced(whole, type_from(np.linalg.norm, x), x, axis, keepdims) if is_known else None
+    if ord not in (None, "fro") and not (is_vector and ord > 0):
+        if x.ndim != 2 or axis is not None or ord not in MATRIX_NORMS:
+            return None
+        whole = MATRIX_NORMS[ord]
+    return reduced(whole, type_from(np.linalg.norm, x), x, axis, keepdims)
 
 
 def quantiles(scale: float) -> Form:
@@ -105,8 +113,16 @@ def argsort(a: Operand, axis: int | None = -1, kind: str | None = None, *, stabl
     return along("stable_order({})" if is_stable else "only_order({})", "np.int64", a, axis)
 
 
-def roll(a: Operand, shift: Operand, axis: int | None = None) -> str | None:
-    return None if axis is None else along(f"np.roll({{}}, {shift})", type_from(np.asarray, a), a, axis)
+def roll(a: Operand, shift: Operand, axis: Any = None) -> str | None:
+    shifts = shift.items or (shift,)
+    if any(one.ndim for one in shifts):
+        raise ValueError("its shift must be a number or a tuple")
+    if not (shift.items or isinstance(axis, tuple)):
+        return None if axis is None else along(f"np.roll({{}}, {shift})", type_from(np.asarray, a), a, axis)
+    rolled = f"{a}.copy()"
+    for place, one in np.broadcast(range(len(shifts)), axis):
+        rolled = f"np.roll({rolled}, {shifts[place]}, axis={one})"
+    return f"return {rolled}"
 
 
 def interp(x: Operand, xp: Operand, fp: Operand, left: Operand | None = None, right: Operand | None = None) -> str:
@@ -114,8 +130,19 @@ def interp(x: Operand, xp: Operand, fp: Operand, left: Operand | None = None, ri
     return each(f"interpolated({{}}, {xp}, {fp}, {ends})", type_from(lambda values: values * 1.0, fp), x)
 
 
-def searchsorted(a: Operand, v: Operand) -> str:
-    return each(f"place_among({a}, {{}})", "np.int64", v)
+def searchsorted(a: Operand, v: Operand, side: str = "left") -> str:
+    return each(f"place_among({a}, {{}}, {('left', 'right').index(side)})", "np.int64", v)
+
+
+def polyval(p: Operand, x: Operand) -> str:
+    number = type_from(np.polyval, p, x)
+    return each(f"polynomial({p}, {number}({{}}))", number, x)
+
+
+def trace(a: Operand, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> str:
+    first, second = normalize_axis_tuple((axis1, axis2), a.ndim)
+    whole = f"np.sum(off_diagonal({{}}{'.T' * (first > second)}, {offset}))"
+    return reduced(whole, type_from(np.sum, a), a, (first, second), False)
 
 
 def rounded(a: Operand, decimals: Any = 0) -> str:

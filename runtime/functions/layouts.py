@@ -17,6 +17,7 @@ BEYOND = {
     "reflect": "mirrored({0}, {1}, 0)",
     "symmetric": "mirrored({0}, {1}, 1)",
 }
+TAKEN = {"raise": "{0}", "wrap": "{0} % {1}", "clip": "np.minimum(np.maximum({0}, 0), {1} - 1)"}
 
 
 def _on_axis(a: Operand, axis: int, item: str, axes: int | None = None) -> Operand:
@@ -30,9 +31,12 @@ def _joined(pieces: Sequence[Operand], axis: int) -> str:
 def joining(shaped: Callable[[Operand], Operand], axis: int) -> Form:
     """Each piece is shaped, and they are joined on this axis, or on the only one."""
 
-    def join(arrays: Operand) -> str | None:
-        pieces = list(map(shaped, arrays.items))
-        return _joined(pieces, min(axis, pieces[0].ndim - 1)) if pieces else None
+    def join(arrays: Operand) -> str:
+        pieces = list(map(shaped, arrays.items or [arrays.at(["k"])]))
+        along = min(axis, pieces[0].ndim - 1)
+        if arrays.items:
+            return _joined(pieces, along)
+        return f"return np.concatenate([{pieces[0]} for k in range(len({arrays}))], {along})"
 
     return join
 
@@ -45,6 +49,43 @@ def stack(arrays: Operand, axis: int = 0) -> str:
     if not arrays.items or not arrays.items[0].ndim:
         return f"return np.moveaxis({arrays}, 0, {axis}).copy()"
     return _joined([_on_axis(piece, axis, "None", piece.ndim + 1) for piece in arrays.items], axis)
+
+
+def array(copies: bool) -> Form:
+    def made(a: Operand, dtype: Any = None) -> str | None:
+        if dtype is not None and np.dtype(dtype) != a.dtype:
+            return f"return {a}.astype(np.{np.dtype(dtype).type.__name__})" if a.ndim else None
+        return f"return {a}" + ".copy()" * (copies and not a.items) if a.ndim else None
+
+    return made
+
+
+def insert(arr: Operand, obj: Operand, values: Operand, axis: int | None = None) -> str:
+    a, axis = _one_place(arr, obj, axis)
+    new, result = Operand("new", a.ndim, values.dtype), Operand("result", a.ndim, a.dtype)
+    shape = [a.size(k) + (f" + {new.size(k)}" if k == axis else "") for k in range(a.ndim)]
+    return f"""assert -{a.size(axis)} <= {obj} <= {a.size(axis)}, 'the place is out of bounds'
+new = np.moveaxis({values.with_axes(a.ndim)}, 0, {axis})
+start = {obj} + {a.size(axis)} if {obj} < 0 else {obj}
+result, end = np.empty({listed(shape)}, {type_from(np.asarray, a)}), start + {new.size(axis)}
+{_on_axis(result, axis, ":start")} = {_on_axis(a, axis, ":start")}
+{_on_axis(result, axis, "start:end")} = new
+{_on_axis(result, axis, "end:")} = {_on_axis(a, axis, "start:")}
+return result"""
+
+
+def delete(arr: Operand, obj: Operand, axis: int | None = None) -> str:
+    a, axis = _one_place(arr, obj, axis)
+    shape = [a.size(k) + " - 1" * (k == axis) for k in range(a.ndim)]
+    places = [f"i{k}" + f" + int(i{k} >= {obj} % {a.size(k)})" * (k == axis) for k in range(a.ndim)]
+    check = f"assert -{a.size(axis)} <= {obj} < {a.size(axis)}, 'the place is out of bounds'\n"
+    return check + _gathered(a, shape, places)
+
+
+def _one_place(a: Operand, place: Operand, axis: int | None) -> tuple[Operand, int]:
+    if place.ndim or place.dtype.kind != "i":
+        raise ValueError("it takes one place, as an integer. For several, use a mask")
+    return (a.flat(), 0) if axis is None else (a, normalize_axis_index(axis, a.ndim))
 
 
 def append(arr: Operand, values: Operand, axis: int | None = None) -> str:
@@ -99,17 +140,18 @@ def repeat(a: Operand, repeats: Operand, axis: int | None = None) -> str | None:
     )
 
 
-def diff(a: Operand, n: int = 1, axis: int = -1, prepend: Operand | None = None) -> str:
-    result = Operand("result", a.ndim, a.dtype)
-    start = prepend and (prepend if prepend.ndim else f"np.full({_on_axis(a, axis, ':1')}.shape, {prepend})")
-    first = f"np.concatenate(({start}, {a}), {normalize_axis_index(axis, a.ndim)})" if start else f"{a}"
-    minus = "!=" if np.result_type(a.dtype, (prepend or a).dtype).kind == "b" else "-"
+def diff(a: Operand, n: int = 1, axis: int = -1, prepend: Operand | None = None, append: Operand | None = None) -> str:
+    result, pieces = Operand("result", a.ndim, a.dtype), [one for one in (prepend, a, append) if one]
+    whole = (one if one.ndim else f"np.full({_on_axis(a, axis, ':1')}.shape, {one})" for one in pieces)
+    first = f"np.concatenate({listed(whole)}, {normalize_axis_index(axis, a.ndim)})" if n and pieces[1:] else f"{a}"
+    minus = "!=" if all(one.dtype.kind == "b" for one in pieces) else "-"
     step = f"result = {_on_axis(result, axis, '1:')} {minus} {_on_axis(result, axis, ':-1')}"
     return "\n".join([f"result = {first}", *[step] * n, "return result"])
 
 
-def take(a: Operand, indices: Operand, axis: int | None = None) -> str:
-    taken = a.flat().at([f"{indices}"]) if axis is None else _on_axis(a, axis, f"{indices}")
+def take(a: Operand, indices: Operand, axis: int | None = None, *, mode: str = "raise") -> str:
+    a, axis = (a.flat(), 0) if axis is None else (a, axis)
+    taken = _on_axis(a, axis, TAKEN[mode].format(indices, a.size(axis)))
     return f"return {taken}" + (".copy()" if not indices.ndim and taken.ndim > 0 else "")
 
 
@@ -147,8 +189,42 @@ def squeeze(a: Operand, axis: int | None = None) -> str:
     return f"assert {a.size(axis)} == 1, 'that axis is longer than 1'\nreturn {_on_axis(a, axis, '0')}"
 
 
-def diag(v: Operand) -> str:
-    return f"return diagonal_of({v})" if v.ndim == 2 else f"return on_diagonal({v})"
+def diag(v: Operand, k: Any = 0) -> str:
+    return f"return {'off' if v.ndim == 2 else 'on'}_diagonal({v}, {k})"
+
+
+def diagonal(a: Operand, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> str:
+    axes = normalize_axis_tuple((axis1, axis2), a.ndim)
+    if a.ndim != 2:
+        raise ValueError("it takes one matrix. For a stack of them, use np.einsum or a loop")
+    return f"return off_diagonal({a}.transpose({axes}), {offset})"
+
+
+def grid(*vectors: Operand) -> str:
+    if any(vector.dtype.kind != "i" for vector in vectors):
+        raise ValueError("it takes integers")
+    spread = (one.at(["None"] * k + [":"] + ["None"] * (len(vectors) - 1 - k)) for k, one in enumerate(vectors))
+    return f"return {listed(spread)}"
+
+
+def ravel(a: Operand, order: str = "C") -> str:
+    return f"return np.ravel({_read_in(a.with_axes(1), order)})"
+
+
+def flatten(a: Operand, order: str = "C") -> str:
+    return f"return {_read_in(a.with_axes(1), order)}.flatten()"
+
+
+def reshape(a: Operand, *shape: Operand, order: str = "C") -> str:
+    sizes = shape[0].items or shape
+    shaped = f"{_read_in(a, order)}.reshape({listed(sizes if order == 'C' else sizes[::-1])})"
+    return f"return {_read_in(Operand(shaped, len(sizes), a.dtype), order)}"
+
+
+def _read_in(a: Operand, order: str) -> str:
+    if order not in ("C", "F"):
+        raise ValueError("its order must be 'C' or 'F'")
+    return f"{a}" + ".T" * (order == "F")
 
 
 def triangle(keeps: str) -> Form:

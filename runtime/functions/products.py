@@ -104,12 +104,6 @@ def vecdot(x1: Operand, x2: Operand) -> str:
     return f"return np.einsum('...i,...i->...', np.conj({x1}), {x2})"
 
 
-def trace(a: Operand, *, axis1: int = 0, axis2: int = 1) -> str:
-    letters = list(LETTERS[: a.ndim])
-    letters[axis2] = letters[axis1]
-    return f"return np.sum(diagonal_of({a}))" if a.ndim == 2 else einsum("".join(letters), a)
-
-
 def kron(a: Operand, b: Operand) -> str | None:
     a, b = (operand.with_axes(max(a.ndim, b.ndim, 1)) for operand in (a, b))
     shape = listed(f"{a.size(k)} * {b.size(k)}" for k in range(a.ndim))

@@ -70,11 +70,11 @@ def median_of(a: Array) -> float:
     return np.nan if ordered[-1] != ordered[-1] else middle
 
 
-def place_among(ordered: Array, value: float) -> int:
+def place_among(ordered: Array, value: float, after_equals: int) -> int:
     low, high = 0, len(ordered)
     while low < high:
         middle = (low + high) // 2
-        if is_before(ordered[middle], value):
+        if not is_before(value, ordered[middle]) if after_equals else is_before(ordered[middle], value):
             low = middle + 1
         else:
             high = middle
@@ -87,11 +87,9 @@ def interpolated(x: float, xp: Array, fp: Array, left: Any, right: Any) -> Any:
         return x + 0 * fp[0]
     if x < xp[0] or x > xp[-1]:
         return 1.0 * (left if x < xp[0] else right)
-    k = place_among(xp, x)
-    while k + 1 < len(xp) and xp[k + 1] == x:
-        k += 1
-    if xp[k] == x:
-        return 1.0 * fp[k]
+    k = place_among(xp, x, 1)
+    if xp[k - 1] == x:
+        return 1.0 * fp[k - 1]
     slope = (fp[k] - fp[k - 1]) / (xp[k] - xp[k - 1])
     value = slope * (x - xp[k - 1]) + fp[k - 1]
     if value != value:  # from an infinite end, so the other one may do
@@ -117,10 +115,21 @@ def diagonal_of(a: Array) -> Array:
     return np.lib.stride_tricks.as_strided(a, (min(a.shape),), (a.strides[0] + a.strides[1],))
 
 
-def on_diagonal(v: Array) -> Array:
-    result = np.zeros((len(v), len(v)), v.dtype)
-    diagonal_of(result)[:] = v
+def off_diagonal(a: Array, k: int) -> Array:
+    return diagonal_of(a[max(-k, 0) :, max(k, 0) :])
+
+
+def on_diagonal(v: Array, k: int) -> Array:
+    result = np.zeros((len(v) + abs(k), len(v) + abs(k)), v.dtype)
+    off_diagonal(result, k)[:] = v
     return result
+
+
+def polynomial(coefficients: Array, x: Any) -> Any:
+    total = 0 * x
+    for coefficient in coefficients:
+        total = total * x + coefficient
+    return total
 
 
 def sine_over_angle(x: float) -> float:

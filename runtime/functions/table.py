@@ -18,7 +18,7 @@ import numpy as np
 from . import axes, layouts, products
 from .writing import Form
 
-ALWAYS = -1
+ALWAYS, MOST_AXES = -1, 64
 MANUAL = """# Functions in a block
 
 A [block's methods](writing-blocks.md) may call these functions, and the methods of an array that have the same names.
@@ -68,6 +68,7 @@ def _matrices(name: str, *examples: str) -> list[Entry]:
 
 
 BY_AXIS = "f(T, axis=1)", "f(M, -1, keepdims=True)"
+RESHAPED = "T[:, ::2].reshape((2, 2, 2, 2))[0]", "M.reshape(3, 2, order='F')"
 STACKED = "np.stack((P, P + 1))"
 TABLE: dict[str, list[Entry]] = {
     "Arithmetic": [
@@ -90,6 +91,7 @@ TABLE: dict[str, list[Entry]] = {
         *_one("np.round", axes.rounded, "f(v / 3, 2)", "f(z / 3, 1)", "f(x)", "v.round(decimals=1)"),
         *_one("np.nan_to_num", axes.nan_to_num, "f(np.sqrt(v), nan=x)"),
         *_one("np.interp", axes.interp, "f(v, np.sort(u), z)", "f(x, [-1, 0, 2], [3.0, 1.0, 5.0], right=0.0)"),
+        *_one("np.polyval", axes.polyval, "f(v, z)", "f([1, 0, -2], x)"),
         *_one("np.finfo", axes.finfo, "f(float).eps * 1e16 + x"),
         *_own("math", "exp sqrt log log10 log2 log1p expm1 sin cos tan asin acos atan sinh cosh tanh", "f(abs(x) / 9)"),
         *_own("math", "erf erfc lgamma fabs floor ceil trunc isnan isinf isfinite asinh", "f(x)"),
@@ -110,7 +112,7 @@ TABLE: dict[str, list[Entry]] = {
         *_one("np.average", axes.average, "f(T, axis=2, weights=abs(v))"),
         *_one("np.percentile", axes.quantiles(100), "f(T, 30)", "f(v, [10, 75])", "f(T, 90, axis=1)"),
         *_one("np.quantile", axes.quantiles(1), "f(v, 0.8)"),
-        *_one("np.linalg.norm", axes.norm, "f(z)", "f(T)", "f(v, 1)", "f(M, np.inf, 0)", "f(T, axis=2, keepdims=True)"),
+        *_one("np.linalg.norm", axes.norm, "f(z)", "f(T)", "f(v, 1)", "f(M, np.inf, 0)", "f(M, 2)", "f(T, axis=2)"),
         *_one("np.cumsum", axes.running(np.cumsum), "f(M)", "f(T, axis=1)", usual=1),
         *_one("np.cumprod", axes.running(np.cumprod), "f(v)", "f(M, 0)", usual=1),
         *_one("np.diff", layouts.diff, "f(v)", "f(T, 2, axis=1)", "f(M, prepend=x)"),
@@ -119,8 +121,11 @@ TABLE: dict[str, list[Entry]] = {
     "Sorting and selecting": [
         *_one("np.sort", axes.sort, "f(v)", "f(T, axis=1)", "f(v[v < v.max()])[:1].sum()"),
         *_one("np.argsort", axes.argsort, "f(v)", "f(np.sign(T), axis=1, kind='stable')"),
-        *_one("np.searchsorted", axes.searchsorted, "f(np.sort(v), u)"),
-        *_one("np.take", layouts.take, "f(M, k)", "f(T, np.array([2, 0]), axis=1)"),
+        *_one("np.searchsorted", axes.searchsorted, "f(np.sort(v), u)", "f([0, 1, 1, 2], k, side='right')"),
+        *_one("np.take", layouts.take, "f(M, k)", "f(T, np.array([2, 0]), axis=1)", "f(v, k + 3, mode='wrap')"),
+        *_one("np.ix_", layouts.grid, "P[f([0, 2], [1, 0])]"),
+        *_one("np.diag_indices", lambda size: f"return np.arange({size}), np.arange({size})", "P[f(3)]"),
+        *_own("np", "triu_indices tril_indices", "P[f(3)]"),
         *_own("np", "flatnonzero", "f(v > 0).sum() + v[v > x].sum()"),
         *_own("np", "nonzero", "f(v > 0)[0].sum() + np.where(v > x)[0].sum()"),
     ],
@@ -131,7 +136,7 @@ TABLE: dict[str, list[Entry]] = {
         *_one("np.tensordot", products.tensordot, "f(M, T)", "f(T, P, axes=([1], [0]))"),
         *_one("np.inner", products.inner, "f(v, u)", "f(T, z)"),
         *_one("np.vecdot", products.vecdot, "f(z, T)"),
-        *_one("np.trace", products.trace, "f(P)", f"f({STACKED}, axis1=1, axis2=2)"),
+        *_one("np.trace", axes.trace, "f(P)", "f(M, 1)", f"f({STACKED}, axis1=1, axis2=2)"),
         *_one("np.kron", products.kron, "f(M, P)"),
         *_one("np.vdot", products.vdot, "f(z, v)", "f(z, z[::-1])", "f(M, M)"),
         *_own("np", "outer convolve correlate", "f(v, z)"),
@@ -159,7 +164,8 @@ TABLE: dict[str, list[Entry]] = {
         *_one("np.ndim", lambda a: f"return {a.ndim}", "f(M) * x"),
         *_own("np", "full", "f(3, x)"),
         *_own("np", "full_like", "f(M, x)"),
-        *_own("np", "array asarray", "f([x, 2.0])"),
+        *_one("np.array", layouts.array(copies=True), "f([x, 2.0])", "f([v, z])", "f([[k], [1]], float)", usual=1),
+        *_one("np.asarray", layouts.array(copies=False), "f([x, 2.0])", "f([M[j] * j for j in range(2)])", usual=1),
         *_own("np", "arange eye identity hanning hamming blackman", "f(3) * x"),
         *_own("np", "linspace", "f(0, 1, 5) * x"),
         *_own("np", "concatenate", "f((v, z))", "f([M, P], axis=0)"),
@@ -170,18 +176,22 @@ TABLE: dict[str, list[Entry]] = {
         *_one("np.column_stack", layouts.joining(layouts.as_column, 1), "f((M[:, 0], M))"),
         *_one("np.stack", layouts.stack, "f((v, z), axis=-1)", "f([M[j] * j for j in range(2)])"),
         *_one("np.append", layouts.append, "f(v, x)", "f(M, P, axis=0)"),
+        *_one("np.insert", layouts.insert, "f(v, k, x)", "f(P, 1, M[0], axis=1)"),
+        *_one("np.delete", layouts.delete, "f(v, k)", "f(T, -1, axis=1)"),
         *_one("np.pad", layouts.pad, "f(v, (1, 2))", "f(M, ((0, 0), (4, 1)), 'reflect')", "f(v, 2, constant_values=x)"),
         *_one("np.tile", layouts.tile, "f(v, 2)", "f(v, (2, 1))"),
         *_one("np.repeat", layouts.repeat, "f(v, 2)", "f(M, 2, axis=0)"),
-        *_one("np.roll", axes.roll, "f(M, k)", "f(T, 1, axis=2)", usual=2),
+        *_one("np.roll", axes.roll, "f(M, k)", "f(T, 1, axis=2)", "f(M, (1, k), (0, 1))", usual=2),
         *_own("np", "fill_diagonal", "A = P * 1; f(A, x); A"),
-        *_one("np.diag", layouts.diag, "f(v)", "f(P)"),
+        *_one("np.diag", layouts.diag, "f(v)", "f(P)", "f(v, -1)"),
         *_one("np.triu", layouts.triangle(">="), "f(P, 1)"),
         *_one("np.tril", layouts.triangle("<="), "f(T)"),
     ],
     "Views": [
-        *_own("np", "transpose ravel copy ascontiguousarray", "f(T)"),
-        *_own("np", "reshape", "f(T, (4, -1))", "T.T.reshape(2, -1)", "T[:, ::2].reshape((2, 2, 2, 2))[0]"),
+        *_own("np", "transpose copy ascontiguousarray", "f(T)"),
+        *_one("np.ravel", layouts.ravel, "f(T)", "M.ravel('F')", usual=1),
+        *_one("np.ndarray.flatten", layouts.flatten, "T.flatten()", "M.flatten(order='F')", usual=1),
+        *_one("np.reshape", layouts.reshape, "f(T, (4, -1))", "T.T.reshape(2, -1)", *RESHAPED, usual=MOST_AXES),
         *_one("np.flip", layouts.flip, "f(M)", "f(T, axis=1)"),
         *_one("np.fliplr", lambda m: layouts.flip(m, 1), "f(M)"),
         *_one("np.flipud", lambda m: layouts.flip(m, 0), "f(M)"),
@@ -191,7 +201,7 @@ TABLE: dict[str, list[Entry]] = {
         *_one("np.squeeze", layouts.squeeze, "f(T[:1], axis=0)"),
         *_one("np.atleast_1d", lambda a: f"return {a.with_axes(1)}", "f(x)"),
         *_one("np.atleast_2d", lambda a: f"return {a.with_axes(2)}", "f(v)"),
-        *_one("np.diagonal", lambda a: f"return diagonal_of({a})" if a.ndim == 2 else None, "P.diagonal()"),
+        *_one("np.diagonal", layouts.diagonal, "P.diagonal()", "f(M, 1)"),
         *_own("np", "broadcast_to", "f(v, (2, 4))"),
         *_own("np.lib.stride_tricks", "sliding_window_view", "f(v, 2)"),
     ],
@@ -199,6 +209,7 @@ TABLE: dict[str, list[Entry]] = {
 FORMS = {entry.function: entry for entries in TABLE.values() for entry in entries if entry.form}
 # Those that an array also has as a method, with the same meaning. Its own sort works in place.
 METHODS = {name: FORMS[f] for name in dir(np.ndarray) if name != "sort" and (f := vars(np).get(name)) in [*FORMS]}
+METHODS["flatten"] = FORMS[np.ndarray.flatten]
 
 
 HALF_PRECISION = "gives truth values to a function that NumPy then computes in 16 bits. Use .astype(float)"

@@ -23,7 +23,7 @@ Form = Callable[..., str | None]
 Kind = Any  # an array's number of axes and its dtype, or a list of kinds as a tuple
 FIXED = (
     "axis", "axes", "axis1", "axis2", "source", "destination", "keepdims", "subscripts", "optimize", "mode", "kind",
-    "stable", "ord", "n", "dtype",
+    "stable", "ord", "n", "dtype", "order", "side",
 )  # fmt: skip
 
 
@@ -41,7 +41,7 @@ class Operand:
     items: tuple[Operand, ...] = ()
 
     def __format__(self, spec: str) -> str:
-        return f"np.array({self.text})" if self.items else self.text
+        return f"np.{'stack' if self.ndim > 1 else 'array'}({self.text})" if self.items else self.text
 
     def at(self, index: Sequence[str]) -> Operand:
         left = self.ndim + index.count("None") - sum(item != "None" and ":" not in item for item in index)

@@ -99,8 +99,8 @@ class Signal(Operand):
         )
         raise GraphError(located(caller(), message))
 
-    def reshape(self, *shape: Any) -> Signal:
-        return applied(np.reshape, self, shape[0] if len(shape) == 1 else shape)
+    def reshape(self, *shape: Any, **options: Any) -> Signal:
+        return applied(np.reshape, self, shape[0] if len(shape) == 1 else shape, **options)
 
     def __getitem__(self, index: Any) -> Signal:
         """Elements, by any index that NumPy takes. Text names an inner signal, even one called ``sum`` or ``real``."""
