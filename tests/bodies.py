@@ -58,7 +58,8 @@ EXAMPLES = [example for entries in TABLE.values() for entry in entries for examp
 INSTEAD = {
     "x": "k -k s[0] s[3] u[1] 2 -0.5 (x>0) np.float32(x) z[0] np.rint(x) math.floor(x) math.cos(x) len(v) np.int16(k)",
     "v": """s s[::-1] z np.rint(v) (v>0) v.astype(np.float32) np.array([k,1,-2,k-3]) v[::-1] T[1,0] T[:,1,::2].ravel()
-        v[2:2] v[:1] v[:k] v[v>0] np.where(v>0,s,v) M T [x,1,-2,k] (x,1.0,-2.0,0.5) [v[j]*(j-1)for(j)in(range(4))]""",
+        (v*3).astype(int) v[2:2] v[:1] v[:k] v[v>0] np.where(v>0,s,v) M T [x,1,-2,k]
+        (x,1.0,-2.0,0.5) [v[j]*(j-1)for(j)in(range(4))]""",
     "M": "M[::-1] M.T T[:,:,0] np.rint(M) (M>0) M*z[0] M.astype(np.float32) M*s[:3] M[:,:0] T v [P[0],z[1:]]",
     "T": "T[::-1] T.T np.rint(T) T*z T*s (T>0) T[:,:1] T[:,:,::2] M T.astype(np.float32)",
     "P": "P.T P*z[0] P[::-1,::-1] P.astype(np.float32) np.eye(3)",
@@ -121,6 +122,9 @@ STATEMENTS = [
     "a = np.zeros(4, np.bool_); a[k] = (x) > 0; abs(a) * (v) + (a > 0)",
     "a = np.ones(4, np.bool_); a[1:] = u[1:] > (x); np.maximum(a, a[::-1]) * 1 + (a == 0)",
     "np.copysign(1.0, v)",
+    "np.full((*(M).shape, 2), x)",
+    "np.array([a for a in reversed(v)])",
+    "(T).mT",
     "-(v)",
     "~(v)",
     "(x) if (x) else u[0]",

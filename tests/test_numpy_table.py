@@ -46,8 +46,22 @@ def test_generated_bodies_agree_or_are_refused_at_their_line(engine, batches):
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_everyday_ways_of_writing_are_taken(engine):
-    bodies = ["np.array([[x, 0], [1, k]])", "a = v * 1; np.add(a[::-1], u, out=a); a", "M[M > 0].sum()"]
+    bodies = [
+        "np.array([[x, 0], [1, k]])", "a = v * 1; np.add(a[::-1], u, out=a); a", "M[M > 0].sum()", "v[[0, 2]]",
+        "P[[0, 1], [1, 2]]", "T[0, :, v > -9]", "v * [1, 2, 3, 4]", "sum([M[j] * j for j in range(2)])",
+        "np.concatenate(([x], v[:-1]))", "np.divide(v, u, out=np.zeros(4), where=u > 0)", "np.diff(v, 0, append=x)",
+        "np.array([j * a for j, a in enumerate(v, start=1)])", "np.array([j * x for j in reversed(range(1, 9, 3))])",
+        "np.zeros((*M.shape, 2)) + x", "np.ones(M.shape + (2,)) * x", "(T * z).conj().mT", "z[0].conj()",
+        "(v[0] > 0).astype(float)", "np.ones_like(v, int) * k", "math.log(abs(x), 2)", "min(x, float('inf'))",
+        "np.fft.rfft(v, norm='ortho')",
+    ]  # fmt: skip
     assert judged(bodies, engine) == ({}, {})
+
+
+def test_a_signal_has_an_arrays_methods():
+    bodies = ["v.clip(0, 1)", "M.transpose()", "v.std() + v.cumsum()", "(v * 3).astype(dtype=int)", "divmod(v, 0.3)[1]"]
+    assert judged(bodies, "wires") == ({}, {})
+    assert list(judged(["v.astype(u.dtype)", "v[:1].item()"], "wires")[1]) == ["v.astype(u.dtype)", "v[:1].item()"]
 
 
 @pytest.mark.slow
@@ -78,7 +92,8 @@ def test_what_long_runs_have_found_agrees_or_is_refused(engine):
         "np.cos(np.round(x > 0))", "np.squeeze((T * s)[:1], axis=0) <= np.int16(k)", "2 ** -k",
         "np.fmod(v > 0, u > 0) * 1.0", "(k + 1) ** -2",
         "np.all(v > 0) > 0", "np.any(v > 1) == 0", "v[np.all(v > 0) - 1]", "np.deg2rad(min(x > 0, 2.0))",
-        "max(x > 0, 0.5) + max(k > 0, 0.5)",
+        "max(x > 0, 0.5) + max(k > 0, 0.5)", "a = [x, x]; a[0] = 1.0; np.array(a)", "np.full(3, x, bool) * 1",
+        "a = v; c = (a, u); a = u * 2; np.hstack(c)", "np.arange(0, 4, 1.5, dtype=int) * x",
         "M / (np.zeros_like(M) + s[0])", "(np.zeros(2, complex) + math.floor(x)) ** (x < v[:1])",
     ]  # fmt: skip
     assert not judged(bodies, engine)[0]

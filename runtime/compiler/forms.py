@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import overload
+from numba.extending import overload, overload_attribute, overload_method
 
 from . import lanes
 from .internals import Chooser, Refusal, array_at, borrowed, intrinsic, may_overlap, members, stack_slot
@@ -155,6 +155,12 @@ def clip(value: Any, low: Any, high: Any) -> Any:
 @overload(abs, strict=False)
 def _abs_of_array(values: Any) -> Any:
     return (lambda values: np.abs(values)) if is_array(values) else None
+
+
+overload_attribute(types.Array, "mT")(lambda values: lambda values: np.swapaxes(values, -1, -2))
+overload_method(types.Number, "conj")(lambda value: lambda value: value.conjugate())
+for _single in (types.Number, types.Boolean):
+    overload_method(_single, "astype")(lambda value, dtype: lambda value, dtype: dtype(value))
 
 
 @Chooser

@@ -247,7 +247,7 @@ def _named(state: Any, variable: Any, otherwise: Any = None) -> Any:
     made = ir_utils.guard(ir_utils.get_definition, state.func_ir, variable)
     if isinstance(made, ir.Expr) and made.op == "getattr":
         holder = _named(state, made.value)
-        return getattr(holder, made.attr, otherwise) if isinstance(holder, ModuleType) else otherwise
+        return getattr(holder, made.attr, otherwise) if isinstance(holder, ModuleType | numpy.ufunc) else otherwise
     return made.value if isinstance(made, ir.Global | ir.FreeVar | ir.Const) else otherwise
 
 

@@ -87,6 +87,14 @@ def joined(pieces: Any, axis: int = 0) -> Any:
 
 
 @Chooser
+def backwards(items: Any) -> Any:
+    """``reversed``, of a range or of anything that can be sliced."""
+    if isinstance(items, types.RangeType):
+        return inlined(lambda r: range(r.start + (len(r) - 1) * r.step, r.start - r.step, -r.step))
+    return inlined(lambda items: items[::-1])
+
+
+@Chooser
 def _index(index: Any) -> Any:
     if isinstance(index, types.List):
         return as_array.choose(index)

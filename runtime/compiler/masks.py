@@ -23,7 +23,7 @@ def is_wide(index: Any) -> bool:
 
 
 def is_among(index: Any) -> bool:
-    return isinstance(index, types.BaseTuple) and any(map(_is_mask, index))
+    return isinstance(index, types.Tuple | types.UniTuple) and any(map(_is_mask, index.types))
 
 
 @Chooser

@@ -39,6 +39,8 @@ LARGEST_PRODUCT = 16  # a power up to this is written out as products
 CALLED_INSTEAD: dict[tuple[Any, int], Any] = {  # by the function and its number of arguments
     (np.clip, 3): forms.clip,
     (math.tanh, 1): forms.tanh,
+    (math.log, 2): forms.inlined(lambda value, base: math.log(value) / math.log(base)),
+    (reversed, 1): lists.backwards,
     **{(np.fft.rfft, count): transforms.rfft for count in (1, 2)},
     **{(np.fft.irfft, count): transforms.irfft for count in (1, 2)},
 }
@@ -55,11 +57,12 @@ def _is_call(made: Any, *functions: Any) -> bool:
 def before_typing(step: Step) -> None:
     function, operands = step.function, step.operands
     lists.convert(step)
-    for operand in (*operands, *step.keywords.values()) if function is not isinstance else ():
-        if step.named(operand) is complex:  # numba takes int and float for types of number, but not this
-            step.rename(operand, np.complex128)
+    for operand in (*operands, *step.keywords.values()) if not _is(function, isinstance, map) else ():
+        if _is(kind := step.named(operand), bool, int, float, complex):  # as a dtype, numba refuses or ignores these
+            step.rename(operand, np.dtype(kind).type)
     instead = [form for (known, count), form in CALLED_INSTEAD.items() if function is known and count == len(operands)]
     if instead and not step.keywords:
+        step.forget_callee()
         step.become(step.call(instead[0], *operands))
     elif _is(function, *IN_PLACE):
         step.set_operand(1, step.call(_fitting(function is operator.itruediv), *operands))
@@ -138,7 +141,7 @@ def _accumulated(typing_context: Any, total: Any, term: Any) -> Any:
 
 
 def _number_of(value: Any) -> Any:
-    return getattr(value, "dtype", value)
+    return value.dtype if is_array(value) else value
 
 
 def _is_integer(value: Any) -> bool:

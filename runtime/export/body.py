@@ -285,7 +285,7 @@ def common_type(values: list[Any]) -> Type:
     return functools.reduce(Type.joined, (value.type for value in values), values[0].type)
 
 
-def rebuilt(original: Sequence[Any], items: Iterable[Any]) -> tuple[Any, ...]:
+def rebuilt(original: Sequence[Any], items: Iterable[Any]) -> Any:
     """A tuple like another, which may be a list or have named fields."""
     if isinstance(original, list | Listed):
         return Listed(items)

@@ -22,7 +22,7 @@ from . import numbers as n
 from . import routines
 from .arrays import Lazy, Shape, Tensor, View, indexed, shape_of, strides_for, transposed
 from .body import common_type
-from .form import BOOL, COMPLEX, INT, Kind, Term, Type, Untranslatable
+from .form import BOOL, COMPLEX, INT, REAL, Kind, Term, Type, Untranslatable
 from .numbers import ONE, ZERO, number
 from .objects import NotConstant, lowered
 from .selections import places_of
@@ -142,8 +142,8 @@ ELEMENTWISE: dict[Any, Callable[..., Term]] = {
     np.absolute: n.absolute, np.sign: n.sign, np.minimum: n.smallest, np.maximum: n.largest, np.conj: n.conjugate,
     np.left_shift: n.shift_left, np.right_shift: n.shift_right, np.invert: n.invert, np.logical_not: n.negation,
     np.logical_xor: lambda a, b: n.compare("!=", n.truth(a), n.truth(b)),
-    np.deg2rad: lambda a: n.multiply(a, number(math.pi / 180)),
-    np.rad2deg: lambda a: n.multiply(a, number(180 / math.pi)),
+    **dict.fromkeys((np.deg2rad, np.radians), lambda a: n.multiply(a, number(math.pi / 180))),
+    **dict.fromkeys((np.rad2deg, np.degrees), lambda a: n.multiply(a, number(180 / math.pi))),
     np.square: lambda a: n.power(a, number(2)), np.reciprocal: _reciprocal,
     np.rint: _rounded("rint", False), **{getattr(np, name): _rounded(name, False) for name in ROUNDINGS},
     **{f: functools.partial(n.logical, s) for f, s in {np.logical_and: "&&", np.logical_or: "||"}.items()},
@@ -171,6 +171,7 @@ LIBRARY |= {
     if np.dtype(cast(Any, kind)).kind in "biuf"
 }
 LIBRARY |= {
+    float: lambda here, value: number(float(value)) if isinstance(value, str) else _cast(REAL)(here, value),
     np.add: _added, abs: LIBRARY[np.absolute], pow: LIBRARY[np.power],
     round: lambda here, value: _rounded("rint", True)(value),
     np.real: _part(n.real), np.imag: _part(n.imag), np.where: _where,
@@ -197,10 +198,10 @@ LIBRARY |= {known_as: _routine(own) for known_as, own in ROUTINES.items()}
 
 
 @entry(np.clip)
-def _clip(here: Expressions, a: Any, low: Any = None, high: Any = None, out: Any = None) -> Any:
+def _clip(here: Expressions, a: Any, low: Any = None, high: Any = None) -> Any:
     for bound, limit in ((low, n.largest), (high, n.smallest)):
         a = a if bound is None else here.body.mapped(limit, a, bound)
-    return LIBRARY[np.positive](here, a, out=out)
+    return LIBRARY[np.positive](here, a)
 
 
 def _tensor(here: Expressions, value: Any) -> Tensor:
@@ -287,7 +288,7 @@ def _as_array(here: Expressions, a: Any, dtype: Any = None) -> Any:
     return array if _type(dtype, array.type).kind is array.type.kind else astype(here, array, dtype)
 
 
-@entry(np.array)
+@entry(np.array, np.ndarray.astype)
 def astype(here: Expressions, a: Any, dtype: Any = None) -> Any:
     array = here.body.as_array(a)
     return _cast(_type(dtype, array.type))(here, array)
@@ -507,7 +508,7 @@ def _by_its_form(listed: table.Entry, own: Entry | None) -> Entry:
 OWN = set(LIBRARY)
 LIBRARY |= {function: _by_its_form(listed, LIBRARY.get(function)) for function, listed in table.FORMS.items()}
 METHODS: dict[str, Entry] = {
-    "astype": astype,
+    "astype": LIBRARY[np.ndarray.astype],
     "view": view,
     "item": lambda here, a: _element(here, a, ZERO),
     "flatten": LIBRARY[np.ndarray.flatten],
@@ -516,5 +517,6 @@ METHODS: dict[str, Entry] = {
 ATTRIBUTES: dict[str, Entry] = {
     **{name: LIBRARY[getattr(np, name)] for name in ("shape", "size", "ndim", "real", "imag")},
     "T": LIBRARY[np.transpose],
+    "mT": lambda here, a: LIBRARY[np.swapaxes](here, a, number(-1), number(-2)),
     "dtype": lambda here, a: dtype_of(a),
 }

@@ -164,6 +164,35 @@ def nan_to_num(x: Operand, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = 
     return each(f"{number}(made_finite({{}}, {nan}, {posinf or largest}, {neginf or -largest}))", number, x)
 
 
+def clip(a: Operand, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> str:
+    clipped = f"np.clip({a}, {a_min or min}, {a_max or max})"
+    return f"{out}[...] = {clipped}\nreturn {out}" if out else f"return {clipped}"
+
+
+def closeness(outer: str) -> Form:
+    def close(a: Operand, b: Operand, rtol: Any = 1e-5, atol: Any = 1e-8) -> str:
+        is_near = f"np.abs({a} * 1.0 - {b}) <= {atol} + {rtol} * np.abs({b} * 1.0)"
+        return f"return {outer}(({a} == {b}) | (({is_near}) & (np.abs({b} * 1.0) < np.inf)))"
+
+    return close
+
+
+def pairs(function: np.ufunc) -> Form:
+    def outer(a: Operand, b: Operand) -> str:
+        return f"return np.{function.__name__}({a.at([':'] * a.ndim + ['None'] * b.ndim) if a.ndim else a}, {b})"
+
+    return outer
+
+
+def over_items(name: str) -> Form:
+    def test(items: Operand) -> str:
+        if items.ndim != 1:
+            raise ValueError(f"it takes a vector. Use np.{name}")
+        return f"return np.{name}({items})"
+
+    return test
+
+
 def finfo(dtype: Any) -> str:
     found = np.finfo(dtype)
     values = (f"np.{found.dtype.name}({float(getattr(found, name))!r})" for name in ("eps", "tiny", "min", "max"))

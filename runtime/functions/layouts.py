@@ -60,6 +60,54 @@ def array(copies: bool) -> Form:
     return made
 
 
+def astype(a: Operand, dtype: Any, *, copy: bool = True) -> str:
+    return f"return {a}" + f".astype(np.{np.dtype(dtype).type.__name__})" * (copy or np.dtype(dtype) != a.dtype)
+
+
+def arange(start: Operand, stop: Any = None, step: Any = None, dtype: Any = None) -> str | None:
+    bounds = [start, stop, step] if stop else [0, start, step]
+    if dtype is None:
+        return f"return np.arange{listed(bounds)}" if step and not stop else None
+    if np.dtype(dtype).kind in "biu" and any(one.dtype.kind == "f" for one in (start, stop, step) if one):
+        raise ValueError("NumPy cuts its step to an integer there. Give it integers, or use .astype(int)")
+    return f"return np.arange({bounds[0]}, {bounds[1]}, {step or 1}).astype(np.{np.dtype(dtype).type.__name__})"
+
+
+def linspace(start: Operand, stop: Operand, num: Any = 50, endpoint: Any = True) -> str:
+    if start.ndim or stop.ndim:
+        raise ValueError("its ends must be numbers")
+    between = f"{start} + k * (({stop} * 1.0 - {start}) / max({num} - int({endpoint}), 1))"
+    value = f"{stop} * 1.0 if {endpoint} and 0 < k == {num} - 1 else {between}"
+    return filled([f"{num}"], type_from(lambda a, b: a * 1.0 + b, start, stop), {"k": f"{num}"}, ["k"], value)
+
+
+def block(arrays: Operand) -> str:
+    def joined(items: tuple[Operand, ...], depth: int) -> str:
+        pieces = (joined(one.items, depth - 1) if depth > 1 else one.with_axes(axes) for one in items)
+        return f"np.concatenate({listed(pieces)}, {axes - depth})"
+
+    rows = [row.items for row in arrays.items if row.items]
+    if not arrays.items or any(one.items for row in rows for one in row):
+        raise ValueError("it takes a written list of arrays, or of rows of them")
+    axes = max(1 + bool(rows), *(one.ndim for row in rows or [arrays.items] for one in row))
+    return f"return {joined(arrays.items, 1 + bool(rows))}"
+
+
+def meshgrid(*vectors: Operand, indexing: str = "xy") -> str:
+    order = list(range(len(vectors)))
+    order[:2] = order[1::-1] if indexing == "xy" else order[:2]
+    shape = listed(vectors[k].flat().size(0) for k in order)
+    spread = (one.flat().at([":" if k == own else "None" for k in order]) for own, one in enumerate(vectors))
+    return f"return {listed(f'np.broadcast_to({one}, {shape}).copy()' for one in spread)}"
+
+
+def unravel_index(indices: Operand, shape: Operand) -> str:
+    sizes = [f"{size}" for size in shape.items or [shape]]
+    check = f"assert np.all(({indices} >= 0) & ({indices} < {' * '.join(sizes)})), 'the place is out of bounds'\n"
+    places = (" // ".join([f"{indices}", *sizes[k + 1 :]]) + f" % {size}" for k, size in enumerate(sizes))
+    return f"{check}return {listed(places)}"
+
+
 def insert(arr: Operand, obj: Operand, values: Operand, axis: int | None = None) -> str:
     a, axis = _one_place(arr, obj, axis)
     new, result = Operand("new", a.ndim, values.dtype), Operand("result", a.ndim, a.dtype)

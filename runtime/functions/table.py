@@ -69,6 +69,8 @@ def _matrices(name: str, *examples: str) -> list[Entry]:
 
 BY_AXIS = "f(T, axis=1)", "f(M, -1, keepdims=True)"
 RESHAPED = "T[:, ::2].reshape((2, 2, 2, 2))[0]", "M.reshape(3, 2, order='F')"
+CONVERTED = "(v * 3).astype(int)", "(v > 0).astype(dtype=float)", "v.astype(complex, copy=False)", "v[k].astype(bool)"
+OUTER = np.add, np.subtract, np.multiply
 STACKED = "np.stack((P, P + 1))"
 TABLE: dict[str, list[Entry]] = {
     "Arithmetic": [
@@ -80,15 +82,20 @@ TABLE: dict[str, list[Entry]] = {
         *_own("np", "bitwise_and bitwise_or bitwise_xor left_shift right_shift", "f(k + 5, 2)"),
         *_own("np", "negative positive absolute square reciprocal sign conj real imag angle", "f(v)", "f(z)"),
         *_own("np", "fabs rint floor ceil trunc isnan isinf isfinite cbrt exp2 expm1 deg2rad rad2deg", "f(v)"),
+        *_own("np", "radians degrees", "f(v)"),
         *_own("np", "logical_not invert", "f(v > 0)"),
         *_own("np", "power", "f(abs(v), u)"),
-        *_own("np", "clip", "f(v, -0.5, x)"),
+        *_one("np.clip", axes.clip, "f(v, -0.5, x)", "v.clip(min=0)", "a = v * 1; f(a, 0, 1, out=a); a", usual=3),
+        *_one("np.isclose", axes.closeness(""), "f(v, u, atol=1)", "f(x, 0.5, 0.7)"),
+        *_one("np.allclose", axes.closeness("np.all"), "f(v, v + x, atol=0.5)"),
+        *_one("np.ndarray.astype", layouts.astype, *CONVERTED, usual=2),
         *_own("np", "where", "f(v > 0, v, x)"),
         *_own("np", "exp sqrt log sin cos tan sinh cosh tanh", "f(abs(v))", "f(z)"),
         *_own("np", "log2 log10 log1p arcsin arccos arctan arcsinh arctanh", "f(abs(v) / 9)"),
         *_own("np", "arccosh", "f(2 + abs(v))"),
         *_one("np.sinc", lambda x: axes.each("sine_over_angle({})", "np.float64", x), "f(np.r_[v, 0])"),
         *_one("np.round", axes.rounded, "f(v / 3, 2)", "f(z / 3, 1)", "f(x)", "v.round(decimals=1)"),
+        *_one("np.around", axes.rounded, "f(v / 3, 2)"),
         *_one("np.nan_to_num", axes.nan_to_num, "f(np.sqrt(v), nan=x)"),
         *_one("np.interp", axes.interp, "f(v, np.sort(u), z)", "f(x, [-1, 0, 2], [3.0, 1.0, 5.0], right=0.0)"),
         *_one("np.polyval", axes.polyval, "f(v, z)", "f([1, 0, -2], x)"),
@@ -117,6 +124,8 @@ TABLE: dict[str, list[Entry]] = {
         *_one("np.cumprod", axes.running(np.cumprod), "f(v)", "f(M, 0)", usual=1),
         *_one("np.diff", layouts.diff, "f(v)", "f(T, 2, axis=1)", "f(M, prepend=x)"),
         *_own("", "sum len", "f(v)"),
+        *_one("any", axes.over_items("any"), "f(v > 1)", "f([x > 0, k > 2])"),
+        *_one("all", axes.over_items("all"), "f(v > -1)"),
     ],
     "Sorting and selecting": [
         *_one("np.sort", axes.sort, "f(v)", "f(T, axis=1)", "f(v[v < v.max()])[:1].sum()"),
@@ -125,6 +134,8 @@ TABLE: dict[str, list[Entry]] = {
         *_one("np.take", layouts.take, "f(M, k)", "f(T, np.array([2, 0]), axis=1)", "f(v, k + 3, mode='wrap')"),
         *_one("np.ix_", layouts.grid, "P[f([0, 2], [1, 0])]"),
         *_one("np.diag_indices", lambda size: f"return np.arange({size}), np.arange({size})", "P[f(3)]"),
+        *_one("np.unravel_index", layouts.unravel_index, "f(np.argmax(T), T.shape)[1]"),
+        *_one("np.meshgrid", layouts.meshgrid, "f(v, u[:3])[0]", "f(v, z, indexing='ij')[1]"),
         *_own("np", "triu_indices tril_indices", "P[f(3)]"),
         *_own("np", "flatnonzero", "f(v > 0).sum() + v[v > x].sum()"),
         *_own("np", "nonzero", "f(v > 0)[0].sum() + np.where(v > x)[0].sum()"),
@@ -140,6 +151,7 @@ TABLE: dict[str, list[Entry]] = {
         *_one("np.kron", products.kron, "f(M, P)"),
         *_one("np.vdot", products.vdot, "f(z, v)", "f(z, z[::-1])", "f(M, M)"),
         *_own("np", "outer convolve correlate", "f(v, z)"),
+        *(e for f in OUTER for e in _one(f"np.{f.__name__}.outer", axes.pairs(f), "f(v, z)", "f(M, v)")),
         *_matrices("solve", "f(P, z[:3])", f"f({STACKED}, T)"),
         *_matrices("inv", "f(P)", f"f({STACKED})"),
         *_matrices("cholesky", "f(P)"),
@@ -162,12 +174,14 @@ TABLE: dict[str, list[Entry]] = {
         *_own("np", "shape", "f(M)[1] * x"),
         *_one("np.size", lambda a: None if a.ndim else "return 1", "f(M) * x", "f(x) * x"),
         *_one("np.ndim", lambda a: f"return {a.ndim}", "f(M) * x"),
-        *_own("np", "full", "f(3, x)"),
+        *_own("np", "full", "f(3, x)", "f(3, x * 3, int)"),
         *_own("np", "full_like", "f(M, x)"),
         *_one("np.array", layouts.array(copies=True), "f([x, 2.0])", "f([v, z])", "f([[k], [1]], float)", usual=1),
         *_one("np.asarray", layouts.array(copies=False), "f([x, 2.0])", "f([M[j] * j for j in range(2)])", usual=1),
-        *_own("np", "arange eye identity hanning hamming blackman", "f(3) * x"),
-        *_own("np", "linspace", "f(0, 1, 5) * x"),
+        *_own("np", "eye identity hanning hamming blackman", "f(3) * x"),
+        *_one("np.arange", layouts.arange, "f(3) * x", "f(1, 4, dtype=float) * x", usual=3),
+        *_one("np.linspace", layouts.linspace, "f(0, 1, 5) * x", "f(x, 2, 4, endpoint=False)"),
+        *_one("np.copyto", lambda dst, src: f"{dst}[...] = {src}", "a = M * 1; f(a, v[:3]); a"),
         *_own("np", "concatenate", "f((v, z))", "f([M, P], axis=0)"),
         *_one("np.r_", layouts.joining(lambda piece: piece.with_axes(1), 0), "f[x, v[:-1], 0]"),
         *_one("np.c_", layouts.joining(layouts.as_column, -1), "f[v, u]"),
@@ -175,6 +189,7 @@ TABLE: dict[str, list[Entry]] = {
         *_one("np.vstack", layouts.joining(lambda piece: piece.with_axes(2), 0), "f((P[0], M))"),
         *_one("np.column_stack", layouts.joining(layouts.as_column, 1), "f((M[:, 0], M))"),
         *_one("np.stack", layouts.stack, "f((v, z), axis=-1)", "f([M[j] * j for j in range(2)])"),
+        *_one("np.block", layouts.block, "f([[P, M.T], [M, np.eye(2)]])", "f([v, x])"),
         *_one("np.append", layouts.append, "f(v, x)", "f(M, P, axis=0)"),
         *_one("np.insert", layouts.insert, "f(v, k, x)", "f(P, 1, M[0], axis=1)"),
         *_one("np.delete", layouts.delete, "f(v, k)", "f(T, -1, axis=1)"),
@@ -209,7 +224,7 @@ TABLE: dict[str, list[Entry]] = {
 FORMS = {entry.function: entry for entries in TABLE.values() for entry in entries if entry.form}
 # Those that an array also has as a method, with the same meaning. Its own sort works in place.
 METHODS = {name: FORMS[f] for name in dir(np.ndarray) if name != "sort" and (f := vars(np).get(name)) in [*FORMS]}
-METHODS["flatten"] = FORMS[np.ndarray.flatten]
+METHODS |= {name: FORMS[getattr(np.ndarray, name)] for name in ("flatten", "astype")}
 
 
 HALF_PRECISION = "gives truth values to a function that NumPy then computes in 16 bits. Use .astype(float)"

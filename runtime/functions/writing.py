@@ -23,7 +23,7 @@ Form = Callable[..., str | None]
 Kind = Any  # an array's number of axes and its dtype, or a list of kinds as a tuple
 FIXED = (
     "axis", "axes", "axis1", "axis2", "source", "destination", "keepdims", "subscripts", "optimize", "mode", "kind",
-    "stable", "ord", "n", "dtype", "order", "side",
+    "stable", "ord", "n", "dtype", "order", "side", "copy", "indexing",
 )  # fmt: skip
 
 

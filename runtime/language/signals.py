@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from .block import Element
     from .scope import Names
 
+METHODS = """all any argmax argmin argsort clip cumprod cumsum diagonal dot prod repeat round squeeze std swapaxes take
+trace transpose var""".split()  # noqa: SIM905
+
 
 class Operation(NamedTuple):
     """A NumPy function of signals and fixed values. Flattening turns it into a block."""
@@ -62,6 +65,9 @@ class Operand:
     __neg__, __pos__ = _operator(np.negative), _operator(np.positive)
     __abs__, __invert__ = _operator(np.absolute), _operator(np.invert)
 
+    def __divmod__(self, other: Any) -> tuple[Signal, Signal]:
+        return self // other, self % other
+
 
 def indexed(value: Any, index: Any) -> Any:
     return value[index]
@@ -82,7 +88,7 @@ class Signal(Operand):
     real, imag, T = (property(_method(function)) for function in (np.real, np.imag, np.transpose))
     conj = conjugate = _method(np.conjugate)
     sum, mean, min, max = _method(np.sum), _method(np.mean), _method(np.min), _method(np.max)
-    ravel, astype = _method(np.ravel), _method(converted)
+    ravel = _method(np.ravel)
 
     def _as_signal(self) -> Signal:
         return self
@@ -98,6 +104,10 @@ class Signal(Operand):
             "a signal has no value while the graph is being wired, so it is no array. Use Stack, or np.concatenate."
         )
         raise GraphError(located(caller(), message))
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> Signal:
+        require(not isinstance(dtype, Signal), "a signal's type is not known while the graph is being wired. Name one.")
+        return applied(converted, self, dtype)
 
     def reshape(self, *shape: Any, **options: Any) -> Signal:
         return applied(np.reshape, self, shape[0] if len(shape) == 1 else shape, **options)
@@ -174,9 +184,10 @@ class Inner(Signal):
     _where: Location | None
 
     def __call__(self, *arguments: Any, **options: Any) -> Signal:
-        raise GraphError(
-            located(caller(), f"a signal has no method '{self._name}'. Write np.{self._name}(signal, ...).")
-        )
+        """An array's other methods, whose names stay free for inner signals."""
+        advice = f" Write np.{self._name}(signal, ...)." * hasattr(np, self._name)
+        require(self._name in METHODS, f"a signal has no method '{self._name}'.{advice}")
+        return applied(getattr(np, self._name), self._outer, *arguments, **options)
 
 
 @dataclass(eq=False, repr=False)
