@@ -94,6 +94,11 @@ def test_what_long_runs_have_found_agrees_or_is_refused(engine):
         "np.all(v > 0) > 0", "np.any(v > 1) == 0", "v[np.all(v > 0) - 1]", "np.deg2rad(min(x > 0, 2.0))",
         "max(x > 0, 0.5) + max(k > 0, 0.5)", "a = [x, x]; a[0] = 1.0; np.array(a)", "np.full(3, x, bool) * 1",
         "a = v; c = (a, u); a = u * 2; np.hstack(c)", "np.arange(0, 4, 1.5, dtype=int) * x",
+        "np.full(3, x * 3, int) + x", "np.full_like(np.ones(3), x) + x", "[x, 1, -2, k] // v", "(x, 1.0) ** x",
+        "[x, 1, -2, k] <= v", "v == (1, 2, 3, v[3])", "(M.shape < (1, 9)) * x", "(v[: 1 + 3 * (k % 2)] * u).sum()",
+        "T[np.array([True, False]), M[0] > -9].sum()", "(v[v == v.max()] - u[u > 0]).sum()",
+        "a = v * 1; a[k:] = u[v == v.max()]; a", "a = v * 1; a[k:] = u[: 1 + (3 - k) * (k % 2)]; a",
+        "a = v * 1; a[k:] = a[: 1 + (3 - k) * (k % 2)]; a",
         "M / (np.zeros_like(M) + s[0])", "(np.zeros(2, complex) + math.floor(x)) ** (x < v[:1])",
     ]  # fmt: skip
     assert not judged(bodies, engine)[0]

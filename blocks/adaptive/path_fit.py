@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...runtime import Array, dot, flat, irfft_into, learned, rfft_into, scratch, state
+from ...runtime import Array, dot, flat, irfft_into, learned, rfft_into, scratch, state, unchecked
 from ...runtime.language.state import temporary
 from ..design.responses import power_of_two
 from ..signal.parts import TINY
@@ -188,6 +188,7 @@ class PathFit(Misfit):
             for j in range(self.channels):
                 add_conjugate_product(information[i, j], self.products[i], self.products[j])
 
+    @unchecked
     def find_cell(self, signal: Array, cell: int) -> int:
         """Its spectrum, into ``piece_spectrum``. Cells count back from the end. Returns where it starts."""
         start = self.size - (cell + 2) * self.step
@@ -215,6 +216,7 @@ class PathFit(Misfit):
         for cell in range(self.cells):
             self.weights[cell] = self.mics * self.step / (self.weights[cell] + floor)
 
+    @unchecked
     def weigh(self, signal: Array, by_root: bool) -> None:
         """Each cell of a signal times its weights, or their square roots, into ``weighed``."""
         self.weighed[:] = 0.0

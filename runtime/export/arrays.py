@@ -148,23 +148,38 @@ def broadcast(*shapes: Shape) -> Shape:
         sizes = [shape[axis] for shape in shapes if len(shape) >= -axis and known(shape[axis]) != 1] or [ONE]
         if len(fixed := {known(size) for size in sizes} - {None}) > 1:
             raise Untranslatable(f"could not broadcast arrays of the sizes {sorted(fixed)}")
-        result.append(number(fixed.pop()) if fixed else sizes[0])
+        result.append(number(fixed.pop()) if fixed else functools.reduce(_unless_one, sizes))
     return tuple(result)
 
 
-def element_at(value: Any, index: Shape) -> Term:
-    """With NumPy's broadcasting."""
+def fitted(value: Any, shape: Shape) -> Any:
+    """In a function that is ``@unchecked``, a size that moves is taken to be that of the place where it is stored."""
+    if not isinstance(value, Tensor) or len(value.shape) != len(shape):
+        return value
+    sizes = zip(value.shape, shape, strict=True)
+    return replace(value, shape=tuple(own if known(own) is not None else size for own, size in sizes))
+
+
+def _unless_one(size: Term, other: Term) -> Term:
+    return size if size == other else n.select(n.compare("==", size, ONE), other, size)
+
+
+def element_at(value: Any, index: Shape, shape: Shape) -> Term:
+    """With NumPy's broadcasting to a shape, also from a size that turns out to be 1 as it runs."""
     if not isinstance(value, Tensor):
         return value
-    own = (*[ZERO] * len(value.shape), *index)[len(index) :]
-    return value.at(tuple(ZERO if known(size) == 1 else place for size, place in zip(value.shape, own, strict=True)))
+    places = (
+        place if size == whole else n.select(n.compare("==", size, ONE), ZERO, place)
+        for size, whole, place in zip(value.shape[::-1], shape[::-1], index[::-1], strict=False)
+    )
+    return value.at((*[ZERO] * (len(value.shape) - len(index)), *[*places][::-1]))
 
 
 def mapped(function: Callable[..., Term], *operands: Any) -> Any:
     shape = broadcast(*map(shape_of, operands))
     if not shape:
         return function(*operands)
-    result = Lazy.of(shape, lambda index: function(*(element_at(operand, index) for operand in operands)))
+    result = Lazy.of(shape, lambda index: function(*(element_at(operand, index, shape) for operand in operands)))
     tensors = [operand for operand in operands if isinstance(operand, Tensor)]
     return replace(result, sources=[(v, own and t.shape == shape) for t in tensors for v, own in t.reads()])
 
@@ -268,7 +283,7 @@ def _gathered(tensor: Tensor, items: list[Any], is_together: bool, is_checked: b
 
     def element(index: Shape) -> Term:
         free = iter((*index[:start], *index[end:]))
-        chosen = {k: _checked(element_at(pick, index[start:end]), rest.shape[k]) for k, pick in picks.items()}
+        chosen = {k: _checked(element_at(pick, index[start:end], picked), rest.shape[k]) for k, pick in picks.items()}
         return rest.at(tuple(chosen[k] if k in picks else next(free) for k in range(len(rest.shape))))
 
     return Lazy.of((*others[:start], *picked, *others[start:]), element, rest, *picks.values())

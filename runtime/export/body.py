@@ -222,9 +222,8 @@ class Body:
         grown = zip(shape[::-1], itertools.chain(target.shape[::-1], itertools.repeat(ONE)), strict=False)
         if any(known(own) == 1 and known(size) not in (1, None) for size, own in grown):
             raise Untranslatable("could not broadcast an array into a smaller one")
-        shape = tuple(
-            own if known(own) else size for size, own in zip(shape[-len(target.shape) :], target.shape, strict=False)
-        )
+        sizes = zip(shape[-len(target.shape) :], target.shape, strict=False)
+        shape = tuple(size if known(own) is None and known(size) not in (1, None) else own for size, own in sizes)
         if isinstance(value, View) and _moves(target, value) and value.may_overlap(target):
             self.emit(Move(target.pointer, value.pointer, target.size))
             return
@@ -232,7 +231,7 @@ class Body:
         if any(view.may_overlap(target) and not (is_own and view.is_same(target)) for view, is_own in reads):
             value = self.stored(value)
         with self.loops(shape) as index:
-            self.assign(target.at(index), element_at(value, index))
+            self.assign(target.at(index), element_at(value, index, shape))
 
     def folded(self, tensor: Tensor, step: Callable[[Term, Term], Term], first: Term, name: str = "total") -> Term:
         """All elements, combined by a step such as addition."""
@@ -265,10 +264,7 @@ def _order_in_memory(tensor: Tensor) -> list[int]:
 
 
 def _moves(target: View, source: View) -> bool:
-    is_alike = source.type == target.type and len(source.shape) == len(target.shape) > 0
-    same = is_alike and all(
-        a == b or 1 not in (known(a), known(b)) for a, b in zip(source.shape, target.shape, strict=True)
-    )
+    same = source.type == target.type and source.shape == target.shape != ()
     return same and target.is_contiguous and source.is_contiguous and known(target.size) != 1
 
 

@@ -184,8 +184,11 @@ class Expressions:
             found = functools.reduce(functools.partial(n.logical, "||"), tests, n.truth(n.ZERO))
             return found if isinstance(how, ast.In) else n.negation(found)
         are_numeric = [isinstance(side, Term | Tensor) for side in (left, right)]
-        if all(are_numeric) and type(how) in OPERATORS:
+        are_arrays = [isinstance(side, Term | Tensor | tuple) for side in (left, right)]
+        if any(are_numeric) and all(are_arrays) and type(how) in OPERATORS:
             return LIBRARY[OPERATORS[type(how)]](self, left, right)
+        if not isinstance(how, ast.Is | ast.IsNot | ast.Eq | ast.NotEq):
+            raise Untranslatable("orders values that are not numbers. Compare their items, or use np.array")
         is_equal = sum(are_numeric) != 1 and fixed(left, "a value") == fixed(right, "a value")
         return number(bool(is_equal) == isinstance(how, ast.Is | ast.Eq))
 

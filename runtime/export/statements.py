@@ -12,7 +12,7 @@ import numpy as np
 
 from ..errors import Location, is_ours
 from . import numbers as n
-from .arrays import ANYWHERE, ARGUMENT, FIXED, TEMPORARY, Lazy, Tensor, View, indexed
+from .arrays import ANYWHERE, ARGUMENT, FIXED, TEMPORARY, Lazy, Tensor, View, fitted, indexed
 from .body import Body, check_storable, rebuilt
 from .expressions import OPERATORS, Expressions, Range, leaves
 from .form import (
@@ -292,7 +292,7 @@ class Statements(Expressions):
         elif isinstance(target, Load):
             self.body.assign(target, LIBRARY[np.reshape](self, value, ()) if isinstance(value, Tensor) else value)
         else:
-            self.body.store(target, value)
+            self.body.store(target, value if self.is_checked else fitted(value, target.shape))
 
     @contextlib.contextmanager
     def _carrying(self, node: ast.stmt) -> Iterator[None]:

@@ -88,6 +88,8 @@ def _formula(text: str, ports: str) -> type[Formula]:
 def block_for(operation: Operation) -> tuple[Element, list[Signal]]:
     """The block, and the signals for its inputs in order."""
     function, arguments, options = operation
+    if isinstance(function, np.ufunc):
+        arguments = tuple(_wired(value) if _holds_signal(value) else value for value in arguments)
     fixed = [value for value in arguments if not isinstance(value, Signal)]
     wired = [value for value in arguments if isinstance(value, Signal)]
     if function is np.asarray:
@@ -106,7 +108,7 @@ def block_for(operation: Operation) -> tuple[Element, list[Signal]]:
     if function is np.divide and fixed and fixed[0] is arguments[1]:
         require(np.all(fixed[0]), "a signal cannot be divided by zero.")
         return Gain(1 / np.asarray(fixed[0])), wired
-    return _written_out(operation)
+    return _written_out(Operation(function, arguments, options))
 
 
 def _looks_negative(value: Any) -> bool:
@@ -120,6 +122,8 @@ def _holds_signal(value: Any) -> bool:
 
 
 def _wired(value: Any) -> Signal:
+    if type(value) in (list, tuple) and _holds_signal(value):
+        return applied(np.stack, list(map(_wired, value)))
     return value if isinstance(value, Signal) else applied(np.asarray, value)
 
 

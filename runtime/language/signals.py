@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 METHODS = """all any argmax argmin argsort clip cumprod cumsum diagonal dot prod repeat round squeeze std swapaxes take
 trace transpose var""".split()  # noqa: SIM905
+IN_PLACE = np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal  # np.full calls the first
 
 
 class Operation(NamedTuple):
@@ -94,6 +95,8 @@ class Signal(Operand):
         return self
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Signal:
+        is_stored = function in IN_PLACE or options.get("out") is not None
+        require(not is_stored, "a signal has no value to store in an array. Compute a new signal, as np.ones(3) * x.")
         return applied(function, *arguments, **options)
 
     def __index__(self) -> int:
