@@ -222,7 +222,9 @@ def _span(part: slice, size: Term, is_checked: bool) -> tuple[Term, Term, int]:
         return n.subtract(last, first), length, step
     start = ZERO if part.start is None else n.maximum(wrapped(part.start, size), ZERO)
     stop = size if part.stop is None else wrapped(part.stop, size)
-    if is_checked or known(start) is not None or known(n.subtract(stop, start)) is None:
+    if not is_checked and known(start) is None and part.stop and known(n.subtract(part.stop, part.start)) is not None:
+        stop = n.add(start, n.subtract(part.stop, part.start))
+    else:
         stop = n.minimum(stop, size)
     length = n.maximum(n.subtract(stop, start), ZERO)
     return start, n.within(n.floor_divide(n.add(length, number(step - 1)), number(step)), 0, size.type.high), step
