@@ -104,6 +104,7 @@ def test_bad_arguments_are_refused(options):
         ("self-tuning", 43, 295),
         ("fxnlms", 50, 679),
         ("fxnlms", 50, 460),
+        ("self-tuning", 110, 14),
     ],
     ids=[
         "winding up where the loudspeaker is deaf",
@@ -112,6 +113,7 @@ def test_bad_arguments_are_refused(options):
         "a mute that is learned at one tone",
         "harm that was taken for a voice",
         "a faint test that overturned a clear one",
+        "a howl that showed in the drive first",
     ],
 )
 @pytest.mark.slow

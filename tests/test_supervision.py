@@ -106,6 +106,18 @@ def test_a_reference_that_swells_slowly_is_checked_in_silence_though_it_seems_ca
 
 
 @pytest.mark.parametrize("seed", range(4))
+def test_a_drive_that_leaps_far_beyond_the_noise_is_a_howl_though_no_microphone_shows_it_yet(seed):
+    random, time = np.random.default_rng(seed), np.arange(24_000) / 4000
+    x, start = noise(len(time), seed, 10 ** random.uniform(-3, 3)), random.uniform(2, 5)
+    drive = x * np.exp(np.clip(random.uniform(10, 40) * (time - start), 0, 4))
+    is_playing = time > 0.031
+    ruling = b.Referee().process(x, x, np.where(is_playing, 0.1 * x, x), drive, 0.9 * x * is_playing, 0.1 * x, fs=4000)
+    first = np.flatnonzero(ruling.reason)[0]
+    assert ruling.reason[first] == referee.HOWLING
+    assert start < time[first] < start + 0.2
+
+
+@pytest.mark.parametrize("seed", range(4))
 def test_a_noise_that_grows_louder_costs_no_lasting_quiet_and_a_gentle_rise_no_check(seed):
     random, time = np.random.default_rng(seed), np.arange(56_000) / 4000
     x, start = band(14, seed).load(4000), random.uniform(3, 6)

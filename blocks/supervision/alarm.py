@@ -11,7 +11,8 @@ from .evidence import Baseline, Course, Levels
 # Powers, against that of no control: of the error, and then of the anti-noise.
 DOUBTFUL, GOOD, TOLERATED, TOLERATED_PEAK = 0.15, 0.25, 1.1, 1.3
 STRAIN, RUNAWAY = 2.0, 8.0  # where it does no good, and even where it does
-HOWL = 3.0  # of the reference, against the most that is believed of it
+HOWL = 3.0  # of the reference or the drive, against the most that is believed of it
+NEEDLESS = 10.0  # of the drive, against the noise that it is meant for
 HARMLESS = 0.01  # an error so far below the noise that silence heard is worth no check
 MODEL_ERROR = 0.01  # of the drive: where the loudspeaker is deaf, so much of the anti-noise may not be real
 LEAST_REAL = 0.15  # but this share counts, or a learner could wind up there without end while the loudspeaker is mute
@@ -93,16 +94,20 @@ class Alarm(Part):
     def is_howling(self, trust: float) -> bool:
         """A loop through the reference can grow at a frequency that the error microphone hardly hears.
 
-        The reference also leaps when a noise starts, but then the drive is no more than that noise needs. How large
-        a leap is believed falls with the ``trust``, from 1 to 0, in a controller that has been at fault. A slow howl
-        can pass for a noise that is cancelled, so a lasting rise is checked in silence once the error can be heard.
+        The reference also leaps when a noise starts, but then the drive is no more than that noise needs. So a drive
+        that leaps far beyond that is a howl, even before the reference shows it. How large a leap is believed falls
+        with the ``trust``, from 1 to 0, in a controller that has been at fault. A slow howl can pass for a noise that
+        is cancelled, so a lasting rise is checked in silence once the error can be heard.
         """
         levels, baseline = self.levels, self.baseline
         reference, drive = levels.unfiltered.value, levels.drive.value
         if drive <= baseline.loudest:
             return False
+        needed = baseline.ratio * levels.reference.value
+        if drive > NEEDLESS * max(needed, baseline.loudest) and drive > HOWL * baseline.hardest:
+            return True
         most = max(trust * baseline.most_believed(), baseline.strongest)
-        if drive > STRAIN * baseline.ratio * levels.reference.value:
+        if drive > STRAIN * needed:
             most = min(baseline.believed, most)
         is_heard = levels.error.value > HARMLESS * baseline.ratio * baseline.vouched
         return reference > HOWL * most or (is_heard and baseline.sustained > HOWL * baseline.vouched)

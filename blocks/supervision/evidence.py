@@ -13,6 +13,7 @@ from ..signal.parts import TINY, Average, inner
 QUICK_SECONDS, MEMORY_SECONDS = 0.02, 0.25
 # How fast the baseline moves, in factors of e each second.
 DOUBTING, FALLING, RISING, GOING_STALE, CREEPING, FADING, FORGETTING = 15.0, 6.0, 2.0, 0.7, 0.5, 0.2, 0.05
+LEARNING = 6.0  # how fast a drive may grow, and still count as usual
 MOST_RISE, MOST_BELIEVED = 1.5, 30.0  # of the ratio and of the reference, above what was heard in silence
 SUSTAINED_SECONDS, MOST_COUNTED = 1.0, 10.0  # an impact counts as no more than so many times what is vouched for
 LULL = 0.05  # of the reference's recent peak power
@@ -102,6 +103,7 @@ class Baseline(Part):
     it. Otherwise it goes stale, so that a controller that hardly helps is checked now and then, and a suspect one soon.
     ``loudest`` is the peak power of the error in silence, and ``strongest`` that of the reference. ``believed`` is the
     same at any time, and ``vouched`` is only what silence itself has heard. ``sustained`` is the reference's slow mean.
+    ``hardest`` is the peak power of the drive, as far as it grew no faster than a learner's does.
     """
 
     ratio: float = state(0.0)
@@ -116,6 +118,7 @@ class Baseline(Part):
     believed: float = state(0.0)
     vouched: float = state(0.0)
     sustained: float = state(0.0)
+    hardest: float = state(0.0)
     faith: float = state(1.0)  # in the ratio. It falls for as long as the controller is suspect
 
     def __init__(self, fs: float) -> None:
@@ -145,6 +148,8 @@ class Baseline(Part):
         self.sustained += self.tick / SUSTAINED_SECONDS * (min(reference, MOST_COUNTED * self.vouched) - self.sustained)
         borne_out = min(reference, levels.claimed() / (self.ratio + TINY), self.most_believed())
         self.believed = max(borne_out, self.strongest, kept * self.believed)
+        drive, usual = levels.drive.value, max((1 + LEARNING * self.tick) * self.hardest, self.loudest)
+        self.hardest = max(kept * self.hardest, drive if is_silent else min(drive, usual))
 
     def most_believed(self) -> float:
         return MOST_BELIEVED * self.strongest
