@@ -129,6 +129,24 @@ def test_a_noise_that_grows_louder_costs_no_lasting_quiet_and_a_gentle_rise_no_c
     assert max(gentle.nmse_db, sudden.nmse_db) < -60
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_check_of_a_noise_that_leaps_is_short(seed):
+    random, time = np.random.default_rng(seed), np.arange(24_000) / 4000
+    x = band(6, seed).load(4000) * 10 ** (random.uniform(22, 40) * (time > random.uniform(2, 4)) / 20)
+    checks = evaluate(system("self-tuning", x, DUCT, taps=256), wiener=False).interventions
+    assert 0 < sum(check.end - check.start for check in checks) < 0.2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_default_withdraws_its_trust_with_no_step_in_the_drive(seed):
+    random, time = np.random.default_rng(seed), np.arange(24_000) / 4000
+    x = sum(np.sin(2 * np.pi * hz * time) for hz in random.uniform(40, 60, 2)) + noise(len(time), seed, 1e-3)
+    flipped = DUCT.changing(random.uniform(3, 4), DUCT.with_secondary_shift(gain=-1))
+    wanted = recorded(system("self-tuning", x, flipped, taps=256), "y.wanted")[2]
+    stops = 12_000 + np.flatnonzero(wanted[12_000:] == 0)[0]
+    assert np.abs(wanted[stops - 10 : stops]).max() < 0.05 * np.abs(wanted[8000:12_000]).max()
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_loudspeaker_that_turns_far_louder_counts_as_a_wrong_model(seed):
     plant = DUCT.changing(3, DUCT.with_secondary_shift(gain=4))

@@ -60,6 +60,7 @@ BODIES = [
     "z = complex(x, 1) ** 2 / np.exp(1j * x); return abs(z) + np.angle(z) + z.conjugate().imag + np.sign(x) * 1e-200",
     "self.w[np.array([3, 0])] += x; return np.stack((self.w, -self.w), 1)[3, 1] + np.clip(self.w, 0, 2).sum()",
     "k = int(3 * x); m = -(k % 4); return 10**-k + 2**m + (x - x + 1.0) // 0.1",
+    "return self.P[self.w[:2] > x, 0].sum()",
     "return len(range(int(3 * x))) + 10 * sum(range(5)) + 100 * max(range(2, 9, 3))",
     "a = self.w[::2].ravel(); a[0] = x; self.w[2] += x; return self.w[0] + 10 * a[1]",
     "a = self.P[:, :1].reshape(-1); a[1] = x; self.P[0, 0] += x; return self.P[1, 0] + 10 * a[0]",
@@ -183,7 +184,6 @@ def test_a_floor_that_float32_cannot_hold_does_not_become_0(tmp_path):
 REFUSED = {
     "return {1: x}[1]": "no form in C",
     "return np.linalg.eigvals(self.P * x)[0].real": "calls eigvals",
-    "return self.P[self.w[:2] > x, 0].sum()": "mask",
     "return np.random.random()": "calls random",
     "print(x); return x": "calls print",
     "return np.zeros(int(abs(x)) + 1).copy().sum()": "fixed bound",

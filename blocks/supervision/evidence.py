@@ -207,6 +207,10 @@ class PathTest(Part):
             self.verdict, self.weight = found, max(clarity, KEPT * earlier)
         return found + doubt * CHANCE * math.sqrt(self.unexplained()) < LARGEST_SHORTFALL
 
+    def is_too_loud(self) -> bool:
+        """By more than chance."""
+        return self.shortfall() + CHANCE * math.sqrt(self.unexplained()) < -LARGEST_SHORTFALL
+
     def shortfall(self) -> float:
         return self.match / (self.power + TINY)
 

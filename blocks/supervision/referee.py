@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 from ...runtime import Block, Context, Label, NonNegative, Positive, Real, Sample, Value, derived, squared_norm, state
 from ..signal.parts import TINY, inner
 from .alarm import GOOD, HOWL, OURS_IN_COMPANY, OUT_OF_REACH, STRAIN, TOLERATED, Alarm
-from .evidence import LARGEST_SHORTFALL, TEST_DEPTH, PathTest
+from .evidence import TEST_DEPTH, PathTest
 
 STARTING, PLAYING, LISTENING, WAITING, TESTING = range(5)
 NO_REASON, LOUDER, STRAINING, HOWLING, FAILED_TEST = range(5)
@@ -19,7 +19,8 @@ REASONS = (
     "the loudspeaker did not answer as its model does",
 )
 FIRST_SECONDS = 0.03
-HOWL_FADES = 0.3  # seconds, after which a reference that is still loud is taken for the noise
+# A reference that is still loud in silence is taken for the noise: soon if it keeps this share of its peak, else later.
+HOLDS, HOLDS_SECONDS, FADES_SECONDS = 0.6, 0.05, 0.3
 SHORTEST_WAIT, RETRY_WAIT, LONGEST_WAIT = 0.01, 0.1, 2.0
 BACK_OFF, FORGIVING_SECONDS = 3.0, 1.5
 RAMP = 0.5  # after a howl or a bang, the gain returns over this share of the wait
@@ -68,6 +69,7 @@ class Referee(Block):
     reason: int = state(NO_REASON)
     failures: int = state(0)
     seconds: float = state(0.0)  # in this mode
+    peak: float = state(0.0)  # of the reference, while it listens
     silence: float = state(0.0)  # for how long nothing has been heard from the loudspeaker
     wait: float = state(SHORTEST_WAIT)
     # At the last alarm: the error against the reference, the most that was expected of that, a howl's power, and that
@@ -111,6 +113,10 @@ class Referee(Block):
         """If a howl's tail were taken for the noise, each howl could grow louder than the last."""
         return self.alarm.levels.unfiltered.value > TOLERATED * self.alarm.baseline.strongest
 
+    def has_outlasted_a_howl(self) -> bool:
+        holds = self.alarm.levels.unfiltered.value > HOLDS * self.peak
+        return self.seconds > FADES_SECONDS or (holds and self.seconds > self.ringing + HOLDS_SECONDS)
+
     def is_probed(self) -> bool:
         levels = self.alarm.levels
         return self.mode == WAITING and self.seconds > RETRY_WAIT and levels.anti.value > AUDIBLE * levels.error.value
@@ -142,8 +148,8 @@ class Referee(Block):
                 self.step_in()
             self.wait += self.tick / FORGIVING_SECONDS * (1 - self.alarm.share) * (SHORTEST_WAIT - self.wait)
         elif self.mode == LISTENING:
-            self.bang = max(self.bang, min(error, sent))
-            has_faded = sent <= GOOD * error and (not self.may_still_ring() or self.seconds > HOWL_FADES)
+            self.bang, self.peak = max(self.bang, min(error, sent)), max(self.peak, levels.unfiltered.value)
+            has_faded = sent <= GOOD * error and (not self.may_still_ring() or self.has_outlasted_a_howl())
             if self.seconds > self.ringing and (has_faded or self.seconds > LONGEST_WAIT):
                 self.enter(WAITING)
         elif self.mode == WAITING:
@@ -167,6 +173,7 @@ class Referee(Block):
     def enter(self, mode: int) -> None:
         """Half a sample in, so that a time of whole samples is no tie, which float32 would break the other way."""
         self.mode, self.seconds, self.allowed = mode, self.tick / 2, 1.0 if mode == PLAYING else 0.0
+        self.peak = 0.0
 
     def step_in(self) -> None:
         levels, is_howling = self.alarm.levels, self.is_howling()
@@ -190,7 +197,7 @@ class Referee(Block):
             baseline.believed = baseline.strongest
         if was_too_loud or (self.alarming > baseline.ratio and not is_foreign):
             self.wait, self.alarm.has_company = min(self.wait * BACK_OFF, LONGEST_WAIT), False
-            self.failures = (self.failures + int(self.test.shortfall() < -LARGEST_SHORTFALL)) % COUNTED_FAILURES
+            self.failures = (self.failures + int(self.test.is_too_loud())) % COUNTED_FAILURES
         else:
             self.wait = max(self.wait / BACK_OFF, SHORTEST_WAIT)
         self.ramp = RAMP * self.wait * was_too_loud

@@ -68,14 +68,14 @@ class SelfTuning(Wiring):
         recent = b.FrameBuffer(max(size // 4, 4 * hop), hop)(g.centred)
         g.heard = b.CrossSpectrum(math.ceil(SPECTRUM_SECONDS * fs / hop))(recent)
         g.weights = b.WienerDesigner(self.taps, self.expected(fs))(primary=g.p_hat, secondary=g.s_hat, heard=g.heard)
-        found = g.weights, g.s_hat, g.probe_level, g.p_hat.probe("trust")
-        g.next_weights, g.next_model, g.next_level, g.next_trust = map(Handover(), found)
+        g.trusted = g.p_hat.probe("trust") * g.weights  # so that a change of trust fades in too, with no click
+        g.next_weights, g.next_model, g.next_level = map(Handover(), (g.trusted, g.s_hat, g.probe_level))
         g.filtered = b.FadingFIR(hop)(g.centred, g.next_weights)
 
         g.injected = (
             g.played.probing * g.next_level * self.wander(fs) * (g.centred.sum() if self.references > 1 else g.centred)
         )
-        g.wanted = self.bounded(g.next_trust * g.filtered)
+        g.wanted = self.bounded(g.filtered)
         supervisor = b.TrackingSupervisor(self.model, self.largest())
         g.played = supervisor(y=g.wanted, x=x, e=e, present=g.next_model, probe=g.injected).sent
         return g.played if self.eta2 == math.inf else b.InverseLoudspeaker(self.eta2)(g.played)
