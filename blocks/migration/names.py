@@ -19,6 +19,7 @@ IN_VERSION_2: Renamed = {
     "Supervised": {r"\.wanted(.*)": r".unguarded\1"},
     "OnlinePathModel": {r"\.checked": ".model", r"\.alarm(.*)": r".urgency\1"},
     "FLANN": {r"\.filter(.*)": r".out\1"},
+    "SelfTuning": {r"\.trusted": ".weights"},
     "SFANC": {r"\.adaptive": ".adaptive.filter", r"\.(xf|centred|scaled/b)": r".adaptive.\1"},
 }
 IN_VERSION_1: Renamed = IN_VERSION_2 | {
