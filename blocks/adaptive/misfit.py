@@ -151,9 +151,16 @@ class Watch(Misfit):
         return math.exp(dot(noise, np.log(self.power) - np.log(noise)) / noise.sum())
 
     def probe_power(self, paths: Array, reach: float) -> float:
-        """At the microphones, of a probe from each loudspeaker that has the references' spectrum, smeared."""
-        power, gains = self.source.copy(), np.zeros(self.bins)
-        _smooth_and_raise(power, reach)
+        """At the microphones, of the references times slow noise, from each loudspeaker.
+
+        That noise has a corner ``reach`` bins up. Its skirt carries a rumble far up, to where the loudspeaker is loud.
+        """
+        correlation, kept, fading = np.fft.irfft(self.source + 0j), 1.0, math.exp(-2 * math.pi * reach / self.size)
+        for lag in range(1, self.size // 2):
+            kept *= fading
+            correlation[lag] = correlation[-lag] = kept * correlation[lag]
+        correlation[self.size // 2] *= kept * fading
+        power, gains = np.fft.rfft(correlation).real + WHITENING_FLOOR * self.source.mean() + TINY, np.zeros(self.bins)
         for row in range(len(paths)):
             if row % self.channels >= self.references:
                 add_power(gains, np.fft.rfft(paths[row], self.size))
@@ -175,7 +182,8 @@ class Watch(Misfit):
 
     def find_power(self, spectra: Array, reach: float) -> None:
         _sum_of_powers(self.power, spectra)
-        _smooth_and_raise(self.power, reach)
+        smooth(self.power, reach)
+        self.power += WHITENING_FLOOR * self.power.mean() + TINY
         self.power *= 1 / len(spectra)
 
 
@@ -191,11 +199,6 @@ def _sum_of_powers(total: Array, spectra: Array) -> None:
     total[:] = 0.0
     for row in range(len(spectra)):
         add_power(total, spectra[row])
-
-
-def _smooth_and_raise(power: Array, reach: float) -> None:
-    smooth(power, reach)
-    power += WHITENING_FLOOR * power.mean() + TINY
 
 
 def _significance(terms: Array) -> float:

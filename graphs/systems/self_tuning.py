@@ -10,7 +10,7 @@ import scipy
 
 from ... import blocks as b
 from ...blocks.adaptive.clipping import speaker_limit
-from ...blocks.adaptive.plant_tracker import WarnedTracker
+from ...blocks.adaptive.plant_tracker import PROBE_SMEAR_HZ, WarnedTracker
 from ...blocks.design.responses import as_matrix, check_model, impulse_response, power_of_two
 from ...blocks.design.spectral import LARGEST_MULTICHANNEL, expected_spectra
 from ...blocks.design.wiener import figures_by_taps
@@ -27,7 +27,7 @@ HOP_SECONDS = 0.05
 FRAME_SECONDS, FRAME_PATHS, MOST_HOPS = 1.0, 6, 64  # the tracker's frame: in seconds, in lengths of a path, in hops
 SPARE_SHARE, SPARE_TAPS = 8, 16  # a path may grow by an eighth, and a little more
 SPECTRUM_SECONDS = 4.0
-WANDER_HZ = (8.0, 160.0)  # the probe is x, with each of its frequencies moved by about this much
+WANDER_HZ = (8.0, PROBE_SMEAR_HZ)  # the probe is x, with each of its frequencies moved by about this much
 
 
 class SelfTuning(Wiring):
@@ -72,9 +72,8 @@ class SelfTuning(Wiring):
         g.next_weights, g.next_model, g.next_level = map(Handover(), (g.trusted, g.s_hat, g.probe_level))
         g.filtered = b.FadingFIR(hop)(g.centred, g.next_weights)
 
-        g.injected = (
-            g.played.probing * g.next_level * self.wander(fs) * (g.centred.sum() if self.references > 1 else g.centred)
-        )
+        carrier = g.reference.sum() if self.references > 1 else g.reference
+        g.injected = g.played.probing * g.next_level * self.wander(fs) * carrier
         g.wanted = self.bounded(g.filtered)
         supervisor = b.TrackingSupervisor(self.model, self.largest())
         g.played = supervisor(y=g.wanted, x=x, e=e, present=g.next_model, probe=g.injected).sent
