@@ -7,10 +7,12 @@ from numpy.testing import assert_allclose
 from support import P, S, db, fir, loop_graph, noise
 
 from antiphase import blocks as b
+from antiphase.blocks.adaptive.misfit import Watch
 from antiphase.blocks.design.responses import bass_corner
 from antiphase.blocks.supervision import referee
 from antiphase.graphs import Graph, feedforward, system
 from antiphase.graphs.systems.recipe import prepare
+from antiphase.graphs.systems.self_tuning import WANDER_HZ
 from antiphase.runtime import GraphError, Simulation, simulate
 from antiphase.studies import evaluate
 
@@ -153,6 +155,53 @@ def test_a_loudspeaker_that_turns_far_louder_counts_as_a_wrong_model(seed):
     d, e, failures = recorded(system("self-tuning", band(8, seed), plant, taps=256), "y.played.failures")
     assert failures[:12_000].max() == 0 < failures[14_000]
     assert db(e[-8000:], d[-8000:]) < -20
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_loudspeaker_that_is_turned_up_beyond_any_model_is_not_taken_for_a_voice(seed):
+    rng = np.random.default_rng(seed)
+    plant = DUCT.changing(3, DUCT.with_secondary_shift(gain=rng.uniform(5, 10), delay=rng.uniform(2, 30)))
+    fixed = b.Supervised(prepare("wiener", DUCT, announce=lambda line: None).controller, DUCT.model)
+    result = evaluate(feedforward(band(6, seed), plant, fixed), wiener=False)
+    assert 3 < result.interventions[0].start < 4
+
+
+def beside_a_steady_sound(name, plant, seed):
+    """From 3 to 7 s, only the error microphone hears it, 9 to 20 dB above the noise."""
+    rng = np.random.default_rng(seed)
+    steady = b.Burst(3, 7)((b.Whistle, b.WhiteNoise)[seed % 2](0.1 * 10 ** (rng.uniform(9, 20) / 20)))
+    return evaluate(prepare(name, plant, taps=256)(band(10, seed), at_error=steady), wiener=False)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_steady_sound_at_the_error_microphone_is_checked_once(seed):
+    result = beside_a_steady_sound("self-tuning", DUCT, seed)
+    assert len(result.interventions) == 1
+    assert result.seconds_db[4:].max() < -20
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_fault_that_a_steady_sound_has_drowned_is_stopped_when_that_ends(seed):
+    result = beside_a_steady_sound("fxnlms", DUCT.changing(6.8, DUCT.with_secondary_shift(delay=10 + 5 * seed)), seed)
+    assert any(6.8 < start < 7.4 for start, _, _ in result.interventions)
+    assert result.seconds_db[7:].max() < 3
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_power_of_the_defaults_probe_is_foretold_also_on_rumble(seed):
+    """The loudspeaker is deaf where the reference is loud, so only the skirt of the slow noise is heard."""
+    corner, size = np.random.default_rng(seed).uniform(10, 60), 4096
+    x = scipy.signal.sosfilt(scipy.signal.butter(4, corner, fs=4000, output="sos"), noise(20 * size, seed))
+    speaker = scipy.signal.firwin(65, (400, 1200), pass_zero=False, fs=4000)
+    band_of_slow = scipy.signal.butter(1, WANDER_HZ, "bandpass", fs=4000)
+    slow = scipy.signal.lfilter(*band_of_slow, noise(len(x), seed + 100))
+    heard = np.mean(np.square(scipy.signal.lfilter(speaker, 1, x * slow / slow.std())))
+
+    watch, paths, foretold = Watch(1, 1, [65, 65], size, 256), np.array([speaker, speaker]), []
+    for frame in x.reshape(-1, size):
+        watch.hear(paths, frame, frame, frame)
+        foretold.append(watch.probe_power(paths, WANDER_HZ[1] * size / 4000))
+    assert abs(10 * np.log10(np.mean(foretold) / heard)) < 3
 
 
 def test_a_shadowed_filter_learns_as_a_plain_loop_does():

@@ -22,7 +22,7 @@ PEAK_SECONDS, SHARE_SECONDS, CREST = 0.06, 0.1, 3.0  # harm counts against the r
 # An error is foreign if the controller explains less than this share of it, or is so many times weaker.
 OURS, OURS_IN_COMPANY, OUT_OF_REACH = 0.2, 0.5, 20.0
 UNEXPLAINED_REACH, FOREIGN_WEIGHT = 4.0, 0.15
-SYLLABLE_SECONDS = 0.2  # a voice seldom keeps its level for so long
+SYLLABLE_SECONDS, SHOUT_SECONDS = 0.2, 0.4  # a voice seldom keeps its level for so long, and a loud one hardly ever
 
 
 class Alarm(Part):
@@ -33,14 +33,16 @@ class Alarm(Part):
     share: float = state(1.0)  # the recent error, against that
     credit: float = state(0.0)  # for how long its last good work still counts
     has_company: bool = state(False)  # whether sound that the reference does not explain has been heard
+    unbroken: float = state(0.0)  # the power that the last silence heard, until the error first falls far below it
+    earlier_ratio: float = state(0.0)  # what the silence before that one heard, against the reference
 
     def __init__(self, fs: float, mics: int) -> None:
         self.levels, self.baseline, self.course = Levels(fs, mics), Baseline(fs), Course(fs)
         self.peak, self.tick = Peak(PEAK_SECONDS * fs), 1 / fs
 
-    def reset(self) -> None:
+    def reset(self, earlier_ratio: float) -> None:
         self.risk, self.share, self.credit, self.peak.value = 0.0, 1.0, 0.0, 0.0
-        self.baseline.sustained = 0.0
+        self.baseline.sustained, self.unbroken, self.earlier_ratio = 0.0, self.baseline.noise, earlier_ratio
         self.course.start(self.levels.drive.value)
 
     def watch(self, e: Any) -> bool:
@@ -56,7 +58,9 @@ class Alarm(Part):
         self.share += self.tick / SHARE_SECONDS * (min(error / (self.expected + TINY), 1.0) - self.share)
         is_cancelling = error < GOOD * GOOD * min(self.expected, anti)  # if only between two syllables
         self.credit = CREDIT_SECONDS if is_good or is_cancelling else max(self.credit - self.tick, 0.0)
-        self.course.follow(error, levels.drive.value, error > GOOD * self.expected)
+        if error < GOOD * self.unbroken:
+            self.forget_unbroken()
+        self.course.follow(error, levels.drive.value, error > GOOD * self.expected and not self.is_drowned())
 
         unseen, strain = min(levels.claimed(), error), min(anti / STRAIN, error / GOOD)
         above_mean = (max(unseen, strain) - TOLERATED * self.expected) / (self.scale() + TINY)
@@ -74,14 +78,25 @@ class Alarm(Part):
         is_lasting = self.is_in_step() and self.levels.error.value < STRAIN * self.levels.drive.value
         return self.expected if is_lasting else recent
 
+    def is_drowned(self) -> bool:
+        """By a sound that went on in silence, and has been steady since. It keeps in step with any steady drive."""
+        error = self.levels.error.value
+        return self.has_company and STRAIN * self.levels.anti.value < error < STRAIN * self.unbroken
+
+    def forget_unbroken(self) -> None:
+        """If it was not the controller that ended that sound, then the baseline is too high now."""
+        if self.has_company and self.unbroken > UNEXPLAINED_REACH * self.levels.anti.value:
+            self.baseline.ratio = min(self.baseline.ratio, self.earlier_ratio)
+        self.unbroken = 0.0
+
     def is_in_step(self) -> bool:
         return self.course.in_step > SYLLABLE_SECONDS
 
     def blame(self) -> float:
         """How much an error above the baseline counts. It may be a voice, or a door."""
         levels, error = self.levels, self.levels.error.value
-        if error > OUT_OF_REACH * max(levels.anti.value, levels.drive.value):
-            return 0.0
+        if error > OUT_OF_REACH * max(levels.anti.value, levels.drive.value):  # unless the loudspeaker was turned up
+            return 1.0 if self.course.in_step > SHOUT_SECONDS and error > STRAIN * self.baseline.loudest else 0.0
         is_raised = levels.anti.value > STRAIN * self.baseline.loudest or levels.drive.value > HOWL * self.course.trail
         if is_raised or self.is_in_step():  # no voice raises the drive, or keeps in step with it
             return 1.0

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 from ...runtime import Block, Context, Label, NonNegative, Positive, Real, Sample, Value, derived, squared_norm, state
 from ..signal.parts import TINY, inner
 from .alarm import GOOD, HOWL, OURS_IN_COMPANY, OUT_OF_REACH, STRAIN, TOLERATED, Alarm
-from .evidence import TEST_DEPTH, PathTest
+from .evidence import MOST_RISE, TEST_DEPTH, PathTest
 
 STARTING, PLAYING, LISTENING, WAITING, TESTING = range(5)
 NO_REASON, LOUDER, STRAINING, HOWLING, FAILED_TEST = range(5)
@@ -202,5 +202,5 @@ class Referee(Block):
             self.wait = max(self.wait / BACK_OFF, SHORTEST_WAIT)
         self.ramp = RAMP * self.wait * was_too_loud
         self.alarm.has_company, self.reason = self.alarm.has_company or is_foreign, NO_REASON
-        self.alarm.reset()
+        self.alarm.reset(self.usual / MOST_RISE)
         self.enter(PLAYING)
