@@ -85,6 +85,7 @@ OPTIONS = {
 }
 OPERATORS = ["+", "-", "*", "/", "//", "%", "**", "<", "<=", "==", "!=", "&", "|", "^"]
 NOT_FOR_WIRES = r";|\bs\b|math\.|float32|int16|np.array\(|(?<![.\w])(len|int|float|complex|bool|round|sum)\("
+NOT_FOR_WIRES += r"|k\]\) [=!]= \(?-?k"  # Python compares a list with an int as a whole, and a signal is no int
 CHOOSING = r"(np\.(a?m(in|ax)(imum)?|fm(in|ax)|clip|median|sort|percentile|quantile|fft\.\w+fft|fft\.fft))\("
 INDICES = """: : : ::-1 1: ... None 0 -1 k%2 [1,0] [0] (1,0) np.array([k%2,-1]) np.array([[0],[1]]) v>0 v>-9 M[0]>-9
     M[:,0]>-9 np.array([True,False]) [True,True,False] M>-9"""
@@ -204,11 +205,14 @@ def generated(random):
                 without_blas = text.replace(
                     "np.dot(", "(lambda a, b: np.dot(a, b) if np.ndim(a) * np.ndim(b) else a * b)("
                 )
-                without_blas = re.sub(r"np.fft.\w*fft(?=\()", r"rounded_otherwise(\g<0>)", without_blas)
-                found, shaken = in_numpy(text), in_numpy(without_blas, GIVEN * (1 + 1e-12 * (np.arange(57) != 1)))
+                rounded = (
+                    re.sub(r"np.fft.\w*fft(?=\()", rf"rounded_otherwise(\g<0>, {n})", without_blas) for n in (1, -1)
+                )
+                found, moved = in_numpy(text), GIVEN * (1 + 1e-12 * (np.arange(57) != 1))
+                is_steady = all(agree(found, in_numpy(other, moved), 1e-8) for other in rounded)
             except Exception:
                 continue
-            if 0 < found[0].size <= 100 and agree(found, shaken, 1e-8) and not _hangs_on_a_zeros_sign(text):
+            if 0 < found[0].size <= 100 and is_steady and not _hangs_on_a_zeros_sign(text):
                 return text
 
 
@@ -223,8 +227,8 @@ def _hangs_on_a_zeros_sign(body):
         return not agree(*map(in_numpy, signed), 1e-8)
 
 
-def rounded_otherwise(function):
-    return lambda *arguments, **options: function(*arguments, **options) * (1 + 1e-14) + 1e-15
+def rounded_otherwise(function, sign):
+    return lambda *arguments, **options: function(*arguments, **options) * (1 + sign * 1e-14) + sign * 1e-15
 
 
 def with_zeros(zero, function):

@@ -99,6 +99,7 @@ def test_what_long_runs_have_found_agrees_or_is_refused(engine):
         "T[np.array([True, False]), M[0] > -9].sum()", "(v[v == v.max()] - u[u > 0]).sum()",
         "a = v * 1; a[k:] = u[v == v.max()]; a", "a = v * 1; a[k:] = u[: 1 + (3 - k) * (k % 2)]; a",
         "a = v * 1; a[k:] = a[: 1 + (3 - k) * (k % 2)]; a",
+        "np.linalg.lstsq(T[0].T, v, rcond=k)[0]", "np.ravel(T.T, order='K')", "T.T.reshape(-1, order='A')",
         "M / (np.zeros_like(M) + s[0])", "(np.zeros(2, complex) + math.floor(x)) ** (x < v[:1])",
     ]  # fmt: skip
     assert not judged(bodies, engine)[0]

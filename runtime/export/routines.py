@@ -165,7 +165,9 @@ def pinv(a: Array) -> Array:
 
 def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, None, int, Array]:
     """It gives no residuals, because their number depends on the rank."""
-    inverse, rank, sizes = least_squares(a, np.finfo(float).eps * max(a.shape) if rcond is None else rcond)
+    eps = np.finfo(float).eps
+    limit = eps * max(a.shape) if rcond is None else rcond
+    inverse, rank, sizes = least_squares(a, eps / 2 if limit <= 0 or limit >= 1 else limit)  # as LAPACK reads it
     return inverse @ b, None, rank, sizes
 
 

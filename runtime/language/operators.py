@@ -98,6 +98,8 @@ def block_for(operation: Operation) -> tuple[Element, list[Signal]]:
         require(not _holds_signal(arguments[1]), "an index must be fixed. To index by a signal, use np.take(v, label).")
         return Select(arguments[1]), wired
     if function in REARRANGING and not _holds_signal(arguments[1:]):
+        orders = {value.upper() for value in (*arguments[1:], *options.values()) if isinstance(value, str)}
+        require(orders <= {"C", "F"}, "a signal has no layout in memory, so its order must be 'C' or 'F'.")
         return Rearranged(function, arguments[1:], options), wired
     if function in (np.add, np.subtract):
         return Add("++" if function is np.add else "+-"), list(map(_wired, arguments))
