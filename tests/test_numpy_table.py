@@ -53,7 +53,8 @@ def test_everyday_ways_of_writing_are_taken(engine):
         "np.array([j * a for j, a in enumerate(v, start=1)])", "np.array([j * x for j in reversed(range(1, 9, 3))])",
         "np.zeros((*M.shape, 2)) + x", "np.ones(M.shape + (2,)) * x", "(T * z).conj().mT", "z[0].conj()",
         "(v[0] > 0).astype(float)", "np.ones_like(v, int) * k", "math.log(abs(x), 2)", "min(x, float('inf'))",
-        "np.fft.rfft(v, norm='ortho')",
+        "np.fft.rfft(v, norm='ortho')", "v[[0, 2], None]", "T[[0, 1], [1, 2], None]", "T[0, None, :, [1, 0]]",
+        "T[np.array([[0], [1]]), :, None]", "a = T * 1; a[[0, 1], None, [1, 2]] = v; a",
     ]  # fmt: skip
     assert judged(bodies, engine) == ({}, {})
 
@@ -100,6 +101,7 @@ def test_what_long_runs_have_found_agrees_or_is_refused(engine):
         "a = v * 1; a[k:] = u[v == v.max()]; a", "a = v * 1; a[k:] = u[: 1 + (3 - k) * (k % 2)]; a",
         "a = v * 1; a[k:] = a[: 1 + (3 - k) * (k % 2)]; a",
         "np.linalg.lstsq(T[0].T, v, rcond=k)[0]", "np.ravel(T.T, order='K')", "T.T.reshape(-1, order='A')",
+        "T[:, [1, 0], ..., 0]",
         "M / (np.zeros_like(M) + s[0])", "(np.zeros(2, complex) + math.floor(x)) ** (x < v[:1])",
     ]  # fmt: skip
     assert not judged(bodies, engine)[0]

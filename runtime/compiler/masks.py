@@ -1,4 +1,4 @@
-"""Masks with several axes, which numba lacks, and those beside other indices, whose axis it misplaces."""
+"""Masks with several axes, which numba lacks. And a mask or a None among other indices, whose axis it misplaces."""
 
 from __future__ import annotations
 
@@ -23,13 +23,43 @@ def is_wide(index: Any) -> bool:
 
 
 def is_among(index: Any) -> bool:
-    return isinstance(index, types.Tuple | types.UniTuple) and any(map(_is_mask, index.types))
+    parts = _parts(index)
+    return any(map(_is_mask, parts)) or (types.none in parts and any(map(is_array, parts)))
+
+
+def _parts(index: Any) -> tuple[Any, ...]:
+    return index.types if isinstance(index, types.Tuple | types.UniTuple) else ()
+
+
+def is_split_by_nothing(values: Any, index: Any) -> bool:
+    """By an ellipsis that stands for no axis. NumPy then moves the picked axes to the front, and numba does not."""
+    parts = _parts(index)
+    if not (is_array(values) and types.ellipsis in parts and any(map(is_array, parts))):
+        return False
+    picking = [k for k, one in enumerate(parts) if is_array(one) or isinstance(one, types.Integer)]
+    return picking[0] < parts.index(types.ellipsis) < picking[-1] and len(parts) - parts.count(types.none) > values.ndim
+
+
+@Chooser
+def with_new_axes(values: Any, index: Any) -> Any:
+    """A view that has the axes which the index adds."""
+    items = ("None" if one == types.none else "..." if one == types.ellipsis else ":" for one in index)
+    return checking(defined("with_new_axes", ["values", "index"], f"return values[{', '.join(items)}]"))
 
 
 @Chooser
 def as_places(index: Any) -> Any:
-    items = (f"np.nonzero(index[{k}])[0]" if _is_mask(one) else f"index[{k}]" for k, one in enumerate(index))
+    """The index into that view, with no mask and no None."""
+    items = (
+        f"np.nonzero(index[{k}])[0]" if _is_mask(one) else "slice(None, None)" if one == types.none else f"index[{k}]"
+        for k, one in enumerate(index)
+    )
     return checking(defined("as_places", ["index"], f"return {listed(items)}"))
+
+
+@checking
+def pick_among(values: Any, index: Any) -> Any:
+    return with_new_axes(values, index)[as_places(index)]
 
 
 @Chooser
@@ -64,4 +94,4 @@ def store(target: Any, mask: Any, values: Any) -> Any:
 
 @checking
 def store_among(target: Any, index: Any, values: Any) -> None:
-    target[as_places(index)] = values
+    with_new_axes(target, index)[as_places(index)] = values

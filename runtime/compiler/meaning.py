@@ -170,6 +170,8 @@ def _is_pythons(step: Step, value: Any) -> bool:
 
 def after_typing(step: Step) -> None:
     function, given = step.function, step.types
+    if _is(function, operator.getitem, operator.setitem) and masks.is_split_by_nothing(*given[:2]):
+        raise Refusal("has a ... that stands for no axis between two indices. Leave it out")
     if function is operator.setitem:
         _store(step)
     elif function is operator.getitem:
@@ -178,7 +180,7 @@ def after_typing(step: Step) -> None:
         elif masks.is_wide(given[1]):
             raise Refusal("takes a mask of several axes that is not made where it is used. Write values[mask != 0]")
         elif masks.is_among(given[1]):
-            step.set_operand(1, step.call(masks.as_places, step.operands[1]))
+            step.become(step.call(masks.pick_among, *step.operands))
         elif _counts_forward(step) and indexing.picked_type(*given) == step.result_type:
             step.become(step.call(indexing.pick, *step.operands))
     elif isinstance(function, tuple):
