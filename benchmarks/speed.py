@@ -170,6 +170,7 @@ def systems():
     clips = b.generated_noises(8000, 8, 4.0)
     noise = np.concatenate(b.generated_noises(8000, 5, 4.0, seed=1))
     graphs = {
+        "fxnlms, duct": system("fxnlms", noise, duct),
         "hybrid, duct": system("hybrid", noise, duct, trained=train("hybrid", None, duct, steps=10)),
         "self-tuning, duct": system("self-tuning", noise, duct),
         "vmd-gbdt, box-wave": system("vmd-gbdt", noise, room, trained=train("vmd-gbdt", clips, room)),
