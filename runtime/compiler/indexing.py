@@ -13,13 +13,13 @@ from .forms import is_array
 from .internals import WORD, array_at, borrowed, intrinsic, members
 
 
-def _parts(index: Any) -> list[Any]:
+def parts_of(index: Any) -> list[Any]:
     return list(index.types) if isinstance(index, types.Tuple | types.UniTuple) else [index]
 
 
 def picked_type(array: Any, index: Any) -> Any:
     """That of ``array[index]``, or None unless it is a number or one stretch of memory."""
-    parts = _parts(index)
+    parts = parts_of(index)
     is_sliced = bool(parts) and isinstance(parts[-1], types.SliceType) and not parts[-1].has_step
     whole = parts[: len(parts) - is_sliced]
     if not (is_array(array) and array.layout == "C" and all(isinstance(part, types.Integer) for part in whole)):
@@ -33,10 +33,10 @@ def _place(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any
     array, offset, shape = members(context, builder, array_type, values[0]), WORD(0), []
     for axis in range(array_type.ndim):
         extent, start = builder.extract_value(array.shape, axis), WORD(0)
-        if axis >= len(_parts(index_type)):
+        if axis >= len(parts_of(index_type)):
             shape.append(extent)
         else:
-            kind = _parts(index_type)[axis]
+            kind = parts_of(index_type)[axis]
             part = index if kind is index_type else builder.extract_value(index, axis)
             if isinstance(kind, types.SliceType):
                 start, stop = builder.extract_value(part, 0), builder.extract_value(part, 1)

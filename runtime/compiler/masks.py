@@ -9,6 +9,7 @@ from numba import types
 
 from ..functions.writing import defined, listed
 from .forms import checking, compiled, is_array
+from .indexing import parts_of
 from .internals import Chooser
 
 MISFIT = "a mask must have the shape of its array, or of its first axes"
@@ -23,17 +24,13 @@ def is_wide(index: Any) -> bool:
 
 
 def is_among(index: Any) -> bool:
-    parts = _parts(index)
-    return any(map(_is_mask, parts)) or (types.none in parts and any(map(is_array, parts)))
-
-
-def _parts(index: Any) -> tuple[Any, ...]:
-    return index.types if isinstance(index, types.Tuple | types.UniTuple) else ()
+    parts = parts_of(index)
+    return not is_array(index) and (any(map(_is_mask, parts)) or (types.none in parts and any(map(is_array, parts))))
 
 
 def is_split_by_nothing(values: Any, index: Any) -> bool:
     """By an ellipsis that stands for no axis. NumPy then moves the picked axes to the front, and numba does not."""
-    parts = _parts(index)
+    parts = parts_of(index)
     if not (is_array(values) and types.ellipsis in parts and any(map(is_array, parts))):
         return False
     picking = [k for k, one in enumerate(parts) if is_array(one) or isinstance(one, types.Integer)]

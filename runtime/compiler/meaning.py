@@ -303,7 +303,7 @@ def _store(step: Step) -> None:
         return
     if not is_array(value) or not value.ndim:
         return
-    indices = index.types if isinstance(index, types.Tuple | types.UniTuple) else (index,)
+    indices = indexing.parts_of(index)
     is_view = all(isinstance(one, types.Integer | types.SliceType | types.EllipsisType) for one in indices)
     if index == types.ellipsis:
         step.become(step.call(forms.fill, operands[0], operands[2]))
