@@ -105,6 +105,11 @@ def test_bad_arguments_are_refused(options):
         ("fxnlms", 50, 679),
         ("fxnlms", 50, 460),
         ("self-tuning", 110, 14),
+        ("self-tuning", 111, 296),
+        ("self-tuning", 111, 3135),
+        ("self-tuning", 130, 692),
+        ("fxnlms", 111, 192),
+        ("fxnlms", 111, 261),
     ],
     ids=[
         "winding up where the loudspeaker is deaf",
@@ -114,6 +119,11 @@ def test_bad_arguments_are_refused(options):
         "harm that was taken for a voice",
         "a faint test that overturned a clear one",
         "a howl that showed in the drive first",
+        "a howl's tail in the reference that was taken for noise",
+        "a howl's tail in the drive that was taken for its usual size",
+        "a howl that an offset hid",
+        "an impact that was taken for a voice",
+        "harm that was taken for a steady foreign sound",
     ],
 )
 @pytest.mark.slow

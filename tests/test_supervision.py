@@ -149,12 +149,25 @@ def test_the_default_withdraws_its_trust_with_no_step_in_the_drive(seed):
     assert np.abs(wanted[stops - 10 : stops]).max() < 0.05 * np.abs(wanted[8000:12_000]).max()
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_loudspeaker_that_turns_far_louder_counts_as_a_wrong_model(seed):
-    plant = DUCT.changing(3, DUCT.with_secondary_shift(gain=4))
-    d, e, failures = recorded(system("self-tuning", band(8, seed), plant, taps=256), "y.played.failures")
-    assert failures[:12_000].max() == 0 < failures[14_000]
-    assert db(e[-8000:], d[-8000:]) < -20
+def test_a_loudspeaker_that_turns_far_louder_counts_as_a_wrong_model():
+    """Unless the tracker has found it before the test ends."""
+    plant, counted = DUCT.changing(3, DUCT.with_secondary_shift(gain=4)), 0
+    for seed in range(6):
+        d, e, failures = recorded(system("self-tuning", band(8, seed), plant, taps=256), "y.played.failures")
+        assert failures[:12_000].max() == 0
+        assert db(e[12_000:16_000], d[12_000:16_000]) < 3 and db(e[-8000:], d[-8000:]) < -20
+        counted += failures[14_000] > 0
+    assert counted >= 3
+
+
+@pytest.mark.parametrize("name", ["fxnlms", "self-tuning"])
+@pytest.mark.parametrize("seed", range(20, 24))
+def test_a_noise_that_swells_is_checked_only_while_it_is_faint(name, seed):
+    rise = np.minimum(np.arange(24_000) / 4000 / np.random.default_rng(seed).uniform(0.4, 1.2), 1)
+    x = band(6, seed).load(4000) * np.sin(np.pi / 2 * rise) ** 2
+    result = evaluate(system(name, x, DUCT, taps=256), start=0, wiener=False)
+    assert all(stop < 0.35 for _, stop, _ in result.interventions)
+    assert result.nmse_db < -21
 
 
 @pytest.mark.parametrize("seed", range(4))

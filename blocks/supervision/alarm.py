@@ -33,16 +33,16 @@ class Alarm(Part):
     share: float = state(1.0)  # the recent error, against that
     credit: float = state(0.0)  # for how long its last good work still counts
     has_company: bool = state(False)  # whether sound that the reference does not explain has been heard
-    unbroken: float = state(0.0)  # the power that the last silence heard, until the error first falls far below it
+    unbroken: float = state(0.0)  # a power that drowned the last test, until the error first falls far below it
     earlier_ratio: float = state(0.0)  # what the silence before that one heard, against the reference
 
     def __init__(self, fs: float, mics: int) -> None:
         self.levels, self.baseline, self.course = Levels(fs, mics), Baseline(fs), Course(fs)
         self.peak, self.tick = Peak(PEAK_SECONDS * fs), 1 / fs
 
-    def reset(self, earlier_ratio: float) -> None:
+    def reset(self, earlier_ratio: float, unbroken: float) -> None:
         self.risk, self.share, self.credit, self.peak.value = 0.0, 1.0, 0.0, 0.0
-        self.baseline.sustained, self.unbroken, self.earlier_ratio = 0.0, self.baseline.noise, earlier_ratio
+        self.baseline.sustained, self.unbroken, self.earlier_ratio = 0.0, unbroken, earlier_ratio
         self.course.start(self.levels.drive.value)
 
     def watch(self, e: Any) -> bool:

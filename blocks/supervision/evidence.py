@@ -16,6 +16,7 @@ DOUBTING, FALLING, RISING, GOING_STALE, CREEPING, FADING, FORGETTING = 15.0, 6.0
 LEARNING = 6.0  # how fast a drive may grow, and still count as usual
 MOST_RISE, MOST_BELIEVED = 1.5, 30.0  # of the ratio and of the reference, above what was heard in silence
 SUSTAINED_SECONDS, MOST_COUNTED = 1.0, 10.0  # an impact counts as no more than so many times what is vouched for
+FORESIGHT, SWELL_SECONDS = 2.0, 0.4  # a noise that silence found grown may grow twice as many dB more, in this time
 LULL = 0.05  # of the reference's recent peak power
 TRAIL_SECONDS = 0.1
 IN_STEP, RELAPSE = 4.0, 4.0  # factors of power
@@ -89,8 +90,8 @@ class Course(Part):
 
     def follow(self, error: float, drive: float, is_notable: bool) -> None:
         ratio = error / (drive + TINY)
-        if is_notable and self.anchor < IN_STEP * ratio and ratio < IN_STEP * self.anchor:
-            self.in_step += self.tick
+        if self.anchor < IN_STEP * ratio and ratio < IN_STEP * self.anchor:
+            self.in_step = self.in_step + self.tick if is_notable else max(self.in_step - self.tick, 0.0)
         else:
             self.anchor, self.in_step = ratio, 0.0
         self.trail += self.tick / TRAIL_SECONDS * (drive - self.trail)
@@ -103,7 +104,8 @@ class Baseline(Part):
     it. Otherwise it goes stale, so that a controller that hardly helps is checked now and then, and a suspect one soon.
     ``loudest`` is the peak power of the error in silence, and ``strongest`` that of the reference. ``believed`` is the
     same at any time, and ``vouched`` is only what silence itself has heard. ``sustained`` is the reference's slow mean.
-    ``hardest`` is the peak power of the drive, as far as it grew no faster than a learner's does.
+    ``hardest`` is the peak power of the drive, as far as it grew no faster than a learner's does. ``swell`` is how fast
+    the peaks may rise without silence, in factors of e each second.
     """
 
     ratio: float = state(0.0)
@@ -119,6 +121,7 @@ class Baseline(Part):
     vouched: float = state(0.0)
     sustained: float = state(0.0)
     hardest: float = state(0.0)
+    swell: float = state(0.0)
     faith: float = state(1.0)  # in the ratio. It falls for as long as the controller is suspect
 
     def __init__(self, fs: float) -> None:
@@ -140,16 +143,23 @@ class Baseline(Part):
         is believed only as far as the noise bears it out. A test that is faint at the error microphone may be loud
         there."""
         reference, kept = levels.unfiltered.value, 1 - FORGETTING * self.tick
-        rise = 1 + CREEPING * self.tick if is_proven else 0.0
+        swell = 1 + self.swell * self.tick
+        rise = swell + CREEPING * self.tick * is_proven
         self.in_silence = self.in_silence + self.quick * (noise - self.in_silence) if is_silent or is_faint else 0.0
         self.loudest = max(self.in_silence, kept * self.loudest, min(levels.claimed(), rise * self.loudest))
         self.strongest = max(kept * self.strongest, reference if is_silent else min(reference, rise * self.strongest))
-        self.vouched = max(min(self.vouched, self.strongest), reference if is_silent else 0.0)
+        self.vouched = max(min(swell * self.vouched, self.strongest), reference if is_silent else 0.0)
         self.sustained += self.tick / SUSTAINED_SECONDS * (min(reference, MOST_COUNTED * self.vouched) - self.sustained)
         borne_out = min(reference, levels.claimed() / (self.ratio + TINY), self.most_believed())
         self.believed = max(borne_out, self.strongest, kept * self.believed)
         drive, usual = levels.drive.value, max((1 + LEARNING * self.tick) * self.hardest, self.loudest)
         self.hardest = max(kept * self.hardest, drive if is_silent else min(drive, usual))
+
+    def follow_swell(self, reference: float, is_silent: bool) -> None:
+        """A machine that starts goes on growing after a check. An impact or a syllable falls back, which ends that."""
+        if is_silent and reference > self.vouched:
+            self.swell += FORESIGHT / SWELL_SECONDS * math.log(reference / (self.vouched + TINY))
+        self.swell = self.swell * (1 - self.tick / SWELL_SECONDS) if RELAPSE * reference > self.vouched else 0.0
 
     def most_believed(self) -> float:
         return MOST_BELIEVED * self.strongest
@@ -171,7 +181,8 @@ class PathTest(Part):
     """Measures how much of what the model promises does not arrive: 0 if it is right, 1 if mute, and 2 if flipped.
 
     The controller's output is played with a small gain that swings about 0. That does no harm whatever the path is,
-    and no noise follows it. So the part of ``left`` that does follow it is the model's own error.
+    and no noise follows it. So the part of ``left`` that does follow it is the model's own error. Each swing ends above
+    0, so that what is still on its way when the controller plays again is of use.
     """
 
     match: float = state(0.0)
@@ -188,7 +199,7 @@ class PathTest(Part):
         self.match, self.power, self.error, self.cycles = 0.0, 0.0, 0.0, 0
 
     def gain(self, seconds: float) -> float:
-        return TEST_DEPTH * math.sin(2 * math.pi * TEST_HZ * seconds)
+        return -TEST_DEPTH * math.sin(2 * math.pi * TEST_HZ * seconds)
 
     def push(self, anti: Any, left: Any, seconds: float, failed_before: bool) -> bool:
         """Whether it has passed. It passes early only by more than chance, and a faint test overturns no clear one."""

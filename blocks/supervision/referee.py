@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from ...runtime import Block, Context, Label, NonNegative, Positive, Real, Sample, Value, derived, squared_norm, state
 from ..signal.parts import TINY, inner
-from .alarm import GOOD, HOWL, OURS_IN_COMPANY, OUT_OF_REACH, STRAIN, TOLERATED, Alarm
+from .alarm import GOOD, HOWL, NEEDLESS, OURS_IN_COMPANY, OUT_OF_REACH, STRAIN, TOLERATED, Alarm
 from .evidence import MOST_RISE, TEST_DEPTH, PathTest
 
 STARTING, PLAYING, LISTENING, WAITING, TESTING = range(5)
@@ -20,7 +20,7 @@ REASONS = (
 )
 FIRST_SECONDS = 0.03
 # A reference that is still loud in silence is taken for the noise: soon if it keeps this share of its peak, else later.
-HOLDS, HOLDS_SECONDS, FADES_SECONDS = 0.6, 0.05, 0.3
+HOLDS, HOLDS_SECONDS, FADES_SECONDS = 0.6, 0.07, 0.3
 SHORTEST_WAIT, RETRY_WAIT, LONGEST_WAIT = 0.01, 0.1, 2.0
 BACK_OFF, FORGIVING_SECONDS = 3.0, 1.5
 RAMP = 0.5  # after a howl or a bang, the gain returns over this share of the wait
@@ -45,7 +45,7 @@ class Referee(Block):
     has stepped in. ``failures`` counts the tests that showed a wrong model: those that failed, and those that found the
     loudspeaker too loud after harm. ``probing`` is 1 while a probe may be played.
 
-    x and e have no offsets, and ``unfiltered`` is the reference as it came. ``anti`` is what was sent, through the
+    No input has an offset, but the reference keeps its rumble in ``unfiltered``. ``anti`` is what was sent, through the
     model. ``left`` is the error that all of y would leave, by the model.
 
     ringing: How long the secondary path rings, in seconds.
@@ -69,7 +69,9 @@ class Referee(Block):
     reason: int = state(NO_REASON)
     failures: int = state(0)
     seconds: float = state(0.0)  # in this mode
-    peak: float = state(0.0)  # of the reference, while it listens
+    # While it last listened, the peaks of the reference and of the drive that was wanted.
+    peak: float = state(0.0)
+    peak_drive: float = state(0.0)
     silence: float = state(0.0)  # for how long nothing has been heard from the loudspeaker
     wait: float = state(SHORTEST_WAIT)
     # At the last alarm: the error against the reference, the most that was expected of that, a howl's power, and that
@@ -111,10 +113,12 @@ class Referee(Block):
 
     def may_still_ring(self) -> bool:
         """If a howl's tail were taken for the noise, each howl could grow louder than the last."""
-        return self.alarm.levels.unfiltered.value > TOLERATED * self.alarm.baseline.strongest
+        levels, baseline = self.alarm.levels, self.alarm.baseline
+        return levels.unfiltered.value > TOLERATED * baseline.strongest or levels.drive.value > HOWL * baseline.hardest
 
     def has_outlasted_a_howl(self) -> bool:
-        holds = self.alarm.levels.unfiltered.value > HOLDS * self.peak
+        levels = self.alarm.levels
+        holds = levels.unfiltered.value > HOLDS * self.peak and levels.drive.value > HOLDS**2 * self.peak_drive
         return self.seconds > FADES_SECONDS or (holds and self.seconds > self.ringing + HOLDS_SECONDS)
 
     def is_probed(self) -> bool:
@@ -127,6 +131,7 @@ class Referee(Block):
         is_silent = self.mode == STARTING or (self.mode == WAITING and not self.is_probed())
         is_faint = self.mode == TESTING and levels.anti.value < GOOD * levels.error.value
         noise = squared_norm(e) + (2 * inner(e, anti) + squared_norm(anti) if self.mode == STARTING else 0.0)
+        baseline.follow_swell(levels.unfiltered.value, is_silent and self.mode != STARTING)
         baseline.hear_peaks(levels, noise, is_silent, is_faint, self.mode == PLAYING and self.alarm.credit > 0)
         self.silence = self.silence + self.tick if is_silent or self.mode == TESTING else 0.0
         if self.silence:
@@ -149,6 +154,7 @@ class Referee(Block):
             self.wait += self.tick / FORGIVING_SECONDS * (1 - self.alarm.share) * (SHORTEST_WAIT - self.wait)
         elif self.mode == LISTENING:
             self.bang, self.peak = max(self.bang, min(error, sent)), max(self.peak, levels.unfiltered.value)
+            self.peak_drive = max(self.peak_drive, levels.drive.value)
             has_faded = sent <= GOOD * error and (not self.may_still_ring() or self.has_outlasted_a_howl())
             if self.seconds > self.ringing and (has_faded or self.seconds > LONGEST_WAIT):
                 self.enter(WAITING)
@@ -167,13 +173,15 @@ class Referee(Block):
                 self.resume()
             elif self.test.is_over():
                 self.wait, self.reason = min(max(2 * self.wait, RETRY_WAIT), LONGEST_WAIT), FAILED_TEST
-                self.failures, self.alarm.has_company = (self.failures + 1) % COUNTED_FAILURES, False
+                self.failures = (self.failures + 1) % COUNTED_FAILURES
+                self.alarm.has_company, self.was_unexplained = False, False
                 self.enter(LISTENING if self.may_still_ring() else WAITING)
 
     def enter(self, mode: int) -> None:
         """Half a sample in, so that a time of whole samples is no tie, which float32 would break the other way."""
         self.mode, self.seconds, self.allowed = mode, self.tick / 2, 1.0 if mode == PLAYING else 0.0
-        self.peak = 0.0
+        if mode == LISTENING:
+            self.peak, self.peak_drive = 0.0, 0.0
 
     def step_in(self) -> None:
         levels, is_howling = self.alarm.levels, self.is_howling()
@@ -181,7 +189,7 @@ class Referee(Block):
         self.howl, self.bang = levels.unfiltered.value if is_howling else 0.0, 0.0
         is_active = GOOD * self.alarm.expected < levels.anti.value < STRAIN * self.alarm.expected
         is_explained = self.alarm.is_in_step() or levels.explained() >= OURS_IN_COMPANY * levels.error.value
-        self.was_unexplained = is_active and not is_explained
+        self.was_unexplained = is_active and not is_explained and not is_howling
         self.reason = HOWLING if is_howling else STRAINING if levels.anti.value > levels.error.value else LOUDER
         self.alarm.course.start(levels.drive.value)
         self.enter(LISTENING)
@@ -189,10 +197,12 @@ class Referee(Block):
     def resume(self) -> None:
         """What silence and the test showed says whether the controller was at fault."""
         baseline = self.alarm.baseline
-        is_lasting = baseline.ratio > STRAIN * self.usual and self.test.unexplained() > OUT_OF_REACH
+        is_drowning = self.test.unexplained() > OUT_OF_REACH
+        is_lasting = is_drowning and baseline.ratio > STRAIN * self.usual
         is_usual = self.alarming * baseline.strongest < STRAIN * baseline.loudest  # silence has been as loud
         is_foreign = is_lasting or (is_usual and self.was_unexplained and abs(self.test.shortfall()) < GOOD)
-        was_too_loud = self.howl > HOWL * baseline.strongest or self.bang > STRAIN * baseline.loudest
+        was_driven = self.howl > 0 and self.peak_drive > NEEDLESS * baseline.hardest
+        was_too_loud = was_driven or self.howl > HOWL * baseline.strongest or self.bang > STRAIN * baseline.loudest
         if was_too_loud:
             baseline.believed = baseline.strongest
         if was_too_loud or (self.alarming > baseline.ratio and not is_foreign):
@@ -202,5 +212,5 @@ class Referee(Block):
             self.wait = max(self.wait / BACK_OFF, SHORTEST_WAIT)
         self.ramp = RAMP * self.wait * was_too_loud
         self.alarm.has_company, self.reason = self.alarm.has_company or is_foreign, NO_REASON
-        self.alarm.reset(self.usual / MOST_RISE)
+        self.alarm.reset(self.usual / MOST_RISE, baseline.noise if is_drowning else 0.0)
         self.enter(PLAYING)

@@ -68,7 +68,7 @@ class Supervisor(Wiring):
 
     def judge(self, g: Scope, x: Signal | None, e: Signal, patience: float = 1.0) -> Supervision:
         """With no reference, the error is judged against a steady one."""
-        references = (1.0, 1.0) if x is None else (x, audible(g, self.model, x))
+        references = (1.0, 1.0) if x is None else (centred(self.model, x), audible(g, self.model, x))
         error, heard, anti = (audible(g, self.model, signal) for signal in (e, g.heard, g.anti))
         g.d_hat = error + anti
         g.left = g.d_hat - heard
