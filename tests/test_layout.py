@@ -54,9 +54,9 @@ def test_the_runtimes_imports_go_one_way():
     assert all(ROOMS.index(user[0]) >= ROOMS.index(used[0]) for user, used in graph.edges)
 
 
-def test_only_one_file_reaches_into_numba():
+def test_only_two_files_reach_into_numba():
     files = [file for layer in LAYERS for file in (ROOT / layer).rglob("*.py")]
     reaching = [
         file.name for file in files if any(f"numba.{part}" in file.read_text("utf-8") for part in ("core", "np"))
     ]
-    assert reaching == ["internals.py"]
+    assert sorted(reaching) == ["internals.py", "shortcuts.py"]

@@ -1,6 +1,6 @@
-"""Everything that Antiphase uses of numba and that numba does not document.
+"""What Antiphase needs of numba and numba does not document.
 
-No other file imports from ``numba.core``. A new numba release needs this file checked, and the bound in
+Only this file and ``shortcuts.py`` import from ``numba.core``. A new numba release needs both checked, and the bound in
 pyproject.toml raised.
 """
 
@@ -45,6 +45,7 @@ from numba.extending import infer_getattr, lower_builtin, models, register_model
 from numba.np import arrayobj
 
 from ..errors import CompileError, Location, located
+from . import shortcuts
 
 WORD, STATUS = llvm_ir.IntType(64), llvm_ir.IntType(32)
 ENTRY = "antiphase_entry"
@@ -524,13 +525,19 @@ def declare_attributes(owner: type, attribute: Callable[[Any, str], Any], method
 
 def array_at(context: Any, builder: Any, array_type: Any, data: Any, shape: list[Any], owner: Any = None) -> Any:
     """A C-ordered array. Without an ``owner``, its memory is not counted."""
-    array = context.make_array(array_type)(context, builder)
     strides = [WORD(context.get_abi_sizeof(context.get_data_type(array_type.dtype)))]
     for extent in reversed(shape[1:]):
         strides.insert(0, builder.mul(strides[0], extent))
-    data = builder.bitcast(data, array.data.type)
-    arrayobj.populate_array(array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=owner)
-    return array._getvalue()
+    model = context.data_model_manager[array_type]
+    found = {"nitems": functools.reduce(builder.mul, shape) if shape else WORD(1), "itemsize": strides[-1]}
+    found["data"] = builder.bitcast(data, context.get_data_type(array_type.dtype).as_pointer())
+    array = model.get_value_type()(None)
+    for name, value in (found if owner is None else found | {"meminfo": owner}).items():
+        array = model.set(builder, array, value, name)
+    for axis, pair in enumerate(zip(shape, strides, strict=False)):
+        for name, value in zip(("shape", "strides"), pair, strict=True):
+            array = builder.insert_value(array, value, [model.get_field_position(name), axis])
+    return array
 
 
 def members(context: Any, builder: Any, array_type: Any, value: Any) -> Any:
@@ -650,7 +657,7 @@ class MachineCode(NamedTuple):
 @contextlib.contextmanager
 def _compiling() -> Iterator[Any]:
     generator, collecting = cpu_target.target_context.codegen(), gc.isenabled()
-    with global_compiler_lock:
+    with global_compiler_lock, shortcuts.taken():
         cpu_target.target_context.refresh()
         generator._library_class = _Deferred
         inline_closurecall.enable_inline_arraycall = False  # it takes np.array of a comprehension for one of numbers
