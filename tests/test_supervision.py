@@ -150,14 +150,14 @@ def test_the_default_withdraws_its_trust_with_no_step_in_the_drive(seed):
 
 
 def test_a_loudspeaker_that_turns_far_louder_counts_as_a_wrong_model():
-    """Unless the tracker has found it before the test ends."""
+    """About one run in six recovers with no failure counted."""
     plant, counted = DUCT.changing(3, DUCT.with_secondary_shift(gain=4)), 0
     for seed in range(6):
         d, e, failures = recorded(system("self-tuning", band(8, seed), plant, taps=256), "y.played.failures")
         assert failures[:12_000].max() == 0
         assert db(e[12_000:16_000], d[12_000:16_000]) < 3 and db(e[-8000:], d[-8000:]) < -20
         counted += failures[14_000] > 0
-    assert counted >= 3
+    assert counted >= 5
 
 
 @pytest.mark.parametrize("name", ["fxnlms", "self-tuning"])

@@ -45,7 +45,7 @@ class Referee(Block):
     has stepped in. ``failures`` counts the tests that showed a wrong model: those that failed, and those that found the
     loudspeaker too loud after harm. ``probing`` is 1 while a probe may be played.
 
-    No input has an offset, but the reference keeps its rumble in ``unfiltered``. ``anti`` is what was sent, through the
+    x and e have no offsets, and ``unfiltered`` is x with its rumble left in. ``anti`` is what was sent, through the
     model. ``left`` is the error that all of y would leave, by the model.
 
     ringing: How long the secondary path rings, in seconds.
